@@ -1,0 +1,154 @@
+//! Commands that move a ticket between columns, or ask for a run of it.
+
+use assize_projections::Json;
+use assize_projections::board::{Ticket, TicketState};
+use assize_projections::event::{SystemEvent, TicketEvent, Trigger, TriggerKind};
+use assize_projections::ids::{Seq, TicketId};
+use serde_json::{Value, json};
+
+use super::Draft;
+use crate::answer::{Answer, Code, Rejection};
+use crate::text::{clip, list, suggest};
+
+pub(super) fn run_ticket(draft: &mut Draft, reference: &str) -> Answer {
+    let ticket = draft.ticket(reference)?;
+    require(draft, &ticket, "run", &[TicketState::Ready, TicketState::Claimed])?;
+    let trigger = match &ticket.trigger {
+        Some(queued) => trigger_json(&queued.trigger, Some(&ticket.id)),
+        None => {
+            queue(draft, None, &ticket.id, Trigger { kind: TriggerKind::Now, ..Trigger::default() })
+        }
+    };
+    Ok(json!({ "trigger": trigger }))
+}
+
+pub(super) fn run_any(draft: &mut Draft, project: Option<&str>, only: &[String]) -> Answer {
+    let config = draft.config()?;
+    if let Some(project) = project.filter(|project| !config.projects.contains_key(*project)) {
+        let hint = suggest(project, config.projects.keys().map(String::as_str));
+        let message = format!("there is no project `{}`; {hint}", clip(project, 80));
+        return Err(Code::NotFound.because(message));
+    }
+    let trigger = Trigger {
+        number: draft.state.board.next_trigger_number(),
+        kind: TriggerKind::Now,
+        project: project.map(Into::into),
+        only: only.iter().map(|text| Ok(draft.ticket(text)?.id)).collect::<Result<_, _>>()?,
+        ..Trigger::default()
+    };
+    let answer = json!({ "trigger": trigger_json(&trigger, None) });
+    draft.emit_system(SystemEvent::OpenTriggerQueued { trigger: Json::new(trigger) });
+    Ok(answer)
+}
+
+pub(super) fn retry(draft: &mut Draft, reference: &str, from: Option<&str>) -> Answer {
+    let ticket = draft.ticket(reference)?;
+    require(draft, &ticket, "retried", &[TicketState::Failed, TicketState::NeedsReview])?;
+    if let Some(stage) = from {
+        check_resumable(draft, &ticket, stage)?;
+    }
+    let cause = draft.emit_ticket(None, &ticket.id, TicketEvent::TicketReopened {});
+    let from_stage = from.map(Into::into);
+    let trigger = Trigger { kind: TriggerKind::Retry, from_stage, ..Trigger::default() };
+    let trigger = queue(draft, Some(cause), &ticket.id, trigger);
+    let mut answer = moved(draft, &ticket);
+    answer["trigger"] = trigger;
+    Ok(answer)
+}
+
+fn check_resumable(draft: &Draft, ticket: &Ticket, stage: &str) -> Result<(), Rejection> {
+    let (id, config) = (&ticket.id, draft.config()?);
+    let stages = config.flows.get(&ticket.spec.flow).into_iter().flat_map(|flow| &flow.stages);
+    let names: Vec<&str> = stages.map(|stage| stage.name.as_str()).collect();
+    if !names.contains(&stage) {
+        let (flow, hint) = (&ticket.spec.flow, suggest(stage, names));
+        let message = format!("flow `{flow}` has no stage `{}`; {hint}", clip(stage, 80));
+        return Err(Code::InvalidArguments.because(message));
+    }
+    match ticket.last_run().and_then(|run| draft.state.retention.kept(&run)) {
+        Some(kept) if kept.resumable => Ok(()),
+        _ => Err(Code::Conflict.because(format!(
+            "the last run of {id} left no work to continue; `assize retry {id}` starts afresh"
+        ))),
+    }
+}
+
+pub(super) fn hold(draft: &mut Draft, reference: &str) -> Answer {
+    let ticket = draft.ticket(reference)?;
+    if ticket.state() != TicketState::Held {
+        require(draft, &ticket, "held", &[TicketState::Ready, TicketState::Blocked])?;
+        draft.emit_ticket(None, &ticket.id, TicketEvent::TicketHeld {});
+    }
+    Ok(moved(draft, &ticket))
+}
+
+pub(super) fn release(draft: &mut Draft, reference: &str) -> Answer {
+    let ticket = draft.ticket(reference)?;
+    if ticket.state() != TicketState::Ready {
+        require(draft, &ticket, "released", &[TicketState::Held])?;
+        draft.emit_ticket(None, &ticket.id, TicketEvent::TicketReleased {});
+    }
+    Ok(moved(draft, &ticket))
+}
+
+/// Numbers `trigger`, queues it for the ticket and describes it.
+pub(super) fn queue(
+    draft: &mut Draft,
+    cause: Option<Seq>,
+    id: &TicketId,
+    trigger: Trigger,
+) -> Value {
+    let trigger = Trigger { number: draft.state.board.next_trigger_number(), ..trigger };
+    let described = trigger_json(&trigger, Some(id));
+    draft.emit_ticket(cause, id, TicketEvent::TriggerQueued { trigger: Json::new(trigger) });
+    described
+}
+
+pub(crate) fn trigger_json(trigger: &Trigger, ticket: Option<&TicketId>) -> Value {
+    json!({
+        "id": format!("TR{}", trigger.number),
+        "kind": trigger.kind,
+        "state": "queued",
+        "ticket": ticket,
+        "project": trigger.project,
+    })
+}
+
+fn moved(draft: &Draft, before: &Ticket) -> Value {
+    let after = draft.state.board.get(&before.id).unwrap_or(before);
+    json!({
+        "ticket": before.id,
+        "previous_state": before.state(),
+        "state": after.state(),
+        "queued": after.trigger.is_some(),
+    })
+}
+
+/// Refuses unless the ticket is in one of the `allowed` states, and names the command that helps.
+fn require(
+    draft: &Draft,
+    ticket: &Ticket,
+    participle: &str,
+    allowed: &[TicketState],
+) -> Result<(), Rejection> {
+    let (id, state) = (&ticket.id, ticket.state());
+    if allowed.contains(&state) {
+        return Ok(());
+    }
+    let hint = match state {
+        TicketState::Ready => format!("`assize run {id}` queues it"),
+        TicketState::Held => format!("`assize ready {id}` releases it"),
+        TicketState::Blocked => {
+            format!("it waits for {}", list(draft.state.board.blockers(ticket).map(|t| &t.id), 5))
+        }
+        TicketState::Claimed => format!("`assize cancel {id}-r{}` ends its run", ticket.runs),
+        TicketState::Failed | TicketState::NeedsReview => {
+            format!("`assize retry {id}` runs it again")
+        }
+        TicketState::Merged | TicketState::Done | TicketState::Archived => {
+            "add a new ticket for further work".into()
+        }
+    };
+    let message = format!("{id} is {state} and cannot be {participle}; {hint}");
+    Err(Code::Conflict.because(message).with(json!({ "state": state })))
+}

@@ -1,0 +1,73 @@
+use std::sync::Arc;
+
+use assize_projections::State;
+use assize_projections::board::Ticket;
+use assize_projections::config::Config;
+use assize_projections::event::{Event, Fact, RunEvent, SystemEvent, TicketEvent};
+use assize_projections::ids::{RunId, Seq, TicketId};
+
+use crate::answer::{Code, Rejection};
+use crate::text::clip;
+
+/// A commit being written. Each event is folded in at once, so the next rule sees its result.
+pub(super) struct Draft<'a> {
+    before: &'a State,
+    pub state: State,
+    pub now_ms: u64,
+    events: Vec<Event>,
+}
+
+impl<'a> Draft<'a> {
+    pub fn new(before: &'a State, now_ms: u64) -> Self {
+        Self { before, state: before.clone(), now_ms, events: Vec::new() }
+    }
+
+    pub fn emit(&mut self, cause: Option<Seq>, fact: Fact) -> Seq {
+        self.state.apply(self.now_ms, &fact);
+        self.events.push(Event { cause, fact });
+        self.state.seq
+    }
+
+    pub fn emit_system(&mut self, event: SystemEvent) -> Seq {
+        self.emit(None, Fact::System(event))
+    }
+
+    pub fn emit_ticket(&mut self, cause: Option<Seq>, id: &TicketId, event: TicketEvent) -> Seq {
+        self.emit(cause, Fact::Ticket(id.clone(), event))
+    }
+
+    pub fn emit_run(&mut self, cause: Option<Seq>, id: &RunId, event: RunEvent) -> Seq {
+        self.emit(cause, Fact::Run(id.clone(), event))
+    }
+
+    /// Takes back every event so far.
+    pub fn discard(&mut self) {
+        self.state = self.before.clone();
+        self.events.clear();
+    }
+
+    pub fn finish(self) -> (State, Vec<Event>) {
+        (self.state, self.events)
+    }
+
+    pub fn config(&self) -> Result<Arc<Config>, Rejection> {
+        let config = self.state.settings.config().cloned();
+        config.ok_or_else(|| Code::Conflict.because("there is no config yet; run `assize init`"))
+    }
+
+    pub fn ticket(&self, reference: &str) -> Result<Ticket, Rejection> {
+        self.state.board.find(reference).cloned().ok_or_else(|| {
+            let reference = clip(reference, 80);
+            Code::NotFound
+                .because(format!("there is no ticket `{reference}`; `assize show` lists them"))
+        })
+    }
+
+    pub fn run_id(&self, reference: &str) -> Result<RunId, Rejection> {
+        self.state.board.find_run(reference).ok_or_else(|| {
+            let reference = clip(reference, 80);
+            Code::NotFound
+                .because(format!("there is no run `{reference}`; `assize show` lists them"))
+        })
+    }
+}

@@ -1,0 +1,107 @@
+//! The effects that a state wants. They are derived, never stored, so after a restart the same
+//! ones are wanted again; each is idempotent, or looks before it acts.
+
+use assize_projections::State;
+use assize_projections::board::TicketState;
+use assize_projections::event::{Obstacle, RunEvent, Tree};
+use assize_projections::flow::Duty;
+use assize_projections::ids::{CommitId, ExecutionId, RunId};
+
+use super::walk::{self, Step};
+
+/// A backlog of old worktrees must not crowd out live work.
+const REMOVALS_AT_ONCE: usize = 1;
+
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub enum Effect {
+    /// Start the process unless it has been started, and report how it ends.
+    Execute(ExecutionId),
+    /// End its processes. `Execute` reports the end.
+    Stop(ExecutionId),
+    Git {
+        run: RunId,
+        step: u32,
+        task: GitTask,
+    },
+    RemoveWorkspace(RunId),
+    /// Notice when a person merges the branch of a ticket that needs review.
+    WatchForMerges,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub enum GitTask {
+    PrepareWorkspace,
+    /// Read the worktree after a process with the duty `after`. `since` is where its stage began.
+    Inspect {
+        after: Duty,
+        known: Tree,
+        since: Option<CommitId>,
+    },
+    /// Save whatever differs from `head` as evidence, and put the worktree back to `head`.
+    SetAside {
+        by: Duty,
+        untracked: bool,
+        head: CommitId,
+    },
+    Return {
+        leftovers: CommitId,
+    },
+    PrepareSeats {
+        seats: u32,
+        head: CommitId,
+    },
+    RemoveSeats {
+        seats: u32,
+        head: CommitId,
+    },
+    Sync {
+        head: CommitId,
+    },
+    Land {
+        head: CommitId,
+        ff_only: bool,
+    },
+    /// Report back once the obstacle is gone.
+    AwaitCheckout(Obstacle),
+}
+
+impl GitTask {
+    pub(super) fn may_answer(&self, answer: &RunEvent) -> bool {
+        matches!(
+            (self, answer),
+            (_, RunEvent::GitFailed(_))
+                | (Self::PrepareWorkspace, RunEvent::WorkspacePrepared { .. })
+                | (Self::Inspect { .. }, RunEvent::TreeInspected(_))
+                | (Self::SetAside { .. }, RunEvent::ChangesSetAside { .. })
+                | (Self::Return { .. }, RunEvent::ChangesReturned { .. })
+                | (Self::PrepareSeats { .. }, RunEvent::SeatsPrepared {})
+                | (Self::RemoveSeats { .. }, RunEvent::SeatsRemoved { .. })
+                | (Self::Sync { .. }, RunEvent::BranchSynced { .. })
+                | (Self::Land { .. }, RunEvent::Merged { .. } | RunEvent::LandingObstructed(_))
+                | (Self::AwaitCheckout(_), RunEvent::LandingCleared {})
+        )
+    }
+}
+
+/// Every effect that should be under way. Pass only a state that is durable.
+pub fn wanted(state: &State) -> Vec<Effect> {
+    let mut effects = Vec::new();
+    for run in state.runs.values() {
+        for execution in run.live_executions() {
+            let id = ExecutionId { run: run.id.clone(), key: execution.key };
+            effects.extend(execution.stopping.then(|| Effect::Stop(id.clone())));
+            effects.push(Effect::Execute(id));
+        }
+        if let Step::Git(task) = walk::next(state, run) {
+            effects.push(Effect::Git { run: run.id.clone(), step: run.git_steps, task });
+        }
+    }
+    let expired = state.retention.expired().keys().take(REMOVALS_AT_ONCE);
+    effects.extend(expired.cloned().map(Effect::RemoveWorkspace));
+    if state.board.count(TicketState::NeedsReview) > 0 {
+        effects.push(Effect::WatchForMerges);
+    }
+    effects
+}

@@ -1,0 +1,158 @@
+//! All that can reach the rules, and the commit that records what they made of it.
+
+mod command;
+
+use assize_projections::config::{Config, Problem};
+use assize_projections::event::{Ending, Event, Output, RunEvent, Stamp};
+use assize_projections::ids::{CommitId, ExecutionId, LogId, RunId, Seq};
+use assize_projections::{Json, State};
+use bincode::{Decode, Encode};
+
+pub use self::command::*;
+use crate::answer::Answer;
+
+#[derive(Debug, Clone, PartialEq, Encode, Decode)]
+pub struct Input {
+    /// The rules have no other clock.
+    pub at_ms: u64,
+    pub stimulus: Stimulus,
+}
+
+#[derive(Debug, Clone, PartialEq, Encode, Decode)]
+#[non_exhaustive]
+pub enum Stimulus {
+    Command {
+        caller: Caller,
+        command: Json<Command>,
+        idempotency_key: Option<String>,
+    },
+    Observation(Observation),
+    /// The time that `next_deadline` named has come.
+    Deadline,
+}
+
+/// Who sent a command. The daemon has established this before the rules see it.
+#[derive(Debug, Clone, PartialEq, Encode, Decode)]
+#[non_exhaustive]
+pub enum Caller {
+    Operator,
+    /// The holder of a genuine token, which may have expired.
+    Worker(ExecutionId),
+}
+
+/// What the world answered. Each names its effect by a stable id, so that it means the same
+/// wherever in the log it stands.
+#[derive(Debug, Clone, PartialEq, Encode, Decode)]
+#[non_exhaustive]
+pub enum Observation {
+    /// The fields are used only if the log is empty.
+    DaemonStarted {
+        log_id: LogId,
+        branch: String,
+    },
+    ConfigRead(Json<Config>),
+    ConfigBroken(Json<Vec<Problem>>),
+    ExecutionEnded {
+        execution: ExecutionId,
+        ending: Ending,
+        output: Output,
+    },
+    /// The run's git task number `step` is over, and `answer` is the event that it proposes.
+    GitAnswered {
+        run: RunId,
+        step: u32,
+        answer: RunEvent,
+    },
+    /// The target branch contains the branch that `run` left.
+    BranchMerged {
+        run: RunId,
+        commit: CommitId,
+    },
+    WorkspaceRemoved {
+        run: RunId,
+        error: Option<String>,
+    },
+}
+
+impl Stimulus {
+    pub fn command(caller: Caller, command: Command) -> Self {
+        Self::Command { caller, command: Json::new(command), idempotency_key: None }
+    }
+
+    /// The verb, or the observation's name.
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Command { command, .. } => command.verb(),
+            Self::Observation(observation) => observation.name(),
+            Self::Deadline => "deadline",
+        }
+    }
+
+    /// Under what its answer is kept. One caller's keys never meet another's.
+    pub(crate) fn answer_key(&self) -> Option<String> {
+        let Self::Command { caller, idempotency_key: Some(key), .. } = self else { return None };
+        Some(match caller {
+            Caller::Operator => format!(" {key}"),
+            Caller::Worker(execution) => format!("{execution} {key}"),
+        })
+    }
+}
+
+impl Observation {
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::DaemonStarted { .. } => "daemon_started",
+            Self::ConfigRead(_) => "config_read",
+            Self::ConfigBroken(_) => "config_broken",
+            Self::ExecutionEnded { .. } => "execution_ended",
+            Self::GitAnswered { .. } => "git_answered",
+            Self::BranchMerged { .. } => "branch_merged",
+            Self::WorkspaceRemoved { .. } => "workspace_removed",
+        }
+    }
+}
+
+/// The unit of the log: one input, and every event that it led to.
+#[derive(Debug, Clone, PartialEq, Encode, Decode)]
+#[non_exhaustive]
+pub struct Commit {
+    /// The sequence number of its first event. A commit has at least one.
+    pub seq: Seq,
+    pub node: String,
+    /// The version of the rules that decided it.
+    pub rules: u32,
+    pub input: Input,
+    pub events: Vec<Event>,
+    /// The answer, as JSON, if the input had an idempotency key.
+    pub kept_answer: Option<String>,
+}
+
+impl Commit {
+    pub fn last_seq(&self) -> Seq {
+        (self.seq + self.events.len() as u64).saturating_sub(1)
+    }
+
+    pub fn stamped(&self) -> impl DoubleEndedIterator<Item = (Stamp, &Event)> {
+        let events = self.events.iter().enumerate();
+        events
+            .map(|(n, event)| (Stamp { seq: self.seq + n as u64, at_ms: self.input.at_ms }, event))
+    }
+
+    pub fn fold_into(&self, state: &mut State) {
+        for event in &self.events {
+            state.apply(self.input.at_ms, &event.fact);
+        }
+        self.keep_answer(state);
+    }
+
+    pub(crate) fn keep_answer(&self, state: &mut State) {
+        if let (Some(answer), Some(key)) = (&self.kept_answer, self.input.stimulus.answer_key()) {
+            state.answers.keep(&key, answer, self.input.at_ms);
+        }
+    }
+}
+
+/// The answer that `input` was given before, if it is a repeat.
+pub(crate) fn earlier_answer(state: &State, input: &Input) -> Option<Answer> {
+    serde_json::from_str(state.answers.get(&input.stimulus.answer_key()?, input.at_ms)?).ok()
+}

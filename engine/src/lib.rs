@@ -1,0 +1,12 @@
+//! The engine of Assize: its rules, its log, its effects, and the daemon that joins them.
+//!
+//! ARCHITECTURE.md has the map. To embed the engine, open a [`journal::Journal`] on a
+//! [`log::Log`], submit inputs, and carry out what [`decide::wanted`] asks for.
+
+pub mod answer;
+pub mod config;
+pub mod decide;
+pub mod input;
+pub mod journal;
+pub mod log;
+pub mod text;

@@ -1,0 +1,81 @@
+//! Small helpers for the words in messages.
+
+use std::borrow::Cow;
+
+const UNITS: [(&str, u64); 6] = [
+    ("w", 604_800_000),
+    ("d", 86_400_000),
+    ("h", 3_600_000),
+    ("m", 60_000),
+    ("s", 1_000),
+    ("ms", 1),
+];
+
+/// Reads a duration such as `30s`, `15m`, `2h` or `7d`, as milliseconds.
+pub fn parse_duration(text: &str) -> Option<u64> {
+    let (digits, unit) = text.split_at(text.find(|c: char| !c.is_ascii_digit())?);
+    let (_, unit_ms) = UNITS.iter().find(|(name, _)| *name == unit.trim_start())?;
+    digits.parse::<u64>().ok()?.checked_mul(*unit_ms)
+}
+
+/// Writes a limit the way that config would, in the largest unit up to days that holds it exactly.
+pub fn duration(ms: u64) -> String {
+    let unit = UNITS[1..].iter().find(|(_, unit_ms)| ms.is_multiple_of(*unit_ms));
+    unit.map_or_else(String::new, |(name, unit_ms)| format!("{}{name}", ms / unit_ms))
+}
+
+/// At most `limit` bytes from the start of `text`, and an ellipsis if that is not all of it.
+pub fn clip(text: &str, limit: usize) -> Cow<'_, str> {
+    if text.len() <= limit {
+        return text.into();
+    }
+    format!("{}…", &text[..text.floor_char_boundary(limit)]).into()
+}
+
+/// At most `limit` bytes from the end of `text`.
+pub fn tail(text: &str, limit: usize) -> &str {
+    &text[text.ceil_char_boundary(text.len().saturating_sub(limit))..]
+}
+
+/// Names the choice that `typed` is most like or, if it is like none, the choices.
+pub(crate) fn suggest<'a>(typed: &str, choices: impl IntoIterator<Item = &'a str>) -> String {
+    let choices: Vec<&str> = choices.into_iter().collect();
+    let typed = clip(typed, 80).to_lowercase();
+    let likeness = |choice: &str| strsim::normalized_damerau_levenshtein(&typed, choice);
+    match choices.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b))) {
+        None => "none is defined yet".into(),
+        Some(nearest) if likeness(nearest) >= 0.5 => format!("did you mean `{nearest}`?"),
+        Some(_) => format!("use one of {}", list(choices.iter().map(|c| format!("`{c}`")), 24)),
+    }
+}
+
+/// The first `limit` items with commas between them, and a count of the rest.
+pub fn list(items: impl IntoIterator<Item = impl ToString>, limit: usize) -> String {
+    let mut items = items.into_iter();
+    let shown: Vec<String> = items.by_ref().take(limit).map(|item| item.to_string()).collect();
+    match items.count() {
+        0 => shown.join(", "),
+        more => format!("{} and {more} more", shown.join(", ")),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn durations_read_back_as_they_were_written() {
+        for text in ["250ms", "30s", "90m", "2h", "14d"] {
+            assert_eq!(duration(parse_duration(text).unwrap()), text);
+        }
+        for text in ["", "5", "s", "-1s", "1.5h", "5 parsecs", "99999999999999999999d"] {
+            assert_eq!(parse_duration(text), None, "{text}");
+        }
+    }
+
+    #[test]
+    fn cutting_never_splits_a_character() {
+        assert_eq!(clip("aéb", 2), "a…");
+        assert_eq!(tail("aéb", 2), "b");
+    }
+}

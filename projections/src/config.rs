@@ -1,0 +1,178 @@
+//! A repository's settings, checked and with every default resolved.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::flow::{AgentRequest, Flow};
+
+pub const DEFAULT_FLOW: &str = "default";
+pub const DEFAULT_PROJECT: &str = "default";
+
+const MINUTE_MS: u64 = 60_000;
+const HOUR_MS: u64 = 60 * MINUTE_MS;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Config {
+    /// Whether this was read from `.agents/sloop/`, whose scripts expect sloop's names.
+    pub sloop_compatible: bool,
+    /// `None` means the branch that was found at first start.
+    pub target_branch: Option<String>,
+    pub worktree_dir: String,
+    /// `None` keeps worktrees for ever.
+    pub worktree_retention_ms: Option<u64>,
+    pub ticket_dir: String,
+    pub ticket_prefix: String,
+    pub max_parallel_tasks: u32,
+    pub stall_report_after_ms: u64,
+    pub stall_after_ms: u64,
+    /// Bounds a process whose stage has no `timeout`.
+    pub timeout_ms: u64,
+    pub git_timeout_ms: u64,
+    pub output_limit_bytes: u64,
+    pub setup: Option<Vec<String>>,
+    /// Environment variables whose values must stay out of the log.
+    pub secrets: Vec<String>,
+    /// The text of `instructions.md`.
+    pub instructions: Option<String>,
+    pub default_target: Option<String>,
+    pub targets: BTreeMap<String, Target>,
+    pub flows: BTreeMap<String, Flow>,
+    pub projects: BTreeMap<String, Project>,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        let default_project = Project { title: "Default".into(), file: None };
+        Self {
+            sloop_compatible: false,
+            target_branch: None,
+            worktree_dir: ".worktrees".into(),
+            worktree_retention_ms: Some(7 * 24 * HOUR_MS),
+            ticket_dir: ".agents/assize/tickets".into(),
+            ticket_prefix: "TICK".into(),
+            max_parallel_tasks: 1,
+            stall_report_after_ms: 10 * MINUTE_MS,
+            stall_after_ms: 2 * HOUR_MS,
+            timeout_ms: 24 * HOUR_MS,
+            git_timeout_ms: 10 * MINUTE_MS,
+            output_limit_bytes: 256 << 20,
+            setup: None,
+            secrets: Vec::new(),
+            instructions: None,
+            default_target: None,
+            targets: BTreeMap::new(),
+            flows: BTreeMap::new(),
+            projects: BTreeMap::from([(DEFAULT_PROJECT.into(), default_project)]),
+        }
+    }
+}
+
+/// A named way to start an agent.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Target {
+    pub cmd: Vec<String>,
+    pub model: Option<String>,
+    pub effort: Option<String>,
+    /// Accept this target's tokens from outside its process tree, as a container needs.
+    pub token_from_any_process: bool,
+}
+
+impl Target {
+    pub fn uses(&self, placeholder: &str) -> bool {
+        self.cmd.iter().any(|argument| argument.contains(placeholder))
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Project {
+    pub title: String,
+    pub file: Option<String>,
+}
+
+/// A target that exists, with the values that its command needs.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Agent {
+    pub target: String,
+    pub model: Option<String>,
+    pub effort: Option<String>,
+}
+
+#[derive(Debug, PartialEq, thiserror::Error)]
+#[non_exhaustive]
+pub enum AgentError {
+    #[error("no agent target is named, and config.yaml has no `agent.default_target`")]
+    NoTarget,
+    #[error("there is no agent target `{0}` in config.yaml")]
+    UnknownTarget(String),
+    #[error("the command of target `{target}` uses {{{key}}}, but no `{key}` is set")]
+    Unfilled { target: String, key: &'static str },
+}
+
+impl Config {
+    /// Fills what `request` leaves out from the default target and that target's own defaults.
+    pub fn agent(&self, request: &AgentRequest) -> Result<Agent, AgentError> {
+        let name = request.target.as_ref().or(self.default_target.as_ref());
+        let name = name.ok_or(AgentError::NoTarget)?;
+        let target =
+            self.targets.get(name).ok_or_else(|| AgentError::UnknownTarget(name.clone()))?;
+        let fill = |key, asked: &Option<String>, default: &Option<String>| match asked
+            .as_ref()
+            .or(default.as_ref())
+        {
+            None if target.uses(&format!("{{{key}}}")) => {
+                Err(AgentError::Unfilled { target: name.clone(), key })
+            }
+            value => Ok(value.cloned()),
+        };
+        Ok(Agent {
+            target: name.clone(),
+            model: fill("model", &request.model, &target.model)?,
+            effort: fill("effort", &request.effort, &target.effort)?,
+        })
+    }
+
+    /// The agent for a stage of a ticket. A ticket's model means nothing to another target, so a
+    /// stage that names its own inherits nothing.
+    pub fn stage_agent(
+        &self,
+        stage: &AgentRequest,
+        ticket: &AgentRequest,
+    ) -> Result<Agent, AgentError> {
+        if stage.target.is_some() && stage.target != ticket.target {
+            return self.agent(stage);
+        }
+        self.agent(&AgentRequest {
+            target: ticket.target.clone(),
+            model: stage.model.clone().or_else(|| ticket.model.clone()),
+            effort: stage.effort.clone().or_else(|| ticket.effort.clone()),
+        })
+    }
+}
+
+/// One fault in a file that a user wrote.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Problem {
+    /// Empty for a ticket that has no file.
+    pub file: String,
+    /// From 1; 0 when the fault is with the whole file.
+    pub line: u32,
+    pub message: String,
+    pub hint: String,
+}
+
+impl fmt::Display for Problem {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (self.file.as_str(), self.line) {
+            ("", _) => {}
+            (file, 0) => write!(f, "{file}: ")?,
+            (file, line) => write!(f, "{file}:{line}: ")?,
+        }
+        write!(f, "{}; {}", self.message, self.hint)
+    }
+}

@@ -1,0 +1,44 @@
+use bincode::{Decode, Encode};
+use serde::{Deserialize, Serialize};
+
+use super::Trigger;
+use crate::Json;
+use crate::config::{Config, Problem};
+use crate::ids::{ConfigHash, LogId};
+
+/// What happens to the installation as a whole.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, Encode, Decode)]
+#[serde(tag = "type", content = "data", rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum SystemEvent {
+    /// Always the first event. `branch` is where work lands unless config names another.
+    LogCreated {
+        log_id: LogId,
+        branch: String,
+    },
+    /// A daemon took up work that another had left. An idle restart is not an event.
+    DaemonRestarted {
+        live_runs: u32,
+    },
+    /// No run starts until the next daemon does.
+    DaemonStopping {},
+    Paused {},
+    Resumed {},
+    /// A config that was never seen before, and is now in force.
+    ConfigRecorded {
+        hash: ConfigHash,
+        config: Json<Config>,
+    },
+    /// A config that was recorded earlier is in force again.
+    ConfigRestored {
+        hash: ConfigHash,
+    },
+    /// The files are broken. The last good config stays in force.
+    ConfigRejected {
+        problems: Json<Vec<Problem>>,
+    },
+    /// Demand for a run of whichever ticket fits.
+    OpenTriggerQueued {
+        trigger: Json<Trigger>,
+    },
+}

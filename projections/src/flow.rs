@@ -1,0 +1,134 @@
+//! Flows, checked and with every default resolved.
+
+use std::ops::RangeInclusive;
+
+use bincode::{Decode, Encode};
+use serde::{Deserialize, Serialize};
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Flow {
+    pub stages: Vec<Stage>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Stage {
+    pub name: String,
+    pub action: Action,
+    pub check: Check,
+    pub on_fail: FailAction,
+    /// Bounds each of the stage's processes. `None` leaves that to the config.
+    pub timeout_ms: Option<u64>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Action {
+    Agent { agent: AgentRequest, prompt: Option<String> },
+    Exec(Vec<String>),
+    Sync,
+    Merge { ff_only: bool },
+}
+
+/// The agent that a ticket, stage or seat asks for. What it leaves out is inherited.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct AgentRequest {
+    pub target: Option<String>,
+    pub model: Option<String>,
+    pub effort: Option<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Check {
+    None,
+    Commits,
+    Exec(Vec<String>),
+    Reported,
+    Panel(Panel),
+}
+
+impl Check {
+    /// The kind of check, as a worker's brief names it.
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::None => "none",
+            Self::Commits => "commits",
+            Self::Exec(_) => "exec",
+            Self::Reported => "reported",
+            Self::Panel(_) => "panel",
+        }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Panel {
+    pub prompt: String,
+    pub seats: Vec<AgentRequest>,
+    pub quorum: u32,
+    pub parallel: bool,
+    /// Whether each seat gets a worktree of its own.
+    pub isolate: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum FailAction {
+    Fail,
+    Continue,
+    ReturnTo { stage: u32, attempts: u32 },
+}
+
+/// What a process may do to the worktree, which decides what becomes of the things it leaves there.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, Encode, Decode)]
+#[serde(rename_all = "snake_case")]
+pub enum Duty {
+    /// Makes the work. What it leaves uncommitted is hidden from judges and returned for a repair.
+    Builder,
+    /// Judges the work, and may change neither tracked files nor `HEAD`.
+    Reviewer,
+    /// May commit, and may leave untracked files for later stages.
+    Command,
+}
+
+impl Flow {
+    pub fn stage(&self, index: u32) -> Option<&Stage> {
+        self.stages.get(index as usize)
+    }
+
+    pub fn index_of(&self, name: &str) -> Option<u32> {
+        self.indexed().find(|(_, stage)| stage.name == name).map(|(index, _)| index)
+    }
+
+    pub fn indexed(&self) -> impl DoubleEndedIterator<Item = (u32, &Stage)> {
+        self.stages.iter().enumerate().map(|(index, stage)| (index as u32, stage))
+    }
+
+    pub fn last_sync(&self) -> Option<u32> {
+        self.indexed().rfind(|(_, stage)| stage.action == Action::Sync).map(|(index, _)| index)
+    }
+
+    pub fn merge(&self) -> Option<u32> {
+        let mut stages = self.indexed();
+        stages
+            .find(|(_, stage)| matches!(stage.action, Action::Merge { .. }))
+            .map(|(index, _)| index)
+    }
+
+    /// The stages that runs take in turn: from the last sync to the merge.
+    pub fn landing_span(&self) -> Option<RangeInclusive<u32>> {
+        let merge = self.merge()?;
+        Some(self.last_sync().unwrap_or(merge)..=merge)
+    }
+
+    /// The duty of a stage's action. A `reported` stage reviews if an agent has built before it;
+    /// otherwise it reports on work of its own.
+    pub fn duty(&self, index: u32) -> Duty {
+        let is_agent = |stage: &Stage| matches!(stage.action, Action::Agent { .. });
+        let built_before = self.stages.iter().take(index as usize).any(is_agent);
+        match self.stage(index) {
+            Some(stage) if stage.check == Check::Reported && built_before => Duty::Reviewer,
+            Some(stage) if stage.check == Check::Reported || is_agent(stage) => Duty::Builder,
+            _ => Duty::Command,
+        }
+    }
+}

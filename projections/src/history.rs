@@ -1,0 +1,75 @@
+//! The fold of one ticket's whole story. [`State`](crate::State) keeps only what is live, so this
+//! is folded on demand from the events that name the ticket.
+
+use std::sync::Arc;
+
+use crate::event::{Fact, RunEvent, Stamp, TicketEvent, TicketSpec};
+use crate::ids::{RunId, Seq};
+use crate::run::Run;
+
+#[derive(Debug, Clone, Default, PartialEq)]
+#[non_exhaustive]
+pub struct History {
+    /// Every version of the ticket, oldest first.
+    pub texts: Vec<Text>,
+    /// Oldest first.
+    pub runs: Vec<Run>,
+    pub notes: Vec<Note>,
+    pub events: u64,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub struct Text {
+    pub at: Seq,
+    pub spec: Arc<TicketSpec>,
+    pub body: String,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub struct Note {
+    pub stamp: Stamp,
+    pub run: RunId,
+    pub text: String,
+}
+
+impl History {
+    pub fn text(&self, at: Seq) -> Option<&Text> {
+        self.texts.iter().rfind(|text| text.at == at)
+    }
+
+    pub fn run(&self, id: &RunId) -> Option<&Run> {
+        self.runs.iter().rfind(|run| run.id == *id)
+    }
+
+    /// Folds in an event that names this ticket.
+    pub fn apply(&mut self, stamp: Stamp, fact: &Fact) {
+        self.events += 1;
+        match fact {
+            Fact::Ticket(
+                _,
+                TicketEvent::TicketRegistered { spec, body }
+                | TicketEvent::TicketUpdated { spec, body },
+            ) => {
+                self.texts.push(Text {
+                    at: stamp.seq,
+                    spec: Arc::clone(&spec.0),
+                    body: body.clone(),
+                });
+            }
+            Fact::Run(id, RunEvent::TicketClaimed(claim)) if self.run(id).is_none() => {
+                self.runs.push(Run::new(id.clone(), stamp, Arc::clone(&claim.0)));
+            }
+            Fact::Run(id, RunEvent::NoteRecorded { text }) => {
+                self.notes.push(Note { stamp, run: id.clone(), text: text.clone() });
+            }
+            Fact::Run(id, event) => {
+                if let Some(run) = self.runs.iter_mut().rfind(|run| run.id == *id) {
+                    run.apply(stamp, event);
+                }
+            }
+            Fact::System(_) | Fact::Ticket(..) | Fact::Refusal(..) => {}
+        }
+    }
+}

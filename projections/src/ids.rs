@@ -1,0 +1,278 @@
+//! Names for things. Each is stable: none depends on where in the log its subject stands.
+
+use std::fmt;
+use std::str::FromStr;
+use std::sync::Arc;
+
+use bincode::{Decode, Encode};
+use serde::{Deserialize, Serialize};
+
+/// An event's place in the log, from 1 and without gaps. 0 stands before the first event.
+pub type Seq = u64;
+
+#[derive(Debug, PartialEq, thiserror::Error)]
+#[error("`{text}` is not {expected}")]
+pub struct InvalidId {
+    text: String,
+    expected: &'static str,
+}
+
+fn invalid(text: &str, expected: &'static str) -> InvalidId {
+    InvalidId { text: text.chars().take(80).collect(), expected }
+}
+
+macro_rules! serde_as_text {
+    ($($id:ty),*) => {$(
+        impl Serialize for $id {
+            fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+                serializer.collect_str(self)
+            }
+        }
+
+        impl<'de> Deserialize<'de> for $id {
+            fn deserialize<D: serde::Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+                String::deserialize(from)?.parse().map_err(serde::de::Error::custom)
+            }
+        }
+    )*};
+}
+
+serde_as_text!(TicketId, RunId, ExecutionKey, ExecutionId);
+
+/// Such as `TICK-7`. Its alphabet is safe in a path and in a branch name.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Encode, Decode)]
+pub struct TicketId(Arc<str>);
+
+impl TicketId {
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
+    /// `TICK-7` as `("TICK", 7)`.
+    pub fn numbered(&self) -> Option<(&str, u64)> {
+        let (prefix, digits) = self.0.rsplit_once('-')?;
+        Some((prefix, digits.parse().ok()?))
+    }
+}
+
+impl FromStr for TicketId {
+    type Err = InvalidId;
+
+    fn from_str(text: &str) -> Result<Self, InvalidId> {
+        let well_formed = text.len() <= 64
+            && text.starts_with(|c: char| c.is_ascii_alphanumeric())
+            && text.chars().all(|c| c.is_ascii_alphanumeric() || c == '-' || c == '_');
+        if well_formed && split_run(text).is_none() {
+            return Ok(Self(text.into()));
+        }
+        Err(invalid(
+            text,
+            "a ticket id (up to 64 letters, digits, `-` or `_`, not ending like `-r1`)",
+        ))
+    }
+}
+
+impl fmt::Display for TicketId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&self.0)
+    }
+}
+
+/// Such as `TICK-7-r2`, the second run of a ticket.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Encode, Decode)]
+pub struct RunId {
+    pub ticket: TicketId,
+    pub number: u32,
+}
+
+fn split_run(text: &str) -> Option<(&str, u32)> {
+    let (ticket, number) = text.rsplit_once("-r")?;
+    Some((ticket, number.parse().ok()?))
+}
+
+impl FromStr for RunId {
+    type Err = InvalidId;
+
+    fn from_str(text: &str) -> Result<Self, InvalidId> {
+        let (ticket, number) = split_run(text).ok_or_else(|| invalid(text, "a run id"))?;
+        Ok(Self { ticket: ticket.parse()?, number })
+    }
+}
+
+impl fmt::Display for RunId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}-r{}", self.ticket, self.number)
+    }
+}
+
+/// The part that a process plays in its stage. Seats count from 0.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Encode, Decode)]
+pub enum Role {
+    /// The `setup` command in the run's worktree, before any stage.
+    Setup,
+    Action,
+    Check,
+    Seat(u32),
+    /// The `setup` command in the worktree of an isolated seat.
+    SeatSetup(u32),
+}
+
+impl Role {
+    pub fn seat(self) -> Option<u32> {
+        match self {
+            Self::Seat(seat) | Self::SeatSetup(seat) => Some(seat),
+            Self::Setup | Self::Action | Self::Check => None,
+        }
+    }
+
+    fn parse(text: &str) -> Option<Self> {
+        let (word, digits) =
+            text.split_at(text.trim_end_matches(|c: char| c.is_ascii_digit()).len());
+        match (word, digits.parse().ok()) {
+            ("setup", None) => Some(Self::Setup),
+            ("action", None) => Some(Self::Action),
+            ("check", None) => Some(Self::Check),
+            ("seat", Some(seat)) => Some(Self::Seat(seat)),
+            ("setup", Some(seat)) => Some(Self::SeatSetup(seat)),
+            _ => None,
+        }
+    }
+}
+
+impl fmt::Display for Role {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Setup => write!(f, "setup"),
+            Self::Action => write!(f, "action"),
+            Self::Check => write!(f, "check"),
+            Self::Seat(seat) => write!(f, "seat{seat}"),
+            Self::SeatSetup(seat) => write!(f, "setup{seat}"),
+        }
+    }
+}
+
+/// One process within a run, such as `1.2.seat0.1`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Encode, Decode)]
+pub struct ExecutionKey {
+    /// The stage's index in its flow.
+    pub stage: u32,
+    /// From 1. The run's own `setup` belongs to no attempt, and has 0.
+    pub attempt: u32,
+    pub role: Role,
+    /// From 1. A process that was lost is launched again under the next number.
+    pub launch: u32,
+}
+
+impl FromStr for ExecutionKey {
+    type Err = InvalidId;
+
+    fn from_str(text: &str) -> Result<Self, InvalidId> {
+        let parse = || {
+            let [stage, attempt, role, launch] = *text.split('.').collect::<Vec<_>>() else {
+                return None;
+            };
+            Some(Self {
+                stage: stage.parse().ok()?,
+                attempt: attempt.parse().ok()?,
+                role: Role::parse(role)?,
+                launch: launch.parse().ok()?,
+            })
+        };
+        parse().ok_or_else(|| invalid(text, "an execution"))
+    }
+}
+
+impl fmt::Display for ExecutionKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}.{}.{}.{}", self.stage, self.attempt, self.role, self.launch)
+    }
+}
+
+/// One process, such as `TICK-7-r2/1.2.seat0.1`.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Encode, Decode)]
+pub struct ExecutionId {
+    pub run: RunId,
+    pub key: ExecutionKey,
+}
+
+impl FromStr for ExecutionId {
+    type Err = InvalidId;
+
+    fn from_str(text: &str) -> Result<Self, InvalidId> {
+        let (run, key) = text.split_once('/').ok_or_else(|| invalid(text, "an execution"))?;
+        Ok(Self { run: run.parse()?, key: key.parse()? })
+    }
+}
+
+impl fmt::Display for ExecutionId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.run, self.key)
+    }
+}
+
+macro_rules! hex_id {
+    ($(#[$doc:meta])* $name:ident) => {
+        $(#[$doc])*
+        #[derive(
+            Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, Encode, Decode,
+        )]
+        #[serde(transparent)]
+        pub struct $name(Arc<str>);
+
+        impl $name {
+            pub fn new(hex: &str) -> Self {
+                Self(hex.into())
+            }
+
+            pub fn as_str(&self) -> &str {
+                &self.0
+            }
+
+            /// The first eight digits, which are enough for a person.
+            pub fn short(&self) -> &str {
+                self.0.get(..8).unwrap_or(&self.0)
+            }
+        }
+
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.pad(&self.0)
+            }
+        }
+    };
+}
+
+hex_id!(
+    /// A git commit's full object name.
+    CommitId
+);
+hex_id!(
+    /// The blake3 hash of a resolved config.
+    ConfigHash
+);
+hex_id!(
+    /// Random for each log. Names that leave the log derive from it, so two logs never collide.
+    LogId
+);
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_execution_id_reads_back_as_it_was_written() {
+        for role in ["setup", "action", "check", "seat15", "setup3"] {
+            let text = format!("my-report-7-r12/3.2.{role}.1");
+            let id: ExecutionId = text.parse().unwrap();
+            assert_eq!(id.run.ticket.as_str(), "my-report-7");
+            assert_eq!(id.to_string(), text);
+        }
+    }
+
+    #[test]
+    fn a_ticket_id_cannot_escape_a_path_or_pass_for_a_run() {
+        for text in ["", "../x", "a/b", "-x", "a b", "a.lock", "TICK-1-r1", &"x".repeat(65)] {
+            assert!(text.parse::<TicketId>().is_err(), "{text:?}");
+        }
+    }
+}

@@ -1,0 +1,23 @@
+//! The events of Assize, and the folds that turn them into state.
+//!
+//! Everything here is pure and total: any sequence of events folds to some [`State`], and always
+//! to the same one. This crate knows nothing of the rules that choose events, or of their storage.
+
+#![deny(clippy::disallowed_methods, clippy::disallowed_types)]
+
+pub mod answers;
+pub mod board;
+pub mod config;
+pub mod event;
+pub mod flow;
+pub mod history;
+pub mod ids;
+mod json;
+pub mod panel;
+pub mod retention;
+pub mod run;
+pub mod settings;
+mod state;
+
+pub use json::Json;
+pub use state::State;

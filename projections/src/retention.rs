@@ -1,0 +1,90 @@
+//! The fold of the workspaces that finished runs leave behind.
+
+use std::sync::Arc;
+
+use imbl::{OrdMap, OrdSet};
+use serde::{Deserialize, Serialize};
+
+use crate::event::{Claim, Outcome};
+use crate::ids::{CommitId, RunId, Seq};
+use crate::run::Run;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Kept {
+    pub claim: Arc<Claim>,
+    /// `None` if the run ended before its worktree was ready.
+    pub head: Option<CommitId>,
+    /// Whether the worktree got as far as a stage, so that another run can continue in it.
+    pub resumable: bool,
+    pub unmerged: bool,
+    pub leftovers: Option<CommitId>,
+    /// The event that ended the run.
+    pub finished_at: Seq,
+    /// When its retention began. `None` while its ticket waits for a person.
+    since_ms: Option<u64>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Retention {
+    kept: OrdMap<RunId, Arc<Kept>>,
+    by_age: OrdSet<(u64, RunId)>,
+    expired: OrdMap<RunId, Arc<Kept>>,
+}
+
+impl Retention {
+    pub fn kept(&self, run: &RunId) -> Option<&Kept> {
+        self.kept.get(run).map(Arc::as_ref)
+    }
+
+    /// The workspace whose retention began first, and when.
+    pub fn oldest(&self) -> Option<&(u64, RunId)> {
+        self.by_age.get_min()
+    }
+
+    /// Workspaces that are due to be removed.
+    pub fn expired(&self) -> &OrdMap<RunId, Arc<Kept>> {
+        &self.expired
+    }
+
+    pub(crate) fn keep(&mut self, run: &Run, outcome: Outcome, at_ms: u64) {
+        let kept = Kept {
+            claim: Arc::clone(&run.claim),
+            head: run.head().cloned(),
+            resumable: !run.attempts.is_empty() || run.claim.resume.is_some(),
+            unmerged: run.has_unmerged_commits(),
+            leftovers: run.leftovers.clone(),
+            finished_at: run.last_seq,
+            since_ms: None,
+        };
+        self.kept.insert(run.id.clone(), Arc::new(kept));
+        if !matches!(outcome, Outcome::Failed | Outcome::NeedsReview) {
+            self.start_clock(&run.id, at_ms);
+        }
+    }
+
+    pub(crate) fn start_clock(&mut self, run: &RunId, at_ms: u64) {
+        if let Some(kept) = self.kept.get_mut(run).filter(|kept| kept.since_ms.is_none()) {
+            Arc::make_mut(kept).since_ms = Some(at_ms);
+            self.by_age.insert((at_ms, run.clone()));
+        }
+    }
+
+    pub(crate) fn take(&mut self, run: &RunId) -> Option<Arc<Kept>> {
+        let kept = self.kept.remove(run)?;
+        if let Some(since_ms) = kept.since_ms {
+            self.by_age.remove(&(since_ms, run.clone()));
+        }
+        Some(kept)
+    }
+
+    pub(crate) fn expire(&mut self, run: &RunId) {
+        if let Some(kept) = self.take(run) {
+            self.expired.insert(run.clone(), kept);
+        }
+    }
+
+    pub(crate) fn forget(&mut self, run: &RunId) {
+        self.expired.remove(run);
+    }
+}

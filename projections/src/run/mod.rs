@@ -1,0 +1,215 @@
+//! One run: what has happened to it so far. What happens next is for the rules to say.
+
+mod fold;
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::config::Agent;
+use crate::event::{
+    Claim, Ending, Evidence, GitFailure, Obstacle, Output, Report, RetryReason, RunEnd, Stamp,
+    Tree, Verdict, VerdictSource,
+};
+use crate::flow::Duty;
+use crate::ids::{CommitId, ExecutionKey, Role, RunId, Seq};
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Run {
+    pub id: RunId,
+    pub claim: Arc<Claim>,
+    pub claimed_at_ms: u64,
+    /// When its worktree was ready.
+    pub started_at_ms: Option<u64>,
+    /// The last event that moved it on.
+    pub last_seq: Seq,
+    /// The index of the stage that is open, or that comes next.
+    pub cursor: u32,
+    pub attempts: Vec<Arc<Attempt>>,
+    pub executions: Vec<Arc<Execution>>,
+    /// How many git tasks have reported back. It names the next one.
+    pub git_steps: u32,
+    /// A failure that no stage has answered for yet.
+    pub git_failure: Option<GitFailure>,
+    /// The commit that the worktree started at.
+    pub base: Option<CommitId>,
+    /// `None` until the worktree exists.
+    pub tree: Option<Tree>,
+    /// The duty of the process that last ran in the worktree.
+    pub last_writer: Duty,
+    /// Whether `tree` has been read since that process ended.
+    pub inspected: bool,
+    /// What a builder left uncommitted, while it is set aside.
+    pub leftovers: Option<CommitId>,
+    pub landing: Landing,
+    pub slot: Slot,
+    pub cancelled: bool,
+    /// The first event that could not have happened to this run.
+    pub corrupt_at: Option<Seq>,
+    pub end: Option<(u64, RunEnd)>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub enum Landing {
+    NotStarted,
+    Started,
+    /// Waiting for the user, as it first did at `since_ms`.
+    Obstructed {
+        obstacle: Obstacle,
+        since_ms: u64,
+    },
+    Landed(CommitId),
+}
+
+/// A run's claim on one of the `max_parallel_tasks` slots.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub enum Slot {
+    Held,
+    /// Given up, for as long as the run waits.
+    Released,
+    /// The wait is over, and the run goes on when a slot is free.
+    Wanted,
+}
+
+/// One pass through one stage.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Attempt {
+    pub index: u32,
+    pub stage: String,
+    pub number: u32,
+    pub started_at_ms: u64,
+    pub start_commit: CommitId,
+    pub reports: Vec<Report>,
+    /// What was taken out of the worktree during this attempt, and whose it was.
+    pub set_aside: Vec<(Duty, Evidence)>,
+    /// Leftovers that were due back for this attempt, and whether they still applied.
+    pub returned: Option<(CommitId, bool)>,
+    pub seat_worktrees: SeatWorktrees,
+    /// Isolated seats that changed their worktree.
+    pub tampered_seats: Vec<(u32, Evidence)>,
+    pub synced: bool,
+    /// When the landing first had to wait for the user.
+    pub obstructed_at_ms: Option<u64>,
+    pub finish: Option<Finish>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub enum SeatWorktrees {
+    None,
+    Prepared,
+    Removed,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Finish {
+    pub at_ms: u64,
+    pub verdict: Verdict,
+    pub source: VerdictSource,
+    pub reason: Option<String>,
+    /// The commit that the verdict is about.
+    pub commit: CommitId,
+    pub git_failure: Option<GitFailure>,
+    /// Why the walk went back from here, if it did.
+    pub retry: Option<RetryReason>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Execution {
+    pub key: ExecutionKey,
+    pub stage: String,
+    pub duty: Duty,
+    pub agent: Option<Arc<Agent>>,
+    pub started: Stamp,
+    pub timeout_ms: u64,
+    pub stopping: bool,
+    pub timed_out: bool,
+    pub end: Option<ExecutionEnd>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct ExecutionEnd {
+    pub at_ms: u64,
+    pub ending: Ending,
+    pub output: Output,
+}
+
+impl Execution {
+    pub fn ending(&self) -> Option<&Ending> {
+        self.end.as_ref().map(|end| &end.ending)
+    }
+
+    pub fn deadline_ms(&self) -> u64 {
+        self.started.at_ms.saturating_add(self.timeout_ms)
+    }
+
+    /// Whether its token is good.
+    pub fn is_working(&self) -> bool {
+        self.end.is_none() && !self.stopping
+    }
+}
+
+impl Attempt {
+    pub fn report(&self, reviewer: Option<u32>) -> Option<&Report> {
+        self.reports.iter().find(|report| report.reviewer == reviewer)
+    }
+
+    /// What a reviewer changed in the run's own worktree.
+    pub fn tampering(&self) -> Option<&Evidence> {
+        self.set_aside.iter().find(|(by, _)| *by == Duty::Reviewer).map(|(_, evidence)| evidence)
+    }
+
+    pub fn failed(&self) -> bool {
+        self.finish.as_ref().is_some_and(|finish| finish.verdict == Verdict::Fail)
+    }
+
+    pub fn retry(&self) -> Option<RetryReason> {
+        self.finish.as_ref()?.retry
+    }
+}
+
+impl Run {
+    pub fn head(&self) -> Option<&CommitId> {
+        self.tree.as_ref().map(|tree| &tree.head)
+    }
+
+    pub fn has_unmerged_commits(&self) -> bool {
+        self.tree.as_ref().is_some_and(|tree| tree.unmerged)
+    }
+
+    pub fn open_attempt(&self) -> Option<&Attempt> {
+        self.attempts.last().map(Arc::as_ref).filter(|attempt| attempt.finish.is_none())
+    }
+
+    pub fn attempts_of(&self, index: u32) -> impl Iterator<Item = &Attempt> {
+        self.attempts.iter().map(Arc::as_ref).filter(move |attempt| attempt.index == index)
+    }
+
+    pub fn execution(&self, key: ExecutionKey) -> Option<&Execution> {
+        self.executions.iter().rev().map(Arc::as_ref).find(|execution| execution.key == key)
+    }
+
+    pub fn live_executions(&self) -> impl Iterator<Item = &Execution> {
+        self.executions.iter().map(Arc::as_ref).filter(|execution| execution.end.is_none())
+    }
+
+    pub fn executions_of(&self, attempt: &Attempt) -> impl DoubleEndedIterator<Item = &Execution> {
+        let place = (attempt.index, attempt.number);
+        let all = self.executions.iter().map(Arc::as_ref);
+        all.filter(move |execution| (execution.key.stage, execution.key.attempt) == place)
+    }
+
+    /// The last launch of `role` in `attempt`.
+    pub fn latest(&self, attempt: &Attempt, role: Role) -> Option<&Execution> {
+        self.executions_of(attempt).rfind(|execution| execution.key.role == role)
+    }
+
+    /// The last launch of the run's own `setup`.
+    pub fn setup(&self) -> Option<&Execution> {
+        self.executions.iter().map(Arc::as_ref).rfind(|execution| execution.key.role == Role::Setup)
+    }
+}

@@ -1,0 +1,67 @@
+//! The fold of the installation's identity, its config and its gates.
+
+use std::sync::Arc;
+
+use imbl::OrdMap;
+use serde::{Deserialize, Serialize};
+
+use crate::config::{Config, Problem};
+use crate::event::SystemEvent;
+use crate::ids::{ConfigHash, LogId};
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Settings {
+    pub log_id: Option<LogId>,
+    first_branch: Option<Arc<str>>,
+    pub config_hash: Option<ConfigHash>,
+    /// Every config ever in force, because old runs are shown with the flow that they walked.
+    configs: OrdMap<ConfigHash, Arc<Config>>,
+    /// What is wrong with the files now. Empty when the config in force is what they say.
+    pub problems: Arc<Vec<Problem>>,
+    pub paused: bool,
+    pub stopping: bool,
+}
+
+impl Settings {
+    /// The config in force.
+    pub fn config(&self) -> Option<&Arc<Config>> {
+        self.config_by_hash(self.config_hash.as_ref()?)
+    }
+
+    pub fn config_by_hash(&self, hash: &ConfigHash) -> Option<&Arc<Config>> {
+        self.configs.get(hash)
+    }
+
+    /// Where new runs land.
+    pub fn target_branch(&self) -> Option<&str> {
+        self.config()?.target_branch.as_deref().or(self.first_branch.as_deref())
+    }
+
+    pub(crate) fn apply(&mut self, event: &SystemEvent) {
+        match event {
+            SystemEvent::LogCreated { log_id, branch } => {
+                self.log_id.get_or_insert_with(|| log_id.clone());
+                self.first_branch.get_or_insert_with(|| branch.as_str().into());
+            }
+            SystemEvent::DaemonRestarted { .. } => self.stopping = false,
+            SystemEvent::DaemonStopping {} => self.stopping = true,
+            SystemEvent::Paused {} => self.paused = true,
+            SystemEvent::Resumed {} => self.paused = false,
+            SystemEvent::ConfigRecorded { hash, config } => {
+                self.configs.insert(hash.clone(), Arc::clone(&config.0));
+                self.put_in_force(hash);
+            }
+            SystemEvent::ConfigRestored { hash } => self.put_in_force(hash),
+            SystemEvent::ConfigRejected { problems } => self.problems = Arc::clone(&problems.0),
+            SystemEvent::OpenTriggerQueued { .. } => {}
+        }
+    }
+
+    fn put_in_force(&mut self, hash: &ConfigHash) {
+        if self.configs.contains_key(hash) {
+            self.config_hash = Some(hash.clone());
+            self.problems = Arc::default();
+        }
+    }
+}
