@@ -81,7 +81,7 @@ pub enum RunEvent {
     LandingCleared {},
     /// A run that had given up its slot has one again.
     RunResumed {},
-    /// The target branch is at `commit`, durably.
+    /// The target branch is at `commit`, durably, and so is the run's worktree.
     Merged {
         commit: CommitId,
     },

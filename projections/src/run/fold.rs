@@ -249,7 +249,8 @@ impl Run {
                 Landing::NotStarted
             }
             (Landing::Started, RunEvent::Merged { commit }) => {
-                self.tree.as_mut()?.unmerged = false;
+                let tree = self.tree.as_mut()?;
+                (tree.head, tree.unmerged) = (commit.clone(), false);
                 Landing::Landed(commit.clone())
             }
             _ => return None,
