@@ -1,234 +1,189 @@
 //! The log of one machine: sled, guarded by the mirror.
 //!
-//! An append syncs only the mirror. sled is then fed from the mirror's file, so it never holds an
-//! unsynced commit, nothing waits for it in memory, and catching up is the same work as rebuilding.
+//! An append syncs only the mirror, and `upkeep` feeds sled from that file later. A read takes what
+//! sled has and the rest from the mirror, so it waits for no sync and no rebuild.
 
 use std::fs::File;
-use std::io;
-use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use assize_projections::State;
 use assize_projections::ids::{Seq, TicketId};
 
-use super::mirror::{self, MIRROR, Mirror};
-use super::record::{HASH_LEN, Position, Record, Records};
-use super::salvage::{establish_end, keep_damaged};
-use super::store::{STORE, Store, guarded, tickets_named};
-use super::{Head, Log, LogError, Visit, lock};
+use super::handle::Handle;
+use super::mirror::{self, Device, Durable, HEAD, MIRROR, Mirror, RealDevice};
+use super::record::{Position, Record, encode_group, records_in};
+use super::salvage::{self, Established};
+use super::store::{STORE, damaged, tickets_named};
+use super::upkeep::Upkeep;
+use super::{Head, Log, LogError, Visit, lock, snapshots};
 use crate::input::Commit;
 
-/// Begins a snapshot, so that one from another version of the folds is ignored.
-const SNAPSHOT_TAG: &[u8] = concat!("fold 1, assize ", env!("CARGO_PKG_VERSION"), "\n").as_bytes();
+/// How much a reader takes at a time. It holds sled for that long, and never during a visit.
+const READ_BYTES: u64 = 16 << 10;
 
-const BATCH_BYTES: u64 = 1 << 20;
-
+/// Locks are taken in the order of these fields.
 pub struct DiskLog {
-    directory: PathBuf,
-    mirror: Mutex<Mirror>,
-    /// The mirror's end, apart from the mirror so that readers need not wait for a sync.
-    end: Mutex<Position>,
-    /// `None` after an error, because a handle that has failed once cannot be trusted again.
-    store: Mutex<Option<Store>>,
+    pub(super) directory: PathBuf,
+    /// Held by whoever opens, writes or closes sled.
+    pub(super) upkeep: Mutex<Upkeep>,
+    pub(super) mirror: Mutex<Mirror>,
+    pub(super) store: Handle,
+    /// A copy of the mirror's, so that readers need not wait for a sync.
+    pub(super) durable: Mutex<Durable>,
+    /// The first event that neither copy can give. Nothing is added to such a log.
+    pub(super) lost: Mutex<Option<Seq>>,
+    /// What has been healed since the last verification.
+    pub(super) healed: Mutex<Vec<String>>,
 }
 
 impl DiskLog {
     /// Opens or creates the log in `directory`, healing either copy from the other. The caller
     /// must be the only one to have it open.
     pub fn open(directory: &Path) -> Result<Self, LogError> {
-        let mut end = establish_end(directory, None)?;
-        let mut store = guarded(|| Store::open(&directory.join(STORE))).ok();
-        if let Some(ahead) = store.take_if(|store| store.end.offset > end.offset) {
-            ahead.sync()?;
-            end = establish_end(directory, Some(ahead.end))?;
-            store = Some(ahead);
+        Self::open_on(directory, Arc::new(RealDevice))
+    }
+
+    pub(super) fn open_on(directory: &Path, device: Arc<dyn Device>) -> Result<Self, LogError> {
+        let Established { mut end, healed } = salvage::establish_end(directory)?;
+        let mut healed = Vec::from_iter(healed);
+        if end != Position::START && !directory.join(STORE).exists() {
+            healed.push("sled was missing and was built again from the mirror".into());
         }
-        Ok(Self {
+        if end != Position::START && mirror::remembered_head(directory)?.is_none() {
+            healed.push(format!("{HEAD} was missing or damaged and was written again"));
+        }
+        let store = Handle::closed(directory.join(STORE));
+        store.open();
+        // A stale head cannot show that the mirror has lost whole records, but sled can.
+        if let Some(ahead) = store.with(|store| Ok(store.end())).filter(|at| at.offset > end.offset)
+        {
+            let file = File::open(directory.join(MIRROR))?;
+            healed.push(
+                store.even_if_distrusted(|store| salvage::heal(directory, &file, store, ahead))?,
+            );
+            end = ahead;
+        }
+        let mirror = Mirror::open(directory, end, device)?;
+        let log = Self {
             directory: directory.into(),
-            mirror: Mutex::new(Mirror::open(directory, end)?),
-            end: Mutex::new(end),
-            store: Mutex::new(store),
+            upkeep: Mutex::default(),
+            durable: Mutex::new(mirror.durable.clone()),
+            mirror: Mutex::new(mirror),
+            store,
+            lost: Mutex::default(),
+            healed: Mutex::default(),
+        };
+        healed.into_iter().for_each(|what| log.note_healed(what));
+        log.tend(|_| Ok(()));
+        Ok(log)
+    }
+
+    pub(super) fn durable(&self) -> Durable {
+        lock(&self.durable).clone()
+    }
+
+    /// The records that hold any event after `after`.
+    pub(super) fn records_after(
+        &self,
+        after: Seq,
+    ) -> impl Iterator<Item = Result<Record, LogError>> {
+        let near = self.store.with(|store| store.position_near(after));
+        let records = self.records_from(near.unwrap_or(Position::START));
+        records
+            .filter(move |record| !record.as_ref().is_ok_and(|record| record.end.head.seq <= after))
+    }
+
+    /// Ends where the log does now, or after an error.
+    fn records_from(&self, mut at: Position) -> impl Iterator<Item = Result<Record, LogError>> {
+        let Durable { file, end } = self.durable();
+        let batches = std::iter::from_fn(move || {
+            if at.offset >= end.offset {
+                return None;
+            }
+            let until = end.offset.min(at.offset + READ_BYTES);
+            let batch = match self.store.with(|store| store.records_until(at, until)) {
+                Some(batch) if !batch.is_empty() => Ok(batch),
+                _ => records_in(&file, at).require_until(until),
+            };
+            at = batch.as_ref().ok().and_then(|batch| batch.last()).map_or(end, |last| last.end);
+            Some(batch)
+        });
+        batches.flat_map(|batch| match batch {
+            Ok(records) => records.into_iter().map(Ok).collect(),
+            Err(error) => vec![Err(error)],
         })
     }
-
-    /// sled, holding every commit so far.
-    fn current_store(&self) -> io::Result<Store> {
-        let mut slot = lock(&self.store);
-        let end = *lock(&self.end);
-        let fed = |store: Option<Store>| {
-            guarded(|| {
-                let mut store =
-                    store.map_or_else(|| Store::open(&self.directory.join(STORE)), Ok)?;
-                self.feed(&mut store, end).map(|()| store)
-            })
-        };
-        let store = fed(slot.take()).or_else(|error| {
-            self.set_store_aside(error)?;
-            fed(None)
-        })?;
-        Ok(slot.insert(store).clone())
-    }
-
-    fn feed(&self, store: &mut Store, end: Position) -> io::Result<()> {
-        if store.end == end {
-            return Ok(());
-        }
-        let mut hash = [0; HASH_LEN as usize];
-        File::open(self.directory.join(MIRROR))?
-            .read_exact_at(&mut hash, store.end.offset - HASH_LEN)?;
-        if store.end.head.hash != hash || store.end.offset > end.offset {
-            return Err(io::Error::other("sled holds another chain than the mirror"));
-        }
-        let mut records = mirror::records(&self.directory, store.end)?;
-        while store.end != end {
-            let mut batch = Vec::new();
-            while records.at.offset < end.offset.min(store.end.offset + BATCH_BYTES) {
-                let record = expect_record(&mut records).map_err(mirror_fault)?;
-                let tickets = tickets_named(&record.decode().map_err(mirror_fault)?);
-                batch.push((record, tickets));
-            }
-            store.extend(&batch)?;
-        }
-        Ok(())
-    }
-
-    /// Moves sled out of the way, so that the next open starts empty and is fed from the mirror.
-    /// It stays if the fault is not its own: it may be the only good copy.
-    fn set_store_aside(&self, fault: io::Error) -> io::Result<()> {
-        use io::ErrorKind::{FileTooLarge, QuotaExceeded, StorageFull};
-        let of_the_mirror = fault.get_ref().is_some_and(|inner| inner.is::<LogError>());
-        if of_the_mirror || matches!(fault.kind(), StorageFull | QuotaExceeded | FileTooLarge) {
-            return Err(fault);
-        }
-        let kept = keep_damaged(&self.directory.join(STORE))?;
-        tracing::warn!(%fault, ?kept, "sled is damaged, and is being rebuilt from the mirror");
-        Ok(())
-    }
-
-    fn discard_store(&self, fault: io::Error) -> io::Result<()> {
-        let mut slot = lock(&self.store);
-        *slot = None;
-        self.set_store_aside(fault)
-    }
-
-    /// Visits the commits after `*after`, and moves it on, so that a second try repeats nothing.
-    fn scan_records(
-        &self,
-        mut records: Records<impl io::Read>,
-        end: Position,
-        after: &mut Seq,
-        visit: Visit,
-    ) -> Result<(), LogError> {
-        while records.at.offset < end.offset {
-            let record = expect_record(&mut records)?;
-            if record.end.head.seq > *after {
-                let commit = record.decode()?;
-                *after = record.end.head.seq;
-                if visit(commit).is_break() {
-                    break;
-                }
-            }
-        }
-        Ok(())
-    }
-}
-
-fn expect_record(records: &mut Records<impl io::Read>) -> Result<Record, LogError> {
-    records.read()?.ok_or(LogError::Damaged { seq: records.at.head.seq + 1 })
-}
-
-fn mirror_fault(error: LogError) -> io::Error {
-    io::Error::other(error)
 }
 
 impl Log for DiskLog {
     fn head(&self) -> Head {
-        lock(&self.end).head
+        lock(&self.durable).end.head
     }
 
     fn append(&self, expected: Seq, group: &[Commit]) -> Result<Head, LogError> {
         let mut mirror = lock(&self.mirror);
-        if mirror.end.head.seq != expected {
+        if mirror.durable.end.head.seq != expected {
             return Err(LogError::Conflict { expected });
         }
-        let mut records: Vec<Record> = Vec::with_capacity(group.len());
-        for commit in group {
-            records.push(Record::new(records.last().map_or(mirror.end, |last| last.end), commit)?);
+        let records = encode_group(mirror.durable.end, group)?;
+        if !records.is_empty() {
+            self.keep_in_place(&mut mirror)?;
+            mirror.append(&records)?;
+            lock(&self.durable).end = mirror.durable.end;
         }
-        mirror.append(&records)?;
-        *lock(&self.end) = mirror.end;
-        Ok(mirror.end.head)
+        Ok(mirror.durable.end.head)
     }
 
-    fn scan(&self, mut after: Seq, visit: Visit) -> Result<(), LogError> {
-        let end = *lock(&self.end);
-        if after >= end.head.seq {
+    fn scan(&self, after: Seq, visit: Visit) -> Result<(), LogError> {
+        if after >= self.head().seq {
             return Ok(());
         }
-        if let Ok(store) = self.current_store() {
-            let records = guarded(|| store.records_near(after)).map_err(LogError::from);
-            let Err(fault) = records.and_then(|r| self.scan_records(r, end, &mut after, visit))
-            else {
-                return Ok(());
-            };
-            drop(store);
-            let _ = self.discard_store(io::Error::other(fault.to_string()));
+        for record in self.records_after(after) {
+            if visit(record?.decode()?).is_break() {
+                break;
+            }
         }
-        // sled cannot help, as on a full disk. The mirror is slower only for want of an index.
-        self.scan_records(
-            mirror::records(&self.directory, Position::START)?,
-            end,
-            &mut after,
-            visit,
-        )
+        Ok(())
     }
 
     fn about(&self, ticket: &TicketId) -> Result<Vec<Commit>, LogError> {
-        if let Ok(store) = self.current_store() {
-            match guarded(move || store.records_about(ticket)) {
-                Ok(records) => return records.iter().map(Record::decode).collect(),
-                Err(fault) => drop(self.discard_store(fault)),
-            }
-        }
+        let indexed = self.store.with(|store| store.records_about(ticket));
+        let (indexed, indexed_to) = indexed.unwrap_or((Vec::new(), Position::START));
         let mut commits = Vec::new();
-        self.scan(0, &mut |commit| {
-            if commit.events.iter().any(|event| event.fact.ticket() == Some(ticket)) {
-                commits.push(commit);
-            }
-            std::ops::ControlFlow::Continue(())
-        })?;
+        for record in indexed.into_iter().map(Ok).chain(self.records_from(indexed_to)) {
+            commits.extend(Some(record?.decode()?).filter(|c| tickets_named(c).contains(ticket)));
+        }
         Ok(commits)
     }
 
-    fn load_snapshot(&self) -> Option<State> {
-        let store = self.current_store().ok()?;
-        let bytes = guarded(|| store.load_snapshot()).ok()??;
-        let state: State = serde_json::from_slice(bytes.strip_prefix(SNAPSHOT_TAG)?).ok()?;
-        (state.seq <= store.end.head.seq).then_some(state)
+    fn snapshot_up_to(&self, seq: Seq) -> Option<State> {
+        self.store.with(|store| snapshots::newest_up_to(store, seq.min(store.end().head.seq)))?
     }
 
     fn save_snapshot(&self, state: &State) {
-        let saved = guarded(|| {
-            let mut bytes = SNAPSHOT_TAG.to_vec();
-            serde_json::to_writer(&mut bytes, state)?;
-            let store = self.current_store()?;
-            store.save_snapshot(&bytes).and_then(|()| store.sync())
+        self.tend(|_| {
+            self.store.with(|store| match store.end() {
+                end if end.head.seq < state.seq => Ok(()),
+                end => snapshots::save(store, snapshots::LATEST, state, end.offset),
+            });
+            Ok(())
         });
-        if let Err(error) = saved {
-            *lock(&self.store) = None;
-            tracing::warn!(%error, "no snapshot was saved");
-        }
     }
 
     fn maintain(&self) {
-        if let Err(error) = guarded(|| self.current_store()?.sync()) {
-            *lock(&self.store) = None;
-            tracing::warn!(%error, "sled is behind the mirror");
-        }
+        self.tend(|upkeep| self.add_checkpoint(upkeep.checkpoint_events));
     }
 
     fn rebuild_indexes(&self) -> Result<(), LogError> {
-        Ok(self.discard_store(io::Error::other("an index is incomplete"))?)
+        self.store.with(|_| Err::<(), _>(damaged("an index")));
+        Ok(())
+    }
+}
+
+impl Drop for DiskLog {
+    /// Leaves both copies whole.
+    fn drop(&mut self) {
+        self.tend(|_| Ok(()));
     }
 }

@@ -2,7 +2,7 @@ use std::sync::Mutex;
 
 use assize_projections::ids::{Seq, TicketId};
 
-use super::record::{Position, Record};
+use super::record::{Position, Record, encode_group};
 use super::store::tickets_named;
 use super::{Head, Log, LogError, Visit, lock};
 use crate::input::Commit;
@@ -24,17 +24,12 @@ impl Log for MemoryLog {
 
     fn append(&self, expected: Seq, group: &[Commit]) -> Result<Head, LogError> {
         let mut records = lock(&self.records);
-        let (mut at, mut added) = (end(&records), Vec::new());
+        let at = end(&records);
         if at.head.seq != expected {
             return Err(LogError::Conflict { expected });
         }
-        for commit in group {
-            let record = Record::new(at, commit)?;
-            at = record.end;
-            added.push(record);
-        }
-        records.append(&mut added);
-        Ok(at.head)
+        records.extend(encode_group(at, group)?);
+        Ok(end(&records).head)
     }
 
     fn scan(&self, after: Seq, visit: Visit) -> Result<(), LogError> {

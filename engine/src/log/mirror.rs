@@ -1,113 +1,172 @@
 //! `log.mirror`, the append-only file whose sync makes a commit durable, and `log.head`, which
 //! remembers how far it reached.
 
-use std::fs::{self, File, OpenOptions};
-use std::io::{self, BufReader, Read, Seek, SeekFrom};
-use std::os::unix::fs::FileExt;
-use std::path::Path;
+use std::fs::{self, File, Metadata, OpenOptions};
+use std::io;
+use std::os::unix::fs::{FileExt, MetadataExt};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use super::LogError;
-use super::record::{self, FORMAT, MAGIC, Position, Record, Records};
+use super::record::{self, FileAt, HASH_LEN, Position, Record, records_in};
 
 pub const MIRROR: &str = "log.mirror";
 pub const HEAD: &str = "log.head";
 
-/// What a read of the whole mirror found.
-pub struct Survey {
-    /// The end of the last good record. `None` if the file or its header is missing or damaged.
-    pub good_to: Option<Position>,
-    pub length: u64,
-    /// What `log.head` says, if it can be read.
-    pub remembered: Option<Position>,
+/// What the mirror is written through, so that tests can fill the disk and cut the power.
+pub trait Device: Send + Sync {
+    fn write(&self, file: &File, bytes: &[u8], offset: u64) -> io::Result<()>;
+    fn sync(&self, file: &File) -> io::Result<()>;
 }
 
-pub fn survey(directory: &Path) -> Result<Survey, LogError> {
-    let remembered = fs::read(directory.join(HEAD)).ok().and_then(|b| Position::from_bytes(&b));
-    let mut file = match File::open(directory.join(MIRROR)) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => {
-            return Ok(Survey { good_to: None, length: 0, remembered });
-        }
-        other => other?,
-    };
-    let length = file.metadata()?.len();
-    let mut header = Vec::new();
-    file.by_ref().take(record::HEADER_LEN).read_to_end(&mut header)?;
-    let mut records = Records::new(BufReader::with_capacity(1 << 16, file), Position::START);
-    while let Some(record) = records.read()? {
+pub struct RealDevice;
+
+impl Device for RealDevice {
+    fn write(&self, file: &File, bytes: &[u8], offset: u64) -> io::Result<()> {
+        file.write_all_at(bytes, offset)
+    }
+
+    fn sync(&self, file: &File) -> io::Result<()> {
+        file.sync_data()
+    }
+}
+
+/// What `log.head` says, unless it is missing or damaged.
+pub fn remembered_head(directory: &Path) -> io::Result<Option<Position>> {
+    let bytes = if_found(fs::read(directory.join(HEAD)))?;
+    Ok(bytes.and_then(|bytes| Position::from_bytes(&bytes)))
+}
+
+pub fn if_found<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    match result {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+        other => other.map(Some),
+    }
+}
+
+/// The end of the last good record that starts before `limit`. `None` if the header is damaged.
+pub fn survey(file: &File, limit: u64) -> Result<Option<Position>, LogError> {
+    let mut records = records_in(file, Position::START);
+    while records.at.offset < limit
+        && let Some(record) = records.read()?
+    {
         record.check_format()?;
     }
+    let header = record::header_of(file)?;
     // One flipped byte can look like a newer format, but then the records would still be ours.
-    if let Some(&[format, ..]) = header.strip_prefix(MAGIC)
-        && format > FORMAT
+    if let Some(format) = record::newer_format(&header)
         && records.at == Position::START
     {
         return Err(LogError::NewerFormat(format));
     }
-    Ok(Survey { good_to: (header == record::header()).then_some(records.at), length, remembered })
+    Ok((header == record::header()).then_some(records.at))
 }
 
-/// Reads the mirror from `at`.
-pub fn records(directory: &Path, at: Position) -> io::Result<Records<BufReader<File>>> {
-    let mut file = File::open(directory.join(MIRROR))?;
-    file.seek(SeekFrom::Start(at.offset))?;
-    Ok(Records::new(BufReader::with_capacity(1 << 16, file), at))
+/// Whether the chain in `file`, which is good up to `end`, passes through `position`.
+pub fn passes_through(file: &File, end: Position, position: Position) -> io::Result<bool> {
+    let mut hash = [0; HASH_LEN as usize];
+    let mut before = FileAt { file, offset: position.offset.saturating_sub(HASH_LEN) };
+    Ok(position.offset <= end.offset
+        && record::fill(&mut before, &mut hash)?
+        && position.head.hash == hash)
+}
+
+pub fn same_file(one: &Metadata, other: &Metadata) -> bool {
+    (one.dev(), one.ino()) == (other.dev(), other.ino())
+}
+
+/// The synced part of the mirror. It stays readable even if the file is deleted or replaced.
+#[derive(Clone)]
+pub struct Durable {
+    pub file: Arc<File>,
+    pub end: Position,
 }
 
 pub struct Mirror {
-    file: File,
+    directory: PathBuf,
+    device: Arc<dyn Device>,
+    pub durable: Durable,
     head_file: File,
-    /// The end of the last synced record.
-    pub end: Position,
-    /// Whether a failed write may have left bytes after `end`.
+    /// Whether a failed write may have left bytes after the end.
     torn: bool,
 }
 
 impl Mirror {
     /// Opens a mirror that is good up to `end`, and trims whatever follows.
-    pub fn open(directory: &Path, end: Position) -> io::Result<Self> {
-        let open = |name| {
-            OpenOptions::new().write(true).create(true).truncate(false).open(directory.join(name))
-        };
-        let (file, head_file) = (open(MIRROR)?, open(HEAD)?);
-        if end == Position::START {
-            file.write_all_at(&record::header(), 0)?;
-        }
+    pub fn open(directory: &Path, end: Position, device: Arc<dyn Device>) -> io::Result<Self> {
+        let file = OpenOptions::new().read(true).write(true).open(directory.join(MIRROR))?;
         file.set_len(end.offset)?;
         // A daemon that was killed may have written records that it never synced.
-        file.sync_all()?;
-        let remembered = end.to_bytes();
-        head_file.write_all_at(&remembered, 0)?;
-        head_file.set_len(remembered.len() as u64)?;
-        File::open(directory)?.sync_all()?;
-        Ok(Self { file, head_file, end, torn: false })
+        device.sync(&file)?;
+        let head_file = write_head(directory, end)?;
+        let durable = Durable { file: Arc::new(file), end };
+        Ok(Self { directory: directory.into(), device, durable, head_file, torn: false })
+    }
+
+    /// Takes up the files that now have the names of the mirror and its head.
+    pub fn reopen(&mut self) -> io::Result<()> {
+        *self = Self::open(&self.directory, self.durable.end, Arc::clone(&self.device))?;
+        Ok(())
+    }
+
+    /// `false` once the file has been deleted, replaced or cut short. A write would then succeed,
+    /// and be of no use after a restart.
+    pub fn is_in_place(&self) -> io::Result<bool> {
+        let Some(named) = if_found(fs::metadata(self.directory.join(MIRROR)))? else {
+            return Ok(false);
+        };
+        Ok(same_file(&named, &self.durable.file.metadata()?)
+            && named.len() >= self.durable.end.offset)
+    }
+
+    /// Writes `log.head` again if it is not right, and says whether it had to.
+    pub fn mend_head(&mut self) -> io::Result<bool> {
+        let wrong = remembered_head(&self.directory)? != Some(self.durable.end);
+        if wrong {
+            self.head_file = write_head(&self.directory, self.durable.end)?;
+        }
+        Ok(wrong)
     }
 
     pub fn append(&mut self, records: &[Record]) -> io::Result<()> {
         let Some(last) = records.last() else { return Ok(()) };
-        let mut bytes = Vec::with_capacity((last.end.offset - self.end.offset) as usize);
+        self.cut_back()?;
+        let Durable { file, end } = &self.durable;
+        let mut bytes = Vec::with_capacity((last.end.offset - end.offset) as usize);
         for record in records {
             record.write_to(&mut bytes);
         }
-        self.cut_back()?;
-        let written = self.file.write_all_at(&bytes, self.end.offset);
-        if let Err(error) = written.and_then(|()| self.file.sync_data()) {
+        let written = self.device.write(file, &bytes, end.offset);
+        if let Err(error) = written.and_then(|()| self.device.sync(file)) {
             self.torn = true;
             // If this fails too, the next append tries again before it writes.
             let _ = self.cut_back();
             return Err(error);
         }
-        self.end = last.end;
+        self.durable.end = last.end;
         // The commits are durable whatever happens here. A stale head only protects less.
-        let _ = self.head_file.write_all_at(&self.end.to_bytes(), 0);
+        let _ = self.head_file.write_all_at(&last.end.to_bytes(), 0);
         Ok(())
     }
 
     fn cut_back(&mut self) -> io::Result<()> {
         if self.torn {
-            self.file.set_len(self.end.offset)?;
-            self.file.sync_data()?;
+            self.durable.file.set_len(self.durable.end.offset)?;
+            self.device.sync(&self.durable.file)?;
             self.torn = false;
         }
         Ok(())
     }
+}
+
+/// Synced, so that a power cut can leave the head stale but never missing.
+fn write_head(directory: &Path, end: Position) -> io::Result<File> {
+    let path = directory.join(HEAD);
+    let file = OpenOptions::new().write(true).create(true).truncate(false).open(path)?;
+    let bytes = end.to_bytes();
+    file.write_all_at(&bytes, 0)?;
+    file.set_len(bytes.len() as u64)?;
+    file.sync_data()?;
+    File::open(directory)?.sync_all()?;
+    Ok(file)
 }

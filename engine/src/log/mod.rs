@@ -1,22 +1,31 @@
 //! The append-only log of commits. docs/storage.md gives the formats and the reasons.
 
 mod disk;
+mod export;
+mod file;
+mod handle;
 mod memory;
 mod mirror;
+mod query;
 mod record;
 mod salvage;
+mod snapshots;
 mod store;
+mod upkeep;
 
 use std::io;
 use std::ops::ControlFlow;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use assize_projections::State;
-use assize_projections::history::History;
 use assize_projections::ids::{Seq, TicketId};
 
 pub use self::disk::DiskLog;
+pub use self::export::{export, import};
+pub use self::file::FileLog;
 pub use self::memory::MemoryLog;
+pub use self::query::{catch_up, commit_at, commits_about, history, seq_at_time, state_at};
+pub use self::upkeep::Verification;
 use crate::input::Commit;
 
 /// The end of a log: its last event, and the hash that vouches for everything up to it.
@@ -50,6 +59,18 @@ pub enum LogError {
     Lost { seq: Seq, head: Seq, directory: PathBuf },
     #[error("the log is in format {0}, which a newer Assize wrote; upgrade to open it")]
     NewerFormat(u8),
+    #[error("event {seq} is intact but of an unknown kind; a newer Assize may have written it")]
+    Undecodable { seq: Seq },
+    #[error("there is no event {seq}: the log ends at event {head}")]
+    NoSuchEvent { seq: Seq, head: Seq },
+    #[error("{} is not an Assize log", .0.display())]
+    NotALog(PathBuf),
+    #[error("{} is cut short after event {after}", path.display())]
+    CutShort { path: PathBuf, after: Seq },
+    #[error("the log already reaches event {head}; only an empty one can take an import")]
+    NotEmpty { head: Seq },
+    #[error("an exported log cannot be changed")]
+    ReadOnly,
 }
 
 pub type Visit<'a> = &'a mut dyn FnMut(Commit) -> ControlFlow<()>;
@@ -67,8 +88,13 @@ pub trait Log: Send + Sync {
     /// The commits that name `ticket`, in order, without reading the others.
     fn about(&self, ticket: &TicketId) -> Result<Vec<Commit>, LogError>;
 
-    /// The last state that was saved. It is a cache, so any fault only makes this `None`.
+    /// The newest state that was saved. It is a cache, so a fault only makes it older or `None`.
     fn load_snapshot(&self) -> Option<State> {
+        self.snapshot_up_to(Seq::MAX)
+    }
+
+    /// The newest saved state that holds no event after `seq`.
+    fn snapshot_up_to(&self, _seq: Seq) -> Option<State> {
         None
     }
 
@@ -77,51 +103,15 @@ pub trait Log: Send + Sync {
     /// Does the work that `append` left for later.
     fn maintain(&self) {}
 
-    /// Called when a reader has found an index incomplete.
+    /// Called when a reader has found an index incomplete. Later reads do not rely on it.
     fn rebuild_indexes(&self) -> Result<(), LogError> {
         Ok(())
     }
 }
 
-/// Folds the events after `state` into it.
-pub fn catch_up(log: &dyn Log, mut state: State) -> Result<State, LogError> {
-    log.scan(state.seq, &mut |commit| {
-        commit.fold_into(&mut state);
-        ControlFlow::Continue(())
-    })?;
-    Ok(state)
-}
-
-/// The commits that name `ticket`, up to `state`, which knows how many events they must hold.
-pub fn commits_about(
-    log: &dyn Log,
-    state: &State,
-    ticket: &TicketId,
-) -> Result<Vec<Commit>, LogError> {
-    let expected = state.board.get(ticket).map_or(0, |ticket| ticket.events);
-    let read = || {
-        let mut commits = log.about(ticket)?;
-        commits.retain(|commit| commit.seq <= state.seq);
-        Ok(commits)
-    };
-    let commits: Result<Vec<Commit>, LogError> = read();
-    let events = commits.iter().flatten().flat_map(|commit| &commit.events);
-    if events.filter(|event| event.fact.ticket() == Some(ticket)).count() as u64 >= expected {
-        return commits;
-    }
-    log.rebuild_indexes()?;
-    read()
-}
-
-/// The story of `ticket` up to `state`.
-pub fn history(log: &dyn Log, state: &State, ticket: &TicketId) -> Result<History, LogError> {
-    let mut history = History::default();
-    for (stamp, event) in commits_about(log, state, ticket)?.iter().flat_map(Commit::stamped) {
-        if stamp.seq <= state.seq && event.fact.ticket() == Some(ticket) {
-            history.apply(stamp, &event.fact);
-        }
-    }
-    Ok(history)
+/// Adds `path` to an error, since the system's message does not say which file it means.
+fn naming(path: &Path) -> impl Fn(io::Error) -> io::Error {
+    move |error| io::Error::new(error.kind(), format!("{}: {error}", path.display()))
 }
 
 /// Locks `mutex`. What these locks guard is whole between statements, so a panic spoils nothing.

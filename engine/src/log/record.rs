@@ -3,7 +3,9 @@
 //! A record is a length, a payload and a hash of the previous hash and that payload. The header
 //! ends in the empty log's hash, so any record can be checked from the 32 bytes before it.
 
-use std::io::{self, Read};
+use std::fs::File;
+use std::io::{self, BufReader, Read};
+use std::os::unix::fs::FileExt;
 
 use assize_projections::ids::Seq;
 use blake3::Hash;
@@ -25,6 +27,18 @@ fn layout() -> impl bincode::config::Config {
 
 pub fn header() -> Vec<u8> {
     [MAGIC.as_slice(), &[FORMAT], Head::EMPTY.hash.as_bytes()].concat()
+}
+
+/// As much of a header as `file` holds.
+pub fn header_of(file: &File) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    FileAt { file, offset: 0 }.take(HEADER_LEN).read_to_end(&mut bytes)?;
+    Ok(bytes)
+}
+
+/// The format that `header` claims, if it is newer than ours.
+pub fn newer_format(header: &[u8]) -> Option<u8> {
+    header.strip_prefix(MAGIC)?.first().copied().filter(|format| *format > FORMAT)
 }
 
 /// A place between two records.
@@ -68,6 +82,9 @@ impl Record {
     /// never be acknowledged.
     pub fn new(at: Position, commit: &Commit) -> Result<Self, LogError> {
         let unencodable = |error: &dyn ToString| LogError::Unencodable(error.to_string());
+        if !follows(commit, at.head.seq) {
+            return Err(unencodable(&format!("it does not hold event {}", at.head.seq + 1)));
+        }
         let mut payload = [&[FORMAT][..], &commit.last_seq().to_le_bytes()].concat();
         bincode::encode_into_std_write(commit, &mut payload, layout())
             .map_err(|e| unencodable(&e))?;
@@ -80,17 +97,18 @@ impl Record {
     /// Reads the record at `offset`. `None` if the bytes there are not a whole record that follows
     /// `previous`.
     pub fn read(from: &mut dyn Read, offset: u64, previous: Hash) -> io::Result<Option<Self>> {
-        let mut take = |length: u64| {
-            let mut bytes = Vec::with_capacity(length.min(1 << 16) as usize);
-            Read::take(&mut *from, length).read_to_end(&mut bytes).map(|_| bytes)
-        };
-        let Ok(length) = take(4)?.try_into().map(u32::from_le_bytes) else { return Ok(None) };
-        if length as usize > PAYLOAD_LIMIT {
+        let (mut length, mut hash) = ([0; 4], [0; HASH_LEN as usize]);
+        if !fill(from, &mut length)? || u32::from_le_bytes(length) as usize > PAYLOAD_LIMIT {
             return Ok(None);
         }
-        let (payload, hash) = (take(length.into())?, take(HASH_LEN)?);
-        let record = Self::chain(offset, previous, payload);
-        Ok(record.filter(|record| record.end.head.hash == hash[..]))
+        // The length is not yet known to be true, so memory is taken only as bytes arrive.
+        let length = u32::from_le_bytes(length);
+        let mut payload = Vec::with_capacity(length.min(1 << 16) as usize);
+        Read::take(&mut *from, length.into()).read_to_end(&mut payload)?;
+        if !fill(from, &mut hash)? {
+            return Ok(None);
+        }
+        Ok(Self::chain(offset, previous, payload).filter(|record| record.end.head.hash == hash))
     }
 
     fn chain(start: u64, previous: Hash, payload: Vec<u8>) -> Option<Self> {
@@ -115,7 +133,7 @@ impl Record {
         let body = &self.payload[9..];
         match bincode::decode_from_slice(body, layout()) {
             Ok((commit, used)) if used == body.len() => Ok(commit),
-            _ => Err(LogError::Damaged { seq: self.end.head.seq }),
+            _ => Err(LogError::Undecodable { seq: self.end.head.seq }),
         }
     }
 
@@ -124,6 +142,47 @@ impl Record {
         bytes.extend_from_slice(&self.payload);
         bytes.extend_from_slice(self.end.head.hash.as_bytes());
     }
+}
+
+/// The records that hold `group` after `at`.
+pub fn encode_group(at: Position, group: &[Commit]) -> Result<Vec<Record>, LogError> {
+    let mut records: Vec<Record> = Vec::with_capacity(group.len());
+    for commit in group {
+        records.push(Record::new(records.last().map_or(at, |last| last.end), commit)?);
+    }
+    Ok(records)
+}
+
+/// Whether `commit` starts with the event after `seq`.
+pub fn follows(commit: &Commit, seq: Seq) -> bool {
+    commit.seq == seq + 1 && !commit.events.is_empty()
+}
+
+/// `false` if `from` ends before `buffer` is full.
+pub fn fill(from: &mut dyn Read, buffer: &mut [u8]) -> io::Result<bool> {
+    match from.read_exact(buffer) {
+        Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => Ok(false),
+        read => read.map(|()| true),
+    }
+}
+
+/// A cursor of its own on a file that other threads also read.
+pub struct FileAt<'a> {
+    pub file: &'a File,
+    pub offset: u64,
+}
+
+impl Read for FileAt<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = self.file.read_at(buffer, self.offset)?;
+        self.offset += count as u64;
+        Ok(count)
+    }
+}
+
+/// Reads `file` from `at`.
+pub fn records_in(file: &File, at: Position) -> Records<BufReader<FileAt<'_>>> {
+    Records::new(BufReader::new(FileAt { file, offset: at.offset }), at)
 }
 
 /// Reads records one after another, and stops at the first that does not check.
@@ -142,5 +201,19 @@ impl<R: Read> Records<R> {
         let record = Record::read(&mut self.from, self.at.offset, self.at.head.hash)?;
         self.at = record.as_ref().map_or(self.at, |record| record.end);
         Ok(record)
+    }
+
+    /// The next record, which is known to have been written.
+    pub fn require(&mut self) -> Result<Record, LogError> {
+        self.read()?.ok_or(LogError::Damaged { seq: self.at.head.seq + 1 })
+    }
+
+    /// Every record that starts before `offset`.
+    pub fn require_until(&mut self, offset: u64) -> Result<Vec<Record>, LogError> {
+        let mut records = Vec::new();
+        while self.at.offset < offset {
+            records.push(self.require()?);
+        }
+        Ok(records)
     }
 }

@@ -1,4 +1,4 @@
-//! The log in sled: the mirror's own bytes cut into pages, with the indexes and the snapshot.
+//! The log in sled: the mirror's own bytes cut into pages, with the indexes.
 //!
 //! Pages pack small commits together and split large ones, which keeps every value below the size
 //! at which sled spills into files that it never syncs. A record has the same offset in both
@@ -9,28 +9,34 @@ use std::fs::{self, File};
 use std::io::{self, Read};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 use std::time::Duration;
 
 use assize_projections::ids::{Seq, TicketId};
 use blake3::Hash;
+use rustix::io::Errno;
 
 use super::record::{self, HASH_LEN, Position, Record, Records};
+use super::{LogError, lock};
 use crate::input::Commit;
 
 pub const STORE: &str = "log";
 
-const PAGE_LEN: u64 = 6000;
+pub const PAGE_LEN: u64 = 6000;
+
+const LOCK_TRIES: u32 = 50;
 
 /// The first byte of each kind of key.
 const END: &[u8] = b"e";
-const PAGES: u8 = b'p';
+pub const PAGES: u8 = b'p';
 /// From a sequence number to the position after it, about once a page.
 const MILESTONES: u8 = b'm';
 /// A ticket's id and the offset of a record that names it.
-const TICKETS: u8 = b't';
-const SNAPSHOT: u8 = b's';
+pub const TICKETS: u8 = b't';
+pub const SNAPSHOT_LABELS: u8 = b'l';
+pub const SNAPSHOT_PAGES: u8 = b's';
 
-fn key(kind: u8, number: u64) -> [u8; 9] {
+pub fn key(kind: u8, number: u64) -> [u8; 9] {
     let mut key = [kind; 9];
     key[1..].copy_from_slice(&number.to_be_bytes());
     key
@@ -44,20 +50,61 @@ pub fn tickets_named(commit: &Commit) -> BTreeSet<TicketId> {
     commit.events.iter().filter_map(|event| event.fact.ticket()).cloned().collect()
 }
 
+/// The keys and values by which `record` is found.
+fn index_entries(record: &Record, tickets: &BTreeSet<TicketId>) -> Vec<(Vec<u8>, Vec<u8>)> {
+    let entry =
+        |ticket| ([ticket_prefix(ticket), record.start.to_be_bytes().into()].concat(), vec![]);
+    let mut entries: Vec<_> = tickets.iter().map(entry).collect();
+    if record.end.offset / PAGE_LEN != record.start / PAGE_LEN {
+        entries.push((key(MILESTONES, record.end.head.seq).into(), record.end.to_bytes()));
+    }
+    entries
+}
+
+/// Combines with `^`, so that two sets of entries can be compared in any order.
+fn fingerprint(key: &[u8], value: &[u8]) -> u128 {
+    let mut bytes = [0; 16];
+    blake3::Hasher::new().update(key).update(value).finalize_xof().fill(&mut bytes);
+    u128::from_le_bytes(bytes)
+}
+
 /// Runs sled, which may panic on damaged files.
 pub fn guarded<T>(work: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
-    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|_| Err(io::Error::other("sled panicked")))
+    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|_| Err(io::Error::other("it panicked")))
 }
 
-fn damaged(what: &str) -> io::Error {
-    io::Error::new(io::ErrorKind::InvalidData, format!("sled holds a damaged {what}"))
+pub fn damaged(what: &str) -> io::Error {
+    io::Error::new(io::ErrorKind::InvalidData, format!("{what} was wrong"))
 }
 
-#[derive(Clone)]
+fn unreadable(error: LogError) -> io::Error {
+    match error {
+        LogError::Io(error) => error,
+        LogError::Damaged { seq } => damaged(&format!("the record of event {seq}")),
+        other => io::Error::other(other),
+    }
+}
+
+/// Whether an error from sled blames its files, rather than the machine around them.
+pub fn is_damage(error: &io::Error) -> bool {
+    use io::ErrorKind as Kind;
+    let out_of_files = matches!(Errno::from_io_error(error), Some(Errno::MFILE | Errno::NFILE));
+    let no_room = matches!(
+        error.kind(),
+        Kind::StorageFull | Kind::QuotaExceeded | Kind::FileTooLarge | Kind::OutOfMemory
+    );
+    let shut_out = matches!(
+        error.kind(),
+        Kind::ResourceBusy | Kind::PermissionDenied | Kind::ReadOnlyFilesystem
+    );
+    !(out_of_files || no_room || shut_out)
+}
+
+/// Not `Clone`: sled keeps its lock until the last clone is gone.
 pub struct Store {
-    db: sled::Db,
+    pub db: sled::Db,
     path: PathBuf,
-    pub end: Position,
+    end: Mutex<Position>,
 }
 
 impl Store {
@@ -68,56 +115,44 @@ impl Store {
                 fs::remove_file(entry.path())?;
             }
         }
-        let config = sled::Config::new().path(path).cache_capacity(8 << 20).flush_every_ms(None);
-        // A dropped handle, or a child between fork and exec, can hold the lock a little longer.
-        let mut tries = 0;
-        let db = loop {
-            match config.open() {
-                Err(error) if tries < 100 && error.to_string().contains("acquire lock") => {
-                    tries += 1
-                }
-                opened => break opened?,
-            }
-            std::thread::sleep(Duration::from_millis(10));
-        };
+        let db = open_when_unlocked(path)?;
         let end = match db.get(END)? {
-            Some(bytes) => Position::from_bytes(&bytes).ok_or_else(|| damaged("end"))?,
+            Some(bytes) => Position::from_bytes(&bytes).ok_or_else(|| damaged("its end"))?,
             None => Position::START,
         };
-        Ok(Self { db, path: path.into(), end })
+        Ok(Self { db, path: path.into(), end: Mutex::new(end) })
     }
 
-    /// Adds the records that follow `self.end`, with their index entries, in one atomic batch.
-    pub fn extend(&mut self, records: &[(Record, BTreeSet<TicketId>)]) -> io::Result<()> {
-        let first_page = self.end.offset / PAGE_LEN;
+    pub fn end(&self) -> Position {
+        *lock(&self.end)
+    }
+
+    /// Adds the records that follow the end, with their index entries, in one atomic batch.
+    pub fn extend(&self, records: &[(Record, BTreeSet<TicketId>)]) -> io::Result<()> {
+        let mut end = self.end();
+        let first_page = end.offset / PAGE_LEN;
         let mut bytes = match self.db.get(key(PAGES, first_page))? {
             Some(page) => page.to_vec(),
-            None if self.end == Position::START => record::header(),
+            None if end == Position::START => record::header(),
             None => Vec::new(),
         };
-        if bytes.len() as u64 != self.end.offset % PAGE_LEN {
-            return Err(damaged("page"));
+        if bytes.len() as u64 != end.offset % PAGE_LEN {
+            return Err(damaged("its last page"));
         }
-        let (mut batch, mut end) = (sled::Batch::default(), self.end);
+        let mut batch = sled::Batch::default();
         for (record, tickets) in records {
             record.write_to(&mut bytes);
-            for ticket in tickets {
-                batch.insert(
-                    [ticket_prefix(ticket), record.start.to_be_bytes().into()].concat(),
-                    &[],
-                );
+            for (key, value) in index_entries(record, tickets) {
+                batch.insert(key, value);
             }
             end = record.end;
-            if end.offset / PAGE_LEN != record.start / PAGE_LEN {
-                batch.insert(&key(MILESTONES, end.head.seq), end.to_bytes());
-            }
         }
         for (number, page) in (first_page..).zip(bytes.chunks(PAGE_LEN as usize)) {
             batch.insert(&key(PAGES, number), page);
         }
         batch.insert(END, end.to_bytes());
         self.db.apply_batch(batch)?;
-        self.end = end;
+        *lock(&self.end) = end;
         Ok(())
     }
 
@@ -127,62 +162,92 @@ impl Store {
         File::open(self.path.join("db"))?.sync_data()
     }
 
-    /// Reads from a position at or shortly before the end of event `seq`.
-    pub fn records_near(&self, seq: Seq) -> io::Result<Records<Pages>> {
-        let at = match self.db.range(key(MILESTONES, 0)..=key(MILESTONES, seq)).next_back() {
-            Some(entry) => Position::from_bytes(&entry?.1).ok_or_else(|| damaged("index"))?,
-            None => Position::START,
-        };
-        Ok(Records::new(self.pages(at.offset), at))
+    /// The last known position that is not past event `seq`.
+    pub fn position_near(&self, seq: Seq) -> io::Result<Position> {
+        let end = self.end();
+        if end.head.seq <= seq {
+            return Ok(end);
+        }
+        let mut milestones = self.db.range(key(MILESTONES, 0)..=key(MILESTONES, seq));
+        let Some(entry) = milestones.next_back() else { return Ok(Position::START) };
+        let position = Position::from_bytes(&entry?.1).filter(|at| at.head.seq <= seq);
+        position.ok_or_else(|| damaged("an index"))
     }
 
-    pub fn records_about(&self, ticket: &TicketId) -> io::Result<Vec<Record>> {
-        let read = |key: sled::Result<sled::IVec>| {
-            let offset = u64::from_be_bytes(*key?.last_chunk().ok_or_else(|| damaged("index"))?);
+    /// The records from `at` that start before `offset`, as far as they are here.
+    pub fn records_until(&self, at: Position, offset: u64) -> io::Result<Vec<Record>> {
+        let mut records = Records::new(self.pages(at.offset), at);
+        records.require_until(offset.min(self.end().offset)).map_err(unreadable)
+    }
+
+    /// The records that name `ticket`, and the position up to which that list is complete.
+    pub fn records_about(&self, ticket: &TicketId) -> io::Result<(Vec<Record>, Position)> {
+        let (end, mut records) = (self.end(), Vec::new());
+        for key in self.db.scan_prefix(ticket_prefix(ticket)).keys() {
+            let offset = u64::from_be_bytes(*key?.last_chunk().ok_or_else(|| damaged("an index"))?);
+            if offset >= end.offset {
+                break;
+            }
             let mut pages = self.pages(offset.saturating_sub(HASH_LEN));
             let mut previous = [0; HASH_LEN as usize];
             pages.read_exact(&mut previous)?;
-            Record::read(&mut pages, offset, Hash::from_bytes(previous))?
-                .ok_or_else(|| damaged("record"))
-        };
-        self.db.scan_prefix(ticket_prefix(ticket)).keys().map(read).collect()
+            let record = Record::read(&mut pages, offset, Hash::from_bytes(previous))?;
+            records.push(record.ok_or_else(|| damaged("a record"))?);
+        }
+        Ok((records, end))
     }
 
-    pub fn pages(&self, offset: u64) -> Pages {
-        Pages { db: self.db.clone(), offset, rest: sled::IVec::default() }
+    /// Reads every record and index entry, which must lead to `end`. Nothing may extend meanwhile.
+    pub fn check(&self, end: Position) -> io::Result<()> {
+        let (mut pages, mut header) = (self.pages(0), record::header());
+        if end != Position::START {
+            pages.read_exact(&mut header)?;
+        }
+        let (mut records, mut difference) = (Records::new(pages, Position::START), 0);
+        while records.at.offset < end.offset {
+            let record = records.require().map_err(unreadable)?;
+            let tickets = tickets_named(&record.decode().map_err(unreadable)?);
+            for (key, value) in index_entries(&record, &tickets) {
+                difference ^= fingerprint(&key, &value);
+            }
+        }
+        if header != record::header() || records.at != end || self.end() != end {
+            return Err(damaged("its chain"));
+        }
+        for entry in self.db.scan_prefix([MILESTONES]).chain(self.db.scan_prefix([TICKETS])) {
+            let (key, value) = entry?;
+            difference ^= fingerprint(&key, &value);
+        }
+        if difference == 0 { Ok(()) } else { Err(damaged("an index")) }
     }
 
-    pub fn save_snapshot(&self, bytes: &[u8]) -> io::Result<()> {
-        let mut batch = sled::Batch::default();
-        for old in self.db.scan_prefix([SNAPSHOT]).keys() {
-            batch.remove(old?);
-        }
-        batch.insert(&key(SNAPSHOT, 0), blake3::hash(bytes).as_bytes());
-        for (number, page) in (1..).zip(bytes.chunks(PAGE_LEN as usize)) {
-            batch.insert(&key(SNAPSHOT, number), page);
-        }
-        Ok(self.db.apply_batch(batch)?)
-    }
-
-    pub fn load_snapshot(&self) -> io::Result<Option<Vec<u8>>> {
-        let mut values = self.db.scan_prefix([SNAPSHOT]).values();
-        let Some(hash) = values.next().transpose()? else { return Ok(None) };
-        let mut bytes = Vec::new();
-        for page in values {
-            bytes.extend_from_slice(&page?);
-        }
-        Ok((blake3::hash(&bytes) == hash[..]).then_some(bytes))
+    pub fn pages(&self, offset: u64) -> Pages<'_> {
+        Pages { db: &self.db, offset, rest: sled::IVec::default() }
     }
 }
 
+/// A dropped handle, or a child between fork and exec, can hold sled's lock a little longer.
+fn open_when_unlocked(path: &Path) -> io::Result<sled::Db> {
+    let config = sled::Config::new().path(path).cache_capacity(8 << 20).flush_every_ms(None);
+    for _ in 0..LOCK_TRIES {
+        match config.open() {
+            Err(error) if error.to_string().contains("acquire lock") => {
+                std::thread::sleep(Duration::from_millis(10));
+            }
+            opened => return Ok(opened?),
+        }
+    }
+    Err(io::Error::new(io::ErrorKind::ResourceBusy, "something else has it open"))
+}
+
 /// The pages as one stream. It ends at the first page that is missing or short.
-pub struct Pages {
-    db: sled::Db,
+pub struct Pages<'a> {
+    db: &'a sled::Db,
     offset: u64,
     rest: sled::IVec,
 }
 
-impl Read for Pages {
+impl Read for Pages<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         if self.rest.is_empty() {
             let page = guarded(|| Ok(self.db.get(key(PAGES, self.offset / PAGE_LEN))?))?;

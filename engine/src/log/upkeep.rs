@@ -1,0 +1,229 @@
+//! Keeping the two copies of a [`DiskLog`] whole and level while it is in use.
+//!
+//! sled is fed from the mirror's file, so it never holds an unsynced commit, nothing waits for it in
+//! memory, and catching up is the same work as rebuilding.
+
+use std::io;
+
+use assize_projections::State;
+use assize_projections::ids::Seq;
+use serde::Serialize;
+
+use super::handle::Fault;
+use super::mirror::{self, Durable, HEAD, Mirror};
+use super::record::records_in;
+use super::store::{damaged, tickets_named};
+use super::{DiskLog, Log, LogError, lock, salvage, snapshots};
+
+const FEED_BYTES: u64 = 256 << 10;
+
+/// If sled keeps failing, the mirror serves alone until the next verification or start.
+pub const MOST_REBUILDS: u32 = 3;
+
+const MOST_NOTES: usize = 64;
+
+/// Both copies are whole up to event `seq`.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Verification {
+    pub seq: Seq,
+    /// The head's hash, in hexadecimal.
+    pub hash: String,
+    /// What was healed since the log was opened or last verified, in plain words.
+    pub healed: Vec<String>,
+}
+
+pub struct Upkeep {
+    pub checkpoint_events: u64,
+    rebuilds: u32,
+    /// So that a lasting fault is reported once.
+    last_failure: Option<String>,
+}
+
+impl Default for Upkeep {
+    fn default() -> Self {
+        Self { checkpoint_events: snapshots::CHECKPOINT_EVENTS, rebuilds: 0, last_failure: None }
+    }
+}
+
+enum Checked {
+    Sound,
+    Healed,
+}
+
+impl DiskLog {
+    /// Reads both copies in full and heals what it can. Appends and reads carry on meanwhile.
+    pub fn verify(&self) -> Result<Verification, LogError> {
+        let mut upkeep = lock(&self.upkeep);
+        upkeep.rebuilds = 0;
+        if lock(&self.lost).is_some() {
+            self.heal_mirror(&mut lock(&self.mirror))?;
+        }
+        if self.store.fault().is_some_and(|fault| !fault.is_damage) {
+            self.store.close();
+        }
+        self.check_mirror()?;
+        self.level(&mut upkeep)?;
+        if let Some(end) = self.store.with(|store| Ok(store.end())) {
+            // Opened again, so that it is the disk that is read and not sled's cache.
+            self.store.close();
+            self.store.open();
+            self.store.with(|store| store.check(end));
+        }
+        for seq in self.store.with(snapshots::remove_damaged).unwrap_or_default() {
+            self.note_healed(format!("the snapshot at event {seq} was damaged and was removed"));
+        }
+        let head = self.head();
+        self.level(&mut upkeep)?;
+        let healed = std::mem::take(&mut *lock(&self.healed));
+        Ok(Verification { seq: head.seq, hash: head.hash.to_string(), healed })
+    }
+
+    /// Brings sled level with the mirror, and then does `work`. A failure waits for the next call.
+    pub(super) fn tend(&self, work: impl FnOnce(&Upkeep) -> Result<(), LogError>) {
+        let mut upkeep = lock(&self.upkeep);
+        let outcome = self.level(&mut upkeep).and_then(|()| work(&upkeep));
+        let failure = outcome.err().map(|error| error.to_string());
+        if let Some(error) = failure.as_ref().filter(|_| failure != upkeep.last_failure) {
+            tracing::warn!(%error, "sled is behind the mirror");
+        }
+        upkeep.last_failure = failure;
+    }
+
+    fn level(&self, upkeep: &mut Upkeep) -> Result<(), LogError> {
+        self.check_names()?;
+        match self.feed() {
+            Err(LogError::Damaged { .. }) => match self.check_mirror()? {
+                Checked::Healed => self.feed()?,
+                Checked::Sound => self.store.distrust(&damaged("its chain")),
+            },
+            fed => fed?,
+        }
+        if let Some(Fault { is_damage: true, cause }) = self.store.fault()
+            && upkeep.rebuilds < MOST_REBUILDS
+        {
+            // Until the mirror is known to be whole, a damaged sled may hold what it lacks.
+            self.check_mirror()?;
+            upkeep.rebuilds += 1;
+            let kept = self.store.set_aside()?.map(|kept| format!("; the old one is {kept}"));
+            self.feed()?;
+            let kept = kept.unwrap_or_default();
+            self.note_healed(format!(
+                "sled failed ({cause}) and was rebuilt from the mirror{kept}"
+            ));
+        }
+        let Some(fault) = self.store.fault() else { return Ok(()) };
+        if !fault.is_damage {
+            self.store.close();
+        }
+        Err(io::Error::other(format!("sled cannot be used: {}", fault.cause)).into())
+    }
+
+    /// Gives sled what it lacks. Errors are the mirror's; sled's own show as its fault.
+    fn feed(&self) -> Result<(), LogError> {
+        self.store.open();
+        let Durable { file, end } = self.durable();
+        let Some(from) = self.store.with(|store| Ok(store.end())).filter(|from| *from != end)
+        else {
+            return Ok(());
+        };
+        if !mirror::passes_through(&file, end, from)? {
+            return Err(LogError::Damaged { seq: from.head.seq });
+        }
+        let mut records = records_in(&file, from);
+        while records.at.offset < end.offset {
+            let mut batch = Vec::new();
+            for record in records.require_until(end.offset.min(records.at.offset + FEED_BYTES))? {
+                let tickets = tickets_named(&record.decode()?);
+                batch.push((record, tickets));
+            }
+            if self.store.with(|store| store.extend(&batch)).is_none() {
+                break;
+            }
+        }
+        self.store.with(|store| store.sync());
+        Ok(())
+    }
+
+    /// Notices a mirror or a head that was deleted or replaced, at the cost of a few system calls.
+    fn check_names(&self) -> Result<(), LogError> {
+        let mut mirror = lock(&self.mirror);
+        self.keep_in_place(&mut mirror)?;
+        if mirror.mend_head()? {
+            self.note_healed(format!("{HEAD} was missing or damaged and was written again"));
+        }
+        Ok(())
+    }
+
+    /// Fails unless what is appended to `mirror` now would be found after a restart.
+    pub(super) fn keep_in_place(&self, mirror: &mut Mirror) -> Result<(), LogError> {
+        if let Some(seq) = *lock(&self.lost) {
+            let (head, directory) = (mirror.durable.end.head.seq, self.directory.clone());
+            return Err(LogError::Lost { seq, head, directory });
+        }
+        if mirror.is_in_place()? { Ok(()) } else { self.heal_mirror(mirror) }
+    }
+
+    /// Reads the whole mirror. Appends wait only if it has to be healed.
+    fn check_mirror(&self) -> Result<Checked, LogError> {
+        self.keep_in_place(&mut lock(&self.mirror))?;
+        let Durable { file, end } = self.durable();
+        match mirror::survey(&file, end.offset) {
+            Ok(good_to) if good_to == Some(end) => Ok(Checked::Sound),
+            Err(LogError::Io(error)) => Err(error.into()),
+            // This process wrote or read all of it, so what looks like a newer format is damage.
+            _ => self.heal_mirror(&mut lock(&self.mirror)).map(|()| Checked::Healed),
+        }
+    }
+
+    fn heal_mirror(&self, mirror: &mut Mirror) -> Result<(), LogError> {
+        let Durable { file, end } = &mirror.durable;
+        let healed = self
+            .store
+            .even_if_distrusted(|store| salvage::heal(&self.directory, file, store, *end));
+        if let Err(LogError::Lost { seq, .. }) = healed {
+            *lock(&self.lost) = Some(seq);
+        }
+        self.note_healed(healed?);
+        mirror.reopen()?;
+        *lock(&self.durable) = mirror.durable.clone();
+        *lock(&self.lost) = None;
+        Ok(())
+    }
+
+    pub(super) fn note_healed(&self, what: String) {
+        tracing::warn!("{what}");
+        let mut notes = lock(&self.healed);
+        if notes.len() == MOST_NOTES {
+            notes.remove(0);
+        }
+        notes.push(what);
+    }
+
+    /// Folds on from the last checkpoint to the next, if the log has reached it. Made here, and not
+    /// from the states handed in, they come back after an import, a rebuild or an upgrade.
+    pub(super) fn add_checkpoint(&self, events: u64) -> Result<(), LogError> {
+        let Some(last) = self.store.with(snapshots::last_checkpoint) else { return Ok(()) };
+        if !last.next_is_due(self.durable().end, events) {
+            return Ok(());
+        }
+        let state = match last.seq {
+            0 => Some(State::default()),
+            _ => self.store.with(|store| snapshots::load(store, &last)).flatten(),
+        };
+        let Some(mut state) = state else {
+            self.store.with(|store| snapshots::remove(store, last.slot));
+            return Ok(());
+        };
+        for record in self.records_after(state.seq) {
+            let record = record?;
+            record.decode()?.fold_into(&mut state);
+            if last.next_is_due(record.end, events) {
+                let (slot, offset) = (last.slot + 1, record.end.offset);
+                self.store.with(|store| snapshots::save(store, slot, &state, offset));
+                break;
+            }
+        }
+        Ok(())
+    }
+}
