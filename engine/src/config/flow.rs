@@ -1,0 +1,339 @@
+//! Flow files: their grammar, and the rules about which stage may stand where.
+
+use std::collections::BTreeMap;
+
+use assize_projections::config::{AgentError, DEFAULT_FLOW};
+use assize_projections::flow::{Action, AgentRequest, Check, FailAction, Flow, Panel, Stage};
+
+use super::decode::size;
+use super::field::{Field, Table, read_all};
+use super::files::Files;
+use super::report::quote;
+use super::scaffold::REVIEW_PROMPT;
+use super::settings::Settings;
+use super::test_stage;
+
+const STAGE_KEYS: &[&str] = &[
+    "name",
+    "action",
+    "result_check",
+    "fail_action",
+    "timeout",
+    "target",
+    "model",
+    "effort",
+    "prompt",
+];
+const PANEL_KEYS: &[&str] = &["prompt", "reviewers", "require", "parallel", "isolate"];
+
+const ACTIONS: &str =
+    "write `agent`, `{ exec: [program, argument] }`, `{ builtin: sync }` or `{ builtin: merge }`";
+const CHECKS: &str = "write `none`, `commits`, `reported`, `{ exec: [program, argument] }` or \
+                      `{ panel: { reviewers: [{ target: NAME }] } }`";
+const FAIL_ACTIONS: &str = "write `fail`, `continue` or `{ return_to: STAGE, attempts: 2 }`";
+
+const NAME_LIMIT: usize = 64;
+const MOST_ATTEMPTS: u32 = 10;
+const MOST_SEATS: usize = 16;
+/// Each mention of a prompt file copies it into the flow, as an alias would.
+const PROMPTS_LIMIT: u64 = 8 << 20;
+
+/// Every flow by name. There is always a `default`.
+pub(super) fn read_directory(files: &mut Files, settings: &Settings) -> BTreeMap<String, Flow> {
+    let mut flows = BTreeMap::from([(DEFAULT_FLOW.to_owned(), built_in())]);
+    let mut defined_by = BTreeMap::new();
+    for (name, file) in files.list(&format!("{}/flows", settings.directory), &["yaml", "yml"]) {
+        if let Some(other) = defined_by.insert(name.clone(), file.clone()) {
+            let message = format!("{other} defines the flow {} too", quote(&name));
+            files.fault(&file, message, "remove or rename one of the two");
+        }
+        let flow = files.read_yaml(&file, |files, root| Reader::new(files, settings).flow(root));
+        flows.extend(flow.map(|flow| (name, flow)));
+    }
+    if let Some(test_cmd) = &settings.test_cmd {
+        flows.values_mut().for_each(|flow| test_stage::add(flow, test_cmd));
+    }
+    flows
+}
+
+fn built_in() -> Flow {
+    let stage = |name: &str, action, check, on_fail| Stage {
+        name: name.into(),
+        action,
+        check,
+        on_fail,
+        timeout_ms: None,
+    };
+    let back_to = |stage, attempts| FailAction::ReturnTo { stage, attempts };
+    let agent = Action::Agent { agent: AgentRequest::default(), prompt: None };
+    let stages = vec![
+        stage("build", agent, Check::Commits, FailAction::Fail),
+        stage("sync", Action::Sync, Check::None, back_to(0, 1)),
+        stage("merge", Action::Merge { ff_only: true }, Check::None, back_to(1, MOST_ATTEMPTS)),
+    ];
+    Flow { stages }
+}
+
+/// Reads one flow's stages in order, remembering what the later ones are checked against.
+struct Reader<'a> {
+    files: &'a mut Files,
+    settings: &'a Settings,
+    /// The stage being read.
+    index: u32,
+    names: BTreeMap<String, u32>,
+    merge: Option<u32>,
+    prompt_bytes: u64,
+}
+
+impl<'a> Reader<'a> {
+    fn new(files: &'a mut Files, settings: &'a Settings) -> Self {
+        Self { files, settings, index: 0, names: BTreeMap::new(), merge: None, prompt_bytes: 0 }
+    }
+
+    fn flow(&mut self, file: Field) -> Option<Flow> {
+        let hint = "`assize template flow` prints an example";
+        let list = match file.is_list() {
+            true => file,
+            false => file.table(&["stages"])?.require("stages", hint)?,
+        };
+        let stages = read_all(list.items("a stage", hint)?, |field| {
+            let stage = self.stage(field);
+            self.index += 1;
+            stage
+        })?;
+        if stages.is_empty() {
+            list.fault("the flow has no stages", hint);
+        }
+        Some(Flow { stages })
+    }
+
+    fn stage(&mut self, field: Field) -> Option<Stage> {
+        let table = field.table(STAGE_KEYS)?;
+        let action = table.require("action", ACTIONS).and_then(|field| self.action(field, &table));
+        let check = match (table.get("result_check"), &action) {
+            (Some(field), _) => self.check(field, action.as_ref()),
+            (None, Some(Action::Agent { .. })) => Some(Check::Commits),
+            (None, _) => Some(Check::None),
+        };
+        let on_fail = table.get("fail_action").map_or(Some(FailAction::Fail), |f| self.on_fail(f));
+        let timeout_ms = table.read("timeout", Field::duration);
+        // Last, so that `return_to` sees only the stages before this one.
+        let name = self.name(table.require("name", "add one, such as `name: build`")?)?;
+        Some(Stage { name, action: action?, check: check?, on_fail: on_fail?, timeout_ms })
+    }
+
+    fn name(&mut self, field: Field) -> Option<String> {
+        let name = field.text()?;
+        if self.names.insert(name.clone(), self.index).is_some() {
+            field.fault(format!("duplicate stage name {}", quote(&name)), "rename one of the two");
+        } else if name.len() > NAME_LIMIT {
+            let message =
+                format!("the stage's name is longer than the limit of {NAME_LIMIT} bytes");
+            field.fault(message, "shorten it");
+        } else if name.contains(|c: char| c == '#' || c.is_control()) {
+            let hint = "`#` marks an attempt, as in `build#2`";
+            return field.refuse("free of `#` and control characters", hint);
+        } else if name == test_stage::NAME && self.settings.test_cmd.is_some() {
+            let message = "a stage named `test` conflicts with `flow.test_cmd`, which adds its own";
+            field.fault(message, "rename the stage, or remove `flow.test_cmd` from the config");
+        }
+        Some(name)
+    }
+
+    fn action(&mut self, field: Field, stage: &Table) -> Option<Action> {
+        if field.scalar() == Some("agent") {
+            let prompt = stage.read("prompt", |field| self.prompt(field));
+            return Some(Action::Agent { agent: self.request(stage)?, prompt });
+        }
+        if field.scalar().is_some() || field.is_list() {
+            return field.refuse("an action", ACTIONS);
+        }
+        for key in ["target", "model", "effort", "prompt"] {
+            if let Some(field) = stage.get(key) {
+                let message = format!("`{key}` belongs only on a stage with `action: agent`");
+                field.fault(message, "remove it, or move it into the panel if it is for reviewers");
+            }
+        }
+        let table = field.table(&["exec", "builtin", "ff_only"])?;
+        let action = match table.one_of(&["exec", "builtin"], ACTIONS)? {
+            ("exec", argv) => Action::Exec(argv.argv()?),
+            (_, builtin) => self.builtin(builtin, &table)?,
+        };
+        if let (Some(field), Action::Exec(_) | Action::Sync) = (table.get("ff_only"), &action) {
+            field.fault("`ff_only` belongs only on `builtin: merge`", "remove it");
+        }
+        Some(action)
+    }
+
+    fn builtin(&mut self, field: Field, action: &Table) -> Option<Action> {
+        match field.text()?.as_str() {
+            "sync" => {
+                if self.merge.is_some() {
+                    field.fault("a sync cannot follow the merge", "move it before the merge");
+                }
+                Some(Action::Sync)
+            }
+            "merge" => {
+                if *self.merge.get_or_insert(self.index) != self.index {
+                    field.fault("a flow may merge only once", "remove one of the merge stages");
+                }
+                let ff_only = action.read("ff_only", Field::boolean).unwrap_or(false);
+                Some(Action::Merge { ff_only })
+            }
+            _ => field.refuse_name("builtin action", ["sync", "merge"]),
+        }
+    }
+
+    fn check(&mut self, field: Field, action: Option<&Action>) -> Option<Check> {
+        let check = match field.scalar() {
+            Some("none") => Check::None,
+            Some("commits") => Check::Commits,
+            Some("reported") => Check::Reported,
+            Some(_) => return field.refuse("a check", CHECKS),
+            None if field.is_list() => return field.refuse("a check", CHECKS),
+            None => self.check_with_options(field)?,
+        };
+        match action {
+            Some(Action::Agent { .. }) if check == Check::None => field.fault(
+                "an agent cannot have `result_check: none`, since its exit status proves nothing",
+                "use `commits`, `reported`, an `exec` check or a panel",
+            ),
+            Some(Action::Sync | Action::Merge { .. }) if check != Check::None => field.fault(
+                "a sync or a merge must have `result_check: none`, since git gives its verdict",
+                "move the check to a stage of its own",
+            ),
+            _ => {}
+        }
+        Some(check)
+    }
+
+    fn check_with_options(&mut self, field: Field) -> Option<Check> {
+        const KINDS: &[&str] = &["builtin", "exec", "panel"];
+        match field.table(KINDS)?.one_of(KINDS, CHECKS)? {
+            ("exec", argv) => argv.argv().map(Check::Exec),
+            ("panel", panel) => self.panel(panel).map(Check::Panel),
+            (_, builtin) if builtin.text()? == "commits" => Some(Check::Commits),
+            (_, builtin) => builtin.refuse_name("builtin check", ["commits"]),
+        }
+    }
+
+    fn on_fail(&self, field: Field) -> Option<FailAction> {
+        match field.scalar() {
+            Some("fail") => return Some(FailAction::Fail),
+            Some("continue") => return Some(FailAction::Continue),
+            Some(_) => return field.refuse("a way to handle failure", FAIL_ACTIONS),
+            None => {}
+        }
+        let table = field.table(&["return_to", "attempts"])?;
+        let attempts = table.read("attempts", |n| n.number(1..=MOST_ATTEMPTS)).unwrap_or(1);
+        let return_to = table.require("return_to", FAIL_ACTIONS)?;
+        let stage = match self.names.get(&return_to.text()?) {
+            Some(stage) => *stage,
+            // An earlier stage has no name of its own, and may be the one that is meant.
+            None if self.names.len() < self.index as usize => return None,
+            None => return return_to.refuse_name("earlier stage", self.names.keys().map(|n| &**n)),
+        };
+        if self.merge.is_some_and(|merge| stage <= merge && merge < self.index) {
+            let message = "`return_to` cannot go back across the merge, since the work has landed";
+            return_to.fault(message, "name a stage after the merge, or move this one before it");
+        }
+        Some(FailAction::ReturnTo { stage, attempts })
+    }
+
+    fn panel(&mut self, field: Field) -> Option<Panel> {
+        let table = field.table(PANEL_KEYS)?;
+        let prompt = table.get("prompt").map_or(Some(REVIEW_PROMPT.into()), |f| self.prompt(f));
+        let parallel = table.read("parallel", Field::boolean);
+        let parallel = parallel.unwrap_or(!self.settings.config.sloop_compatible);
+        let isolate = table.read("isolate", Field::boolean).unwrap_or(false);
+        let seats = seats(&table);
+        let most = seats.as_ref().map_or(MOST_SEATS, Vec::len) as u32;
+        let require = table.read("require", |field| field.table(&["quorum"]));
+        let quorum = require.and_then(|require| require.read("quorum", |n| n.number(1..=most)));
+        let seats = read_all(seats?, |seat| self.seat(seat))?;
+        Some(Panel { prompt: prompt?, seats, quorum: quorum.unwrap_or(most), parallel, isolate })
+    }
+
+    fn seat(&self, field: Field) -> Option<AgentRequest> {
+        let table = field.table(&["target", "model", "effort"])?;
+        let request = self.request(&table)?;
+        let (message, hint) = match self.settings.config.agent(&request) {
+            Ok(_) => return Some(request),
+            Err(_) if !self.settings.complete => return None,
+            Err(AgentError::Unfilled { key, .. }) if table.has_misspelt(key) => return None,
+            Err(error @ AgentError::Unfilled { key, .. }) => {
+                (error.to_string(), format!("set `{key}` on the reviewer or on its target"))
+            }
+            Err(error) => {
+                (error.to_string(), "`assize template config` shows how to add one".into())
+            }
+        };
+        field.fault(message, hint);
+        None
+    }
+
+    fn request(&self, table: &Table) -> Option<AgentRequest> {
+        let (model, effort) = (table.read("model", Field::text), table.read("effort", Field::text));
+        let target = match table.get("target") {
+            Some(field) => Some(self.target(field)?),
+            None if table.has_misspelt("target") => return None,
+            None => None,
+        };
+        Some(AgentRequest { target, model, effort })
+    }
+
+    fn target(&self, field: Field) -> Option<String> {
+        let (name, targets) = (field.text()?, &self.settings.config.targets);
+        if targets.contains_key(&name) || (targets.is_empty() && !self.settings.complete) {
+            return Some(name);
+        }
+        field.refuse_name("agent target", targets.keys().map(String::as_str))
+    }
+
+    fn prompt(&mut self, field: Field) -> Option<String> {
+        let (value, directory) = (field.text()?, self.settings.directory);
+        let is_text = value.contains(char::is_whitespace)
+            && !value.ends_with(".md")
+            && !value.ends_with(".txt");
+        if is_text {
+            return Some(value);
+        }
+        let hint =
+            format!("one word, or text that ends in .md or .txt, names a file in {directory}");
+        if value.starts_with('/') || value.split('/').any(|part| part == "..") {
+            return field.refuse("a relative path without `..`", hint);
+        }
+        if self.prompt_bytes > PROMPTS_LIMIT {
+            return None;
+        }
+        let text = self.files.text(&format!("{directory}/{value}")).inspect_err(|error| {
+            let hint = if error.is_absent() { &hint } else { error.hint() };
+            field.fault(format!("the prompt file {} {error}", quote(&value)), hint);
+        });
+        self.prompt_bytes += text.as_ref().map_or(0, String::len) as u64;
+        if self.prompt_bytes > PROMPTS_LIMIT {
+            let limit = size(PROMPTS_LIMIT);
+            field.fault(
+                format!("the flow's prompts pass the limit of {limit} in all"),
+                "shorten them",
+            );
+        }
+        text.ok()
+    }
+}
+
+fn seats<'a>(panel: &Table<'a>) -> Option<Vec<Field<'a>>> {
+    let hint = "write `reviewers: [{ target: NAME }]`, with `{}` for the default target";
+    let field = panel.require("reviewers", hint)?;
+    let seats = field.items("a reviewer", hint)?;
+    if !(1..=MOST_SEATS).contains(&seats.len()) {
+        let message = format!("a panel has 1 to {MOST_SEATS} reviewers, not {}", seats.len());
+        field
+            .fault(message, if seats.is_empty() { hint } else { "divide them between two stages" });
+        return None;
+    }
+    Some(seats)
+}
+
+#[cfg(test)]
+mod tests;

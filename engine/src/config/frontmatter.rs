@@ -1,0 +1,56 @@
+//! Markdown with optional YAML between `---` lines, as tickets and projects are written.
+
+use super::report::Report;
+use super::yaml::{self, Dialect, Node};
+
+pub(super) struct Document<'a> {
+    /// Null if there is none, and `None` if it cannot be read. Its keys are in lower case.
+    pub frontmatter: Option<Node>,
+    pub body: &'a str,
+    /// The line of the closing `---`, or 0.
+    pub frontmatter_end: u32,
+}
+
+/// `None` if there is no telling where the body begins.
+pub(super) fn split<'a>(text: &'a str, limit_bytes: u64, report: &Report) -> Option<Document<'a>> {
+    let start = skip_blank_lines(text);
+    let (first, rest) = start.split_once('\n').unwrap_or((start, ""));
+    if first.trim_end() != "---" {
+        return Some(Document { frontmatter: Some(Node::null()), body: start, frontmatter_end: 0 });
+    }
+    let opening_line = text[..text.len() - start.len()].lines().count() as u32 + 1;
+    let is_inside = |line: &&str| !matches!(line.trim_end(), "---" | "...");
+    let (yaml, rest) = rest.split_at(length_of_lines(rest, is_inside));
+    if rest.is_empty() {
+        report.add(opening_line, "the frontmatter is never closed", "end it with a `---` line");
+        return None;
+    }
+    let dialect = Dialect { lines_before: opening_line, limit_bytes, lowercase_keys: true };
+    Some(Document {
+        frontmatter: yaml::parse(yaml, &dialect, report),
+        body: skip_blank_lines(rest.split_once('\n').map_or("", |(_, body)| body)),
+        frontmatter_end: opening_line + yaml.lines().count() as u32 + 1,
+    })
+}
+
+impl<'a> Document<'a> {
+    /// The text of the first `#` heading. In a code block, such a line is a comment.
+    pub fn heading(&self) -> Option<&'a str> {
+        let mut in_code = false;
+        self.body.lines().find_map(|line| {
+            in_code ^= line.starts_with("```") || line.starts_with("~~~");
+            let title =
+                line.strip_prefix('#')?.trim_start_matches('#').strip_prefix([' ', '\t'])?;
+            Some(title.trim()).filter(|title| !in_code && !title.is_empty())
+        })
+    }
+}
+
+fn skip_blank_lines(text: &str) -> &str {
+    &text[length_of_lines(text, |line| line.trim().is_empty())..]
+}
+
+/// The bytes in the leading lines of `text` that are `wanted`.
+fn length_of_lines(text: &str, wanted: impl FnMut(&&str) -> bool) -> usize {
+    text.split_inclusive('\n').take_while(wanted).map(str::len).sum()
+}

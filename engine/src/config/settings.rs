@@ -1,0 +1,233 @@
+//! The keys of `config.yaml`, and of the user's defaults.
+
+use assize_projections::config::{Config, Target};
+
+use super::SLOOP_DIRECTORY;
+use super::decode::parse_size;
+use super::field::{Field, Table, read_all};
+use crate::text::parse_duration;
+
+const KEYS: &[&str] = &[
+    "version",
+    "target_branch",
+    "worktree_dir",
+    "ticket_dir",
+    "project_dir",
+    "worktree_retention",
+    "delete_missing_after",
+    "setup",
+    "secrets",
+    "output_limit",
+    "scheduler",
+    "flow",
+    "ids",
+    "agent",
+];
+const SCHEDULER_KEYS: &[&str] =
+    &["max_parallel_tasks", "stall_report_after", "stall_after", "timeout", "git_timeout"];
+const TARGET_KEYS: &[&str] = &["cmd", "model", "effort", "token_from_any_process"];
+
+const LEAST_OUTPUT_BYTES: u64 = 64 << 10;
+/// Leaves room in a ticket id for any number.
+const PREFIX_LIMIT: usize = 40;
+
+/// The config so far, and what only the reading of the other files needs.
+pub(super) struct Settings {
+    pub config: Config,
+    pub directory: &'static str,
+    pub project_dir: String,
+    pub test_cmd: Option<Vec<String>>,
+    /// False if `config.yaml` has a fault, so that what seems missing here may only be misspelt.
+    pub complete: bool,
+}
+
+impl Settings {
+    pub fn new(directory: &'static str) -> Self {
+        let mut config = Config::default();
+        config.sloop_compatible = directory == SLOOP_DIRECTORY;
+        config.ticket_dir = format!("{directory}/tickets");
+        let project_dir = format!("{directory}/projects");
+        Self { config, directory, project_dir, test_cmd: None, complete: true }
+    }
+
+    pub fn read_user_defaults(&mut self, file: Field) -> Option<()> {
+        let file = file.table(&["version", "defaults"])?;
+        file.read("version", version);
+        self.read_defaultable(&file.get("defaults")?.table(&["scheduler", "flow"])?);
+        Some(())
+    }
+
+    pub fn read(&mut self, file: Field) -> Option<()> {
+        let (file, config) = (file.table(KEYS)?, &mut self.config);
+        file.read("version", version);
+        file.set("target_branch", &mut config.target_branch, branch);
+        file.set("worktree_dir", &mut config.worktree_dir, worktree_directory);
+        file.set("ticket_dir", &mut config.ticket_dir, directory);
+        file.set("project_dir", &mut self.project_dir, directory);
+        file.set("worktree_retention", &mut config.worktree_retention_ms, retention);
+        // It is in sloop's own template, but here a ticket outlives its file.
+        file.read("delete_missing_after", retention);
+        file.set("setup", &mut config.setup, Field::argv);
+        file.set("secrets", &mut config.secrets, secrets);
+        file.set("output_limit", &mut config.output_limit_bytes, output_limit);
+        file.read("ids", |field| ids(field, config));
+        file.read("agent", |field| agent(field, config));
+        self.read_defaultable(&file);
+        Some(())
+    }
+
+    fn read_defaultable(&mut self, table: &Table) {
+        table.read("scheduler", |field| scheduler(field, &mut self.config));
+        if let Some(flow) = table.read("flow", |field| field.table(&["test_cmd"])) {
+            flow.set("test_cmd", &mut self.test_cmd, Field::argv);
+        }
+    }
+}
+
+fn version(field: Field) -> Option<()> {
+    field.parsed("1", "this release reads no other version", |text| (text == "1").then_some(()))
+}
+
+fn scheduler(field: Field, config: &mut Config) -> Option<()> {
+    let table = field.table(SCHEDULER_KEYS)?;
+    table.set("max_parallel_tasks", &mut config.max_parallel_tasks, |n| n.number(1..=u32::MAX));
+    table.set("stall_report_after", &mut config.stall_report_after_ms, Field::duration);
+    table.set("stall_after", &mut config.stall_after_ms, Field::duration);
+    table.set("timeout", &mut config.timeout_ms, Field::duration);
+    table.set("git_timeout", &mut config.git_timeout_ms, Field::duration);
+
+    // Either alone may pass the other's default: that only means no warning before the end.
+    let stated = |key| parse_duration(table.get(key)?.scalar()?).filter(|ms| *ms > 0);
+    if stated("stall_after")? <= stated("stall_report_after")? {
+        let hint = "the warning comes first, and then the process is ended";
+        return table.get("stall_after")?.refuse("longer than `stall_report_after`", hint);
+    }
+    Some(())
+}
+
+fn ids(field: Field, config: &mut Config) -> Option<()> {
+    let table = field.table(&["ticket_prefix", "project_prefix"])?;
+    table.set("ticket_prefix", &mut config.ticket_prefix, prefix);
+    table.read("project_prefix", prefix).map(drop)
+}
+
+fn agent(field: Field, config: &mut Config) -> Option<()> {
+    let table = field.table(&["default_target", "targets"])?;
+    let hint = "write `targets: { NAME: { cmd: [program, argument] } }`";
+    for (name, field) in table.require("targets", hint)?.entries(hint)? {
+        // A faulty target still exists, or each mention of it would be one more fault.
+        config.targets.insert(name.into(), target(field).unwrap_or_default());
+    }
+    let mut names = config.targets.keys().map(String::as_str);
+    config.default_target = match table.get("default_target") {
+        Some(field) => match field.text()? {
+            name if config.targets.contains_key(&name) => Some(name),
+            _ => field.refuse_name("agent target", names),
+        },
+        None if names.len() <= 1 => names.next().map(Into::into),
+        None => table.require("default_target", "with several targets, name one")?.text(),
+    };
+    Some(())
+}
+
+fn target(field: Field) -> Option<Target> {
+    let (table, mut target) = (field.table(TARGET_KEYS)?, Target::default());
+    table.set("model", &mut target.model, Field::text);
+    table.set("effort", &mut target.effort, Field::text);
+    table.set("token_from_any_process", &mut target.token_from_any_process, Field::boolean);
+    let cmd = table.require("cmd", "add `cmd: [program, argument]`")?;
+    target.cmd = cmd.argv()?;
+    if target.cmd.iter().flat_map(|argument| argument.matches("{prompt}")).count() > 1 {
+        cmd.fault("`cmd` has `{prompt}` more than once", "keep one, or use `{prompt_file}`");
+    }
+    Some(target)
+}
+
+/// The inner `None` is `never`.
+fn retention(field: Field) -> Option<Option<u64>> {
+    field.parsed("a duration or `never`", "write it like `0s`, `12h` or `7d`", |text| match text {
+        "never" => Some(None),
+        _ => parse_duration(text).map(Some),
+    })
+}
+
+fn output_limit(field: Field) -> Option<u64> {
+    let parse = |text| parse_size(text).filter(|bytes| *bytes >= LEAST_OUTPUT_BYTES);
+    field.parsed("a size of at least 64KiB", "write it like `512KiB`, `256MiB` or `1GiB`", parse)
+}
+
+fn secrets(field: Field) -> Option<Vec<String>> {
+    let hint = "list names, never values: `secrets: [GITHUB_TOKEN]`";
+    // These messages quote nothing, because a value pasted here by mistake must stay out of the log.
+    if !field.is_list() {
+        field.fault("`secrets` must be a list", hint);
+        return None;
+    }
+    read_all(field.items("a secret", hint)?, |secret| {
+        let name = secret.scalar().filter(|name| {
+            name.starts_with(|c: char| !c.is_ascii_digit())
+                && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+        });
+        if name.is_none() {
+            secret.fault("a secret must be the name of an environment variable", hint);
+        }
+        name.map(Into::into)
+    })
+}
+
+fn prefix(field: Field) -> Option<String> {
+    let hint = format!("use up to {PREFIX_LIMIT} letters and digits, with `-` or `_` between them");
+    field.parsed("a prefix for ids", &hint, |text| {
+        let well_formed = (1..=PREFIX_LIMIT).contains(&text.len())
+            && text.trim_matches(['-', '_']) == text
+            && text.chars().all(|c| c.is_ascii_alphanumeric() || c == '-' || c == '_');
+        well_formed.then(|| text.into())
+    })
+}
+
+/// The rules of `git check-ref-format --branch`.
+fn branch(field: Field) -> Option<String> {
+    let bad_part = |part: &str| part.is_empty() || part.starts_with('.') || part.ends_with(".lock");
+    field.parsed("a branch name", "name a local branch, such as `main`", |text| {
+        let malformed = matches!(text, "HEAD" | "@")
+            || text.starts_with('-')
+            || text.ends_with('.')
+            || text.contains("..")
+            || text.contains("@{")
+            || text.contains(|c: char| c.is_control() || " ~^:?*[\\".contains(c))
+            || text.split('/').any(bad_part);
+        (!malformed).then(|| text.into())
+    })
+}
+
+fn directory(field: Field) -> Option<String> {
+    let hint = "give a path from the repository's root that does not leave it";
+    field.parsed("a directory inside the repository", hint, normalise)
+}
+
+fn worktree_directory(field: Field) -> Option<String> {
+    let path = directory(field)?;
+    if path == "." || path.split('/').any(|part| part.eq_ignore_ascii_case(".git")) {
+        return field.refuse("neither the root nor under `.git`", "use one such as `.worktrees`");
+    }
+    Some(path)
+}
+
+/// A relative path without `.`, `..` or spare slashes. The root itself is `.`.
+fn normalise(path: &str) -> Option<String> {
+    if path.is_empty() || path.starts_with(['/', '~']) || path.contains(char::is_control) {
+        return None;
+    }
+    let mut parts = Vec::new();
+    for part in path.split('/') {
+        match part {
+            "" | "." => {}
+            ".." => _ = parts.pop()?,
+            _ => parts.push(part),
+        }
+    }
+    Some(if parts.is_empty() { ".".into() } else { parts.join("/") })
+}
+
+#[cfg(test)]
+mod tests;

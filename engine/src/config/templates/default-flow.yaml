@@ -1,0 +1,28 @@
+# For tickets that name no flow. `assize template flow` explains every key.
+stages:
+  - name: build
+    action: agent
+    result_check: commits
+
+  # A fresh agent judges the commits, and its objections go back to the builder.
+  - name: review
+    action: { exec: [true] }
+    result_check:
+      panel:
+        prompt: prompts/review.md
+        reviewers:
+          - {} # the default target; add seats such as { target: codex }
+    fail_action: { return_to: build, attempts: 2 }
+
+  - name: sync
+    action: { builtin: sync }
+    fail_action: { return_to: build, attempts: 1 }
+
+  # Checks nothing until you put your tests here, or set `flow.test_cmd` in config.yaml.
+  - name: verify
+    action: { exec: [true] }
+    fail_action: { return_to: build, attempts: 1 }
+
+  - name: merge
+    action: { builtin: merge, ff_only: true }
+    fail_action: { return_to: sync, attempts: 10 }

@@ -1,0 +1,18 @@
+# The default flow without its review. A ticket chooses it with `flow: train`.
+stages:
+  - name: build
+    action: agent
+    result_check: commits
+
+  - name: sync
+    action: { builtin: sync }
+    fail_action: { return_to: build, attempts: 1 }
+
+  # Checks nothing until you put your tests here, or set `flow.test_cmd` in config.yaml.
+  - name: verify
+    action: { exec: [true] }
+    fail_action: { return_to: build, attempts: 1 }
+
+  - name: merge
+    action: { builtin: merge, ff_only: true }
+    fail_action: { return_to: sync, attempts: 10 }
