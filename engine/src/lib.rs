@@ -4,9 +4,14 @@
 //! [`log::Log`], submit inputs, and carry out what [`decide::wanted`] asks for.
 
 pub mod answer;
+pub mod brief;
 pub mod config;
+pub mod daemon;
 pub mod decide;
+mod effects;
 pub mod input;
 pub mod journal;
 pub mod log;
+pub mod site;
 pub mod text;
+pub mod view;

@@ -33,7 +33,10 @@ pub(super) fn run_any(draft: &mut Draft, project: Option<&str>, only: &[String])
         number: draft.state.board.next_trigger_number(),
         kind: TriggerKind::Now,
         project: project.map(Into::into),
-        only: only.iter().map(|text| Ok(draft.ticket(text)?.id)).collect::<Result<_, _>>()?,
+        only: only
+            .iter()
+            .map(|text| Ok(draft.ticket(text)?.id))
+            .collect::<Result<_, Rejection>>()?,
         ..Trigger::default()
     };
     let answer = json!({ "trigger": trigger_json(&trigger, None) });

@@ -24,9 +24,12 @@ mod worker;
 use assize_projections::State;
 use assize_projections::event::{Fact, Refusal, Subject};
 
+pub(crate) use self::board::trigger_json;
 pub use self::deadline::next_deadline;
 use self::draft::Draft;
 pub use self::effect::{Effect, GitTask, wanted};
+pub(crate) use self::launch::describe_ending;
+pub(crate) use self::schedule::slots_in_use;
 use crate::answer::{Answer, Code};
 use crate::input::{Caller, Command, Commit, Input, Stimulus, earlier_answer};
 use crate::text::clip;

@@ -181,6 +181,10 @@ impl Run {
         self.tree.as_ref().is_some_and(|tree| tree.unmerged)
     }
 
+    pub fn waits_for_a_person(&self) -> bool {
+        matches!(self.landing, Landing::Obstructed { .. })
+    }
+
     pub fn open_attempt(&self) -> Option<&Attempt> {
         self.attempts.last().map(Arc::as_ref).filter(|attempt| attempt.finish.is_none())
     }

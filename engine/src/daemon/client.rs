@@ -1,0 +1,216 @@
+//! Talking to a daemon, and starting one when there is none.
+
+use std::io::{self, BufRead, BufReader, Write};
+use std::os::unix::net::UnixStream;
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
+
+use serde_json::Value;
+
+use super::lock_state;
+use super::protocol::{self, REQUEST_LIMIT, Reply, Request, VERSION};
+use crate::answer::{Answer, Code, Rejection};
+use crate::effects::process::launch::inherited_environment;
+use crate::effects::process::linux::Identity;
+use crate::effects::random_hex;
+use crate::site::Site;
+
+const OPERATOR_PATIENCE: Duration = Duration::from_secs(60);
+/// A worker's verdict may stand for an hour's work, so it waits long for the daemon to come back.
+const WORKER_PATIENCE: Duration = Duration::from_secs(60 * 60);
+const LONGEST_PAUSE: Duration = Duration::from_millis(250);
+
+enum Role {
+    Operator { site: Site, starts_daemon: bool },
+    Worker { socket: PathBuf, token: String },
+}
+
+/// A connection that outlasts restarts of the daemon. A request that was cut off is sent again
+/// under the same idempotency key, so it takes effect once.
+pub struct Client {
+    role: Role,
+    connection: Option<BufReader<UnixStream>>,
+    requests: u32,
+    /// Whether this client started the daemon.
+    pub started_daemon: bool,
+}
+
+impl Client {
+    /// Starts the daemon if need be, by running this program with `daemon --foreground --detach`.
+    pub fn operator(site: Site) -> Self {
+        Self::new(Role::Operator { site, starts_daemon: true })
+    }
+
+    pub fn worker(socket: PathBuf, token: String) -> Self {
+        Self::new(Role::Worker { socket, token })
+    }
+
+    fn new(role: Role) -> Self {
+        Self { role, connection: None, requests: 0, started_daemon: false }
+    }
+
+    /// From now on, wait for a daemon instead of starting one. A follower must not undo a `stop`.
+    pub fn never_start_daemon(&mut self) {
+        if let Role::Operator { starts_daemon, .. } = &mut self.role {
+            *starts_daemon = false;
+        }
+    }
+
+    /// Whether any daemon holds the state, be it still starting or already stopping.
+    pub fn daemon_exists(&self) -> bool {
+        match &self.role {
+            Role::Operator { site, .. } => site.daemon_lock().exists() && lock_state(site).is_err(),
+            Role::Worker { .. } => true,
+        }
+    }
+
+    /// Whether the last daemon died without tidying up, and so may have left agents at work.
+    pub fn daemon_crashed(&self) -> bool {
+        matches!(&self.role, Role::Operator { site, .. } if site.operator_socket().exists())
+    }
+
+    /// The id of the last request.
+    pub fn request_id(&self) -> Value {
+        format!("req-{}-{}", std::process::id(), self.requests).into()
+    }
+
+    pub fn call(&mut self, verb: &str, args: Value) -> Answer {
+        self.requests += 1;
+        let (token, patience) = match &self.role {
+            Role::Operator { .. } => (None, OPERATOR_PATIENCE),
+            Role::Worker { token, .. } => (Some(token.clone()), WORKER_PATIENCE),
+        };
+        let (waits_for_storage, idempotency_key) = (token.is_some(), random_hex::<12>().ok());
+        let request = Request {
+            v: VERSION,
+            id: self.request_id(),
+            verb: verb.into(),
+            args,
+            token,
+            idempotency_key,
+        };
+        let line =
+            serde_json::to_string(&request).map_err(|error| Code::Internal.because(error))? + "\n";
+        if line.len() > REQUEST_LIMIT {
+            return Err(protocol::too_large());
+        }
+        let (mut failing_since, mut pause) = (None, Duration::from_millis(2));
+        loop {
+            let fault = match self.exchange(&line)? {
+                Ok(Err(stopping)) if stopping.code == Code::DaemonUnavailable => stopping,
+                Ok(Err(full)) if full.code == Code::StorageUnavailable && waits_for_storage => full,
+                Ok(answer) => return answer,
+                Err(error) => self.unreachable(&error),
+            };
+            self.connection = None;
+            if failing_since.get_or_insert_with(Instant::now).elapsed() > patience {
+                return Err(fault);
+            }
+            std::thread::sleep(pause);
+            pause = (pause * 2).min(LONGEST_PAUSE);
+        }
+    }
+
+    /// The outer error is final. The one inside may pass, if a daemon is on its way.
+    fn exchange(&mut self, line: &str) -> Result<io::Result<Answer>, Rejection> {
+        let connection = match self.connection.take() {
+            Some(connection) => Ok(connection),
+            None => self.connect()?.map(BufReader::new),
+        };
+        Ok(connection.and_then(|mut connection| {
+            connection.get_mut().write_all(line.as_bytes())?;
+            let reply = read_reply(&mut connection)?;
+            self.connection = Some(connection);
+            Ok(reply.into_answer())
+        }))
+    }
+
+    fn connect(&mut self) -> Result<io::Result<UnixStream>, Rejection> {
+        match &self.role {
+            Role::Worker { socket, .. } => match UnixStream::connect(socket) {
+                // No daemon has ever listened here, or this process may not reach it.
+                Err(error) if !socket.with_file_name("").is_dir() || !is_absence(&error) => {
+                    Err(self.unreachable(&error))
+                }
+                connected => Ok(connected),
+            },
+            Role::Operator { site, starts_daemon } => {
+                if site.operator_socket().exists() {
+                    site.make_private_dirs().map_err(|error| self.unreachable(&error))?;
+                }
+                match UnixStream::connect(site.operator_socket()) {
+                    Err(error) if !is_absence(&error) => Err(self.unreachable(&error)),
+                    Err(_) if *starts_daemon && !self.daemon_exists() => {
+                        self.started_daemon = start_daemon(site)?;
+                        Ok(UnixStream::connect(site.operator_socket()))
+                    }
+                    connected => Ok(connected),
+                }
+            }
+        }
+    }
+
+    fn unreachable(&self, error: &io::Error) -> Rejection {
+        Code::DaemonUnavailable.because(match &self.role {
+            Role::Operator { site, .. } => format!(
+                "the daemon does not answer: {error}; `assize daemon` starts it, and its log is {}",
+                site.daemon_log().display()
+            ),
+            Role::Worker { socket, .. } => {
+                format!("no daemon answers at {}: {error}", socket.display())
+            }
+        })
+    }
+}
+
+fn is_absence(error: &io::Error) -> bool {
+    matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::ConnectionRefused)
+}
+
+fn read_reply(from: &mut impl BufRead) -> io::Result<Reply> {
+    let mut line = String::new();
+    match from.read_line(&mut line)? {
+        0 => Err(io::Error::other("it hung up")),
+        _ => Ok(serde_json::from_str(&line)?),
+    }
+}
+
+/// Whether the new daemon is the one that serves. Another client's may have got there first.
+fn start_daemon(site: &Site) -> Result<bool, Rejection> {
+    let failed =
+        |error| Code::DaemonUnavailable.because(format!("the daemon did not start: {error}"));
+    let mut command = Command::new(std::env::current_exe().map_err(failed)?);
+    command.args(["--json", "daemon", "--foreground", "--detach"]).current_dir(&site.root);
+    command.env_clear().envs(inherited_environment());
+    let mut child = command
+        .stdin(Stdio::null())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::null())
+        .spawn()
+        .map_err(failed)?;
+    match child.stdout.take().map(|stdout| read_reply(&mut BufReader::new(stdout))) {
+        Some(Ok(Reply { error: None, .. })) => Ok(true),
+        Some(Ok(Reply { error: Some(error), .. })) if error.code != Code::Conflict => Err(error),
+        // It lost the race for the lock, or was killed. Either way, look again.
+        _ => child.wait().map(|_| false).map_err(failed),
+    }
+}
+
+/// Waits a bounded time for the process `pid` to end, and says whether it has.
+pub fn await_exit(pid: i32) -> bool {
+    let (process, began) = (Identity::of(pid), Instant::now());
+    while process.as_ref().is_some_and(Identity::is_alive) {
+        if began.elapsed() > OPERATOR_PATIENCE {
+            return false;
+        }
+        std::thread::sleep(Duration::from_millis(2));
+    }
+    true
+}
+
+/// Leaves the terminal's session, so that closing the terminal does not end this process.
+pub fn detach() {
+    // This fails only for a process that has already left, as after a restart.
+    let _ = rustix::process::setsid();
+}

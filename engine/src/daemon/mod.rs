@@ -1,0 +1,203 @@
+//! The daemon: one for each repository, joining the rules, the log, the effects and the sockets.
+
+pub mod client;
+mod intake;
+mod perform;
+pub mod protocol;
+mod server;
+mod token;
+mod trace;
+mod upkeep;
+mod verbs;
+mod writer;
+
+use std::fs::{self, File, TryLockError};
+use std::io;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use assize_projections::ids::LogId;
+use serde_json::{Value, json};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::{Mutex, watch};
+
+use self::server::Door;
+use self::token::Tokens;
+use self::upkeep::{ConfigFiles, config_observation};
+use self::writer::Writer;
+use crate::answer::{Code, Rejection};
+use crate::config;
+use crate::effects::git::Repository;
+pub use crate::effects::process::supervisor::supervise;
+use crate::effects::{now_ms, random_hex};
+use crate::input::{Input, Observation, Stimulus};
+use crate::journal::Journal;
+use crate::log::{DiskLog, Log};
+use crate::site::Site;
+
+/// Why [`serve`] returned. Either way, executions carry on under their supervisors.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Exit {
+    Stop,
+    /// The caller should start the binary that is installed now in this one's place.
+    Restart,
+}
+
+struct Daemon {
+    site: Site,
+    log: Arc<DiskLog>,
+    writer: Writer,
+    tokens: Tokens,
+    config_files: Mutex<ConfigFiles>,
+    exit: watch::Sender<Option<Exit>>,
+    started_at_ms: u64,
+}
+
+impl Daemon {
+    fn describe(&self) -> Value {
+        json!({
+            "pid": std::process::id(),
+            "version": env!("CARGO_PKG_VERSION"),
+            "started_at_ms": self.started_at_ms,
+            "active_runs": self.writer.now().state.runs.len(),
+            "socket": self.site.operator_socket().to_string_lossy(),
+            "state_dir": self.site.state_dir.to_string_lossy(),
+            "log": self.site.daemon_log().to_string_lossy(),
+        })
+    }
+}
+
+/// Runs `work`, which may block, off the thread that serves the sockets.
+async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+    match tokio::task::spawn_blocking(work).await {
+        Ok(value) => value,
+        Err(error) if error.is_panic() => std::panic::resume_unwind(error.into_panic()),
+        Err(_shutting_down) => std::future::pending().await,
+    }
+}
+
+fn cannot_start(error: impl ToString) -> Rejection {
+    Code::DaemonUnavailable.because(error)
+}
+
+/// Takes the lock that makes its holder the only user of the state. `conflict` if it is taken.
+pub fn lock_state(site: &Site) -> Result<File, Rejection> {
+    site.make_private_dirs().map_err(cannot_start)?;
+    let lock = File::create(site.daemon_lock()).map_err(cannot_start)?;
+    match lock.try_lock() {
+        Ok(()) => Ok(lock),
+        Err(TryLockError::WouldBlock) => Err(Code::Conflict
+            .because("a daemon is already running for this repository; `assize stop` ends it")),
+        Err(TryLockError::Error(error)) => Err(cannot_start(error)),
+    }
+}
+
+/// Serves `site` until it is told to stop. `program` is what workers run as `assize`. `ready` is
+/// called once the sockets answer.
+pub fn serve(site: Site, program: &Path, ready: impl FnOnce(Value)) -> Result<Exit, Rejection> {
+    let _lock = lock_state(&site)?;
+    trace::install(site.daemon_log());
+    let log = Arc::new(DiskLog::open(&site.state_dir).map_err(cannot_start)?);
+    let journal = open_journal(&site, Arc::clone(&log) as Arc<dyn Log>)?;
+    let tokens = Tokens::open(&site).map_err(cannot_start)?;
+    link_program(&site, program).map_err(cannot_start)?;
+
+    let (writer, writing) = Writer::start(journal);
+    let daemon = Arc::new(Daemon {
+        site,
+        log,
+        writer,
+        tokens,
+        config_files: Mutex::default(),
+        exit: watch::Sender::new(None),
+        started_at_ms: now_ms(),
+    });
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let runtime = runtime.map_err(cannot_start)?;
+    let exit = runtime.block_on(run(&daemon, ready));
+    tracing::info!(?exit, "stopping");
+    // A git command may be long at work. It keeps its own lock, and the next daemon waits for it.
+    runtime.shutdown_background();
+    for socket in [daemon.site.operator_socket(), daemon.site.worker_socket()] {
+        let _ = fs::remove_file(socket);
+    }
+    daemon.writer.finish();
+    writing
+        .join()
+        .map_err(|_| Code::Internal.because("the rules panicked; see the daemon's log"))?;
+    if daemon.site.daemon_lock().exists() {
+        daemon.log.save_snapshot(&daemon.writer.now().state);
+    }
+    exit.map_err(cannot_start)
+}
+
+async fn run(daemon: &Arc<Daemon>, ready: impl FnOnce(Value)) -> io::Result<Exit> {
+    let (mut terminate, mut interrupt) =
+        (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let workers = server::bind(&daemon.site.worker_socket())?;
+    let operators = server::bind(&daemon.site.operator_socket())?;
+    tokio::spawn(server::accept(Arc::clone(daemon), workers, Door::Worker));
+    tokio::spawn(server::accept(Arc::clone(daemon), operators, Door::Operator));
+    tokio::spawn(upkeep::tend_log(Arc::clone(daemon)));
+    tracing::info!(pid = std::process::id(), seq = daemon.log.head().seq, "serving");
+    ready(daemon.describe());
+
+    let mut exit = daemon.exit.subscribe();
+    Ok(tokio::select! {
+        asked = exit.wait_for(Option::is_some) => asked.ok().and_then(|exit| *exit).unwrap_or(Exit::Stop),
+        () = perform::follow_the_state(Arc::clone(daemon)) => Exit::Stop,
+        () = upkeep::watch_files(Arc::clone(daemon)) => Exit::Stop,
+        _ = terminate.recv() => Exit::Stop,
+        _ = interrupt.recv() => Exit::Stop,
+    })
+}
+
+/// Folds the log and records this start. A broken config stops only a daemon that has never had a
+/// good one: any other must get back to its runs.
+fn open_journal(site: &Site, log: Arc<dyn Log>) -> Result<Journal, Rejection> {
+    let host = || rustix::system::uname().nodename().to_string_lossy().into();
+    let node = std::env::var("ASSIZE_NODE").unwrap_or_else(|_| host());
+    let mut journal = Journal::open(log, &node).map_err(cannot_start)?;
+    let (settings, config) = (&journal.state().settings, config::load(&site.root).config);
+    let (log_id, branch) = match (&settings.log_id, &config) {
+        (_, Err(problems)) if settings.config().is_none() => {
+            return Err(Rejection::of_problems(problems, "the daemon was not started"));
+        }
+        (None, Ok(config)) => {
+            let repository = Repository::new(site, Duration::from_millis(config.git_timeout_ms));
+            let branch = repository.first_branch(config.target_branch.as_deref());
+            (random_hex::<16>().map_err(cannot_start)?, branch.map_err(cannot_start)?)
+        }
+        _ => Default::default(),
+    };
+    let mut observations = [
+        Observation::DaemonStarted { log_id: LogId::new(&log_id), branch },
+        config_observation(config),
+    ];
+    if settings.log_id.is_some() {
+        // Nothing may be claimed under a config that was edited while no daemon ran.
+        observations.reverse();
+    }
+    let inputs =
+        observations.map(|seen| Input { at_ms: now_ms(), stimulus: Stimulus::Observation(seen) });
+    journal
+        .submit(&inputs)
+        .map_err(|error| cannot_start(format!("the log cannot be written: {error}")))?;
+    Ok(journal)
+}
+
+/// Workers that outlive this daemon keep these paths, so each link is replaced in one step.
+fn link_program(site: &Site, program: &Path) -> io::Result<()> {
+    fs::create_dir_all(site.bin_dir().join("compatible"))?;
+    for link in ["assize", "compatible/sloop"].map(|name| site.bin_dir().join(name)) {
+        if fs::read_link(&link).is_ok_and(|target| target == program) {
+            continue;
+        }
+        let draft = link.with_extension("new");
+        let _ = fs::remove_file(&draft);
+        std::os::unix::fs::symlink(program, &draft)?;
+        fs::rename(draft, link)?;
+    }
+    Ok(())
+}

@@ -1,0 +1,213 @@
+//! Keeping the effects under way equal to those that the durable state wants.
+//!
+//! This is all the recovery there is: a new daemon finds the same effects wanted, and starts them.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use assize_projections::State;
+use assize_projections::board::TicketState;
+use assize_projections::event::{Claim, Ending, GitFailureKind, Output, RunEvent};
+use assize_projections::ids::{ExecutionId, RunId};
+use tokio::task::{AbortHandle, JoinSet};
+
+use super::{Daemon, blocking};
+use crate::decide::{Effect, GitTask, wanted};
+use crate::effects::git::{self, Repository, Workbench};
+use crate::effects::process::{Execution, launch};
+use crate::effects::redact::Redactor;
+use crate::effects::{Fingerprint, now_ms};
+use crate::input::Observation;
+
+/// Looking at a checkout runs git, so the pause between looks grows.
+const CHECKOUT_PAUSES: [u64; 6] = [250, 250, 500, 1000, 2000, 3000];
+const BRANCH_POLL: Duration = Duration::from_secs(1);
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+enum Key {
+    Execute(ExecutionId),
+    Stop(ExecutionId),
+    Git(RunId, u32),
+    Remove(RunId),
+    WatchForMerges,
+}
+
+impl Key {
+    fn of(effect: &Effect) -> Self {
+        match effect {
+            Effect::Execute(id) => Self::Execute(id.clone()),
+            Effect::Stop(id) => Self::Stop(id.clone()),
+            Effect::Git { run, step, .. } => Self::Git(run.clone(), *step),
+            Effect::RemoveWorkspace(run) => Self::Remove(run.clone()),
+            Effect::WatchForMerges => Self::WatchForMerges,
+        }
+    }
+}
+
+/// An effect is started once for as long as it is wanted, and dropped when it no longer is.
+pub async fn follow_the_state(daemon: Arc<Daemon>) {
+    let mut durable = daemon.writer.durable.clone();
+    let (mut tasks, mut started) = (JoinSet::new(), BTreeMap::<Key, AbortHandle>::new());
+    loop {
+        let state = durable.borrow_and_update().state.clone();
+        let mut keys = BTreeSet::new();
+        for effect in wanted(&state) {
+            let key = Key::of(&effect);
+            started.entry(key.clone()).or_insert_with(|| {
+                tasks.spawn(perform(Arc::clone(&daemon), state.clone(), effect))
+            });
+            keys.insert(key);
+        }
+        for (_, task) in started.extract_if(.., |key, _| !keys.contains(key)) {
+            task.abort();
+        }
+        while tasks.try_join_next().is_some() {}
+        if durable.changed().await.is_err() {
+            return;
+        }
+    }
+}
+
+async fn perform(daemon: Arc<Daemon>, state: State, effect: Effect) {
+    let observation = match effect {
+        Effect::Execute(execution) => {
+            let (ending, output) =
+                execute(&daemon, state, &execution).await.unwrap_or_else(|error| {
+                    (
+                        Ending::NotStarted { message: format!("could not be started: {error}") },
+                        Output::default(),
+                    )
+                });
+            tracing::info!(%execution, ?ending, "execution ended");
+            Observation::ExecutionEnded { execution, ending, output }
+        }
+        Effect::Stop(id) => return execution(&daemon, &state, &id).stop().await,
+        Effect::Git { run, step, task } => {
+            let answer = answer_git(&daemon, state, &run, task).await;
+            Observation::GitAnswered { run, step, answer }
+        }
+        Effect::RemoveWorkspace(run) => {
+            let (daemon, id) = (Arc::clone(&daemon), run.clone());
+            let error = blocking(move || remove_workspace(&daemon, &state, &id)).await;
+            Observation::WorkspaceRemoved { run, error }
+        }
+        Effect::WatchForMerges => return watch_for_merges(&daemon).await,
+    };
+    daemon.writer.observe(observation).await;
+}
+
+fn execution(daemon: &Daemon, state: &State, id: &ExecutionId) -> Execution {
+    let log_id = state.settings.log_id.as_ref().map_or("", |log_id| log_id.as_str());
+    Execution { directory: daemon.site.execution_dir(id), marker: format!("{log_id}/{id}") }
+}
+
+async fn execute(
+    daemon: &Arc<Daemon>,
+    state: State,
+    id: &ExecutionId,
+) -> std::io::Result<(Ending, Output)> {
+    let process = execution(daemon, &state, id);
+    if let Some(lock) = process.await_supervisor().await? {
+        if daemon.writer.now().state.execution(id).is_none_or(|(_, live)| live.stopping) {
+            return Ok((Ending::Stopped, Output::default()));
+        }
+        let (daemon, state, id) = (Arc::clone(daemon), state.clone(), id.clone());
+        let prepare = move || {
+            tracing::info!(execution = %id, "starting");
+            launch::prepare(&daemon.site, &*daemon.log, &state, &id, &daemon.tokens.issue(&id))
+        };
+        process.run(lock, blocking(prepare).await?).await?;
+    }
+    let redactor = state.run(&id.run).map(|run| redactor_for(&state, &run.claim));
+    Ok(blocking(move || process.collect(&redactor.unwrap_or_else(|| Redactor::new(None)))).await)
+}
+
+fn redactor_for(state: &State, claim: &Claim) -> Redactor {
+    Redactor::new(state.settings.config_by_hash(&claim.config).map(Arc::as_ref))
+}
+
+fn git_timeout(state: &State, claim: &Claim) -> Duration {
+    let config = state.settings.config_by_hash(&claim.config).cloned().unwrap_or_default();
+    Duration::from_millis(config.git_timeout_ms)
+}
+
+async fn answer_git(daemon: &Arc<Daemon>, state: State, run: &RunId, task: GitTask) -> RunEvent {
+    let mut pauses = CHECKOUT_PAUSES.into_iter();
+    loop {
+        let (daemon, state, run, task) =
+            (Arc::clone(daemon), state.clone(), run.clone(), task.clone());
+        if let Some(answer) = blocking(move || ask_git(&daemon, &state, &run, &task)).await {
+            return answer;
+        }
+        let pause_ms = pauses.next().or(CHECKOUT_PAUSES.last().copied()).unwrap_or_default();
+        tokio::time::sleep(Duration::from_millis(pause_ms)).await;
+    }
+}
+
+fn ask_git(daemon: &Daemon, state: &State, id: &RunId, task: &GitTask) -> Option<RunEvent> {
+    let run = state.run(id)?;
+    let stage = state.snapshot_of(&run.claim).and_then(|(_, flow)| flow.stage(run.cursor));
+    let own_timeout = stage.and_then(|stage| stage.timeout_ms).map(Duration::from_millis);
+    let own_timeout =
+        own_timeout.filter(|_| matches!(task, GitTask::Sync { .. } | GitTask::Land { .. }));
+    let timeout = own_timeout.unwrap_or_else(|| git_timeout(state, &run.claim));
+    let title = state.board.get(&id.ticket).map_or("", |ticket| &ticket.spec.name);
+    Workbench::open(&daemon.site, &run.claim.workspace, timeout)
+        .and_then(|workbench| workbench.perform(run, title, task))
+        .unwrap_or_else(|error| {
+            let message = redactor_for(state, &run.claim).redact(&error.to_string());
+            tracing::warn!(run = %id, message, "git failed");
+            Some(git::failure(GitFailureKind::ExecutionError, message, None))
+        })
+}
+
+/// Gives the reason if any of it is left.
+fn remove_workspace(daemon: &Daemon, state: &State, run: &RunId) -> Option<String> {
+    let kept = state.retention.expired().get(run)?;
+    let workbench =
+        Workbench::open(&daemon.site, &kept.claim.workspace, git_timeout(state, &kept.claim));
+    let error = workbench.and_then(|workbench| workbench.remove(kept.head.as_ref())).err()?;
+    Some(redactor_for(state, &kept.claim).redact(&error.to_string()))
+}
+
+/// Runs git only when a target branch's files have changed, so an idle daemon starts nothing.
+async fn watch_for_merges(daemon: &Arc<Daemon>) {
+    let mut seen = None;
+    loop {
+        tokio::time::sleep(BRANCH_POLL).await;
+        let state = daemon.writer.now().state.clone();
+        let mut waiting = BTreeMap::<String, Vec<_>>::new();
+        for run in
+            state.board.in_state(TicketState::NeedsReview).filter_map(|ticket| ticket.last_run())
+        {
+            if let Some(kept) = state.retention.kept(&run).filter(|kept| kept.unmerged) {
+                let branch = waiting.entry(kept.claim.workspace.target_branch.clone()).or_default();
+                branch.extend(kept.head.clone().map(|head| (run, head)));
+            }
+        }
+        let files =
+            waiting.keys().flat_map(|branch| Repository::files_of_branch(&daemon.site, branch));
+        let now = Fingerprint::of(&files.collect::<Vec<_>>(), now_ms())
+            .map(|files| (files, waiting.clone()));
+        if now.is_some() && now == seen {
+            continue;
+        }
+        seen = now;
+        let timeout =
+            Duration::from_millis(state.settings.config().map_or(0, |c| c.git_timeout_ms));
+        for (branch, runs) in waiting {
+            let (site, heads) =
+                (daemon.site.clone(), Vec::from_iter(runs.iter().map(|(_, head)| head.clone())));
+            let merged =
+                blocking(move || Repository::new(&site, timeout).merged(&branch, &heads)).await;
+            let merged =
+                merged.inspect_err(|error| tracing::warn!(%error, "cannot look for merges"));
+            for (run, commit) in
+                runs.into_iter().filter(|(_, head)| merged.iter().flatten().any(|m| m == head))
+            {
+                daemon.writer.observe(Observation::BranchMerged { run, commit }).await;
+            }
+        }
+    }
+}

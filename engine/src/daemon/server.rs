@@ -1,0 +1,92 @@
+//! The two sockets: reading requests within their limit, and writing replies.
+
+use std::fs::{self, Permissions};
+use std::io;
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde_json::Value;
+use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::net::{UnixListener, UnixStream};
+use tokio::sync::Semaphore;
+
+use super::protocol::{self, REQUEST_LIMIT, Reply};
+use super::{Daemon, verbs};
+
+/// Leaves file descriptors for the work itself. Further clients wait in the socket's backlog.
+const MOST_CONNECTIONS: usize = 256;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Door {
+    Operator,
+    Worker,
+}
+
+/// The daemon's lock must be held, so a socket already there is a dead daemon's.
+pub fn bind(path: &Path) -> io::Result<UnixListener> {
+    let _ = fs::remove_file(path);
+    let listener = UnixListener::bind(path)?;
+    fs::set_permissions(path, Permissions::from_mode(0o600))?;
+    Ok(listener)
+}
+
+pub async fn accept(daemon: Arc<Daemon>, listener: UnixListener, door: Door) {
+    let places = Arc::new(Semaphore::new(MOST_CONNECTIONS));
+    while let Ok(place) = Arc::clone(&places).acquire_owned().await {
+        match listener.accept().await {
+            Ok((stream, _)) => {
+                let daemon = Arc::clone(&daemon);
+                tokio::spawn(async move {
+                    // An error here is a client that hung up.
+                    let _ = converse(&daemon, stream, door).await;
+                    drop(place);
+                });
+            }
+            Err(error) => {
+                tracing::warn!(%error, "cannot accept a connection");
+                tokio::time::sleep(Duration::from_millis(100)).await;
+            }
+        }
+    }
+}
+
+async fn converse(daemon: &Arc<Daemon>, mut stream: UnixStream, door: Door) -> io::Result<()> {
+    let peer = stream.peer_cred()?.pid();
+    let (reader, mut writer) = stream.split();
+    let mut reader = BufReader::new(reader);
+    loop {
+        let line = read_line(&mut reader).await?;
+        if line.is_empty() {
+            return Ok(());
+        }
+        if is_cut_off(&line) {
+            drop(line);
+            let reply = Reply::new(Value::Null, Err(protocol::too_large()));
+            writer.write_all(reply.to_line().as_bytes()).await?;
+            while is_cut_off(&read_line(&mut reader).await?) {}
+            continue;
+        }
+        let (id, request) = protocol::parse(&line);
+        let (answer, exit) = match request {
+            Ok(request) => verbs::answer(daemon, door, peer, request).await,
+            Err(rejection) => (Err(rejection), None),
+        };
+        let written = writer.write_all(Reply::new(id, answer).to_line().as_bytes()).await;
+        if let Some(exit) = exit {
+            daemon.exit.send_replace(Some(exit));
+        }
+        written?;
+    }
+}
+
+async fn read_line(reader: &mut (impl AsyncBufRead + Unpin)) -> io::Result<Vec<u8>> {
+    let mut line = Vec::new();
+    reader.take(REQUEST_LIMIT as u64 + 1).read_until(b'\n', &mut line).await?;
+    Ok(line)
+}
+
+fn is_cut_off(line: &[u8]) -> bool {
+    line.len() > REQUEST_LIMIT && !line.ends_with(b"\n")
+}

@@ -1,0 +1,76 @@
+//! What the daemon does in the background: noticing edits to the config, and tending the log.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use assize_projections::Json;
+use assize_projections::config::{Config, Problem};
+
+use super::{Daemon, blocking};
+use crate::config;
+use crate::effects::{Fingerprint, now_ms};
+use crate::input::{Observation, Stimulus};
+use crate::log::Log;
+
+const CONFIG_POLL: Duration = Duration::from_secs(1);
+/// The most by which sled falls behind the mirror when nothing reads it.
+const STORE_LAG: Duration = Duration::from_millis(500);
+const LEAST_EVENTS_BETWEEN_SNAPSHOTS: u64 = 10_000;
+
+/// The files behind the config, as they were when last read.
+#[derive(Default)]
+pub struct ConfigFiles {
+    sources: Vec<PathBuf>,
+    read: Option<Fingerprint>,
+}
+
+pub fn config_observation(loaded: Result<Config, Vec<Problem>>) -> Observation {
+    match loaded {
+        Ok(config) => Observation::ConfigRead(Json::new(config)),
+        Err(problems) => Observation::ConfigBroken(Json::new(problems)),
+    }
+}
+
+impl Daemon {
+    /// Brings the log up to date with the config files. Operators' requests call this first, so an
+    /// edit counts from the very next command.
+    pub(super) async fn refresh_config(&self) {
+        let (mut files, began_ms) = (self.config_files.lock().await, now_ms());
+        if files.read.is_some() && files.read == Fingerprint::of(&files.sources, began_ms) {
+            return;
+        }
+        let root = self.site.root.clone();
+        let config::Loaded { config, sources } = blocking(move || config::load(&root)).await;
+        let read = Fingerprint::of(&sources, began_ms);
+        if self.writer.submit(Stimulus::Observation(config_observation(config))).await.is_ok() {
+            *files = ConfigFiles { sources, read };
+        }
+    }
+}
+
+/// Returns if the repository or the state is deleted, as then there is nothing left to serve.
+pub async fn watch_files(daemon: Arc<Daemon>) {
+    while daemon.site.git_dir.exists() && daemon.site.daemon_lock().exists() {
+        daemon.refresh_config().await;
+        tokio::time::sleep(CONFIG_POLL).await;
+    }
+    tracing::warn!("the repository or its state directory is gone");
+}
+
+pub async fn tend_log(daemon: Arc<Daemon>) {
+    let mut durable = daemon.writer.durable.clone();
+    let mut snapshot_seq = durable.borrow().state.seq;
+    while durable.changed().await.is_ok() {
+        tokio::time::sleep(STORE_LAG).await;
+        let (log, state) = (Arc::clone(&daemon.log), durable.borrow_and_update().state.clone());
+        // A snapshot costs as much as there are tickets, so that many events must have paid for it.
+        let interval = LEAST_EVENTS_BETWEEN_SNAPSHOTS.max(state.board.total() as u64);
+        if state.seq - snapshot_seq >= interval {
+            snapshot_seq = state.seq;
+            blocking(move || log.save_snapshot(&state)).await;
+        } else {
+            blocking(move || log.maintain()).await;
+        }
+    }
+}

@@ -1,0 +1,141 @@
+//! The one thread that decides and appends.
+//!
+//! Whatever has queued up while it was syncing becomes its next group, so one sync serves many
+//! inputs under load and none waits when it is quiet.
+
+use std::sync::Arc;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::thread::JoinHandle;
+use std::time::Duration;
+
+use assize_projections::State;
+use tokio::sync::{oneshot, watch};
+
+use crate::answer::{Answer, Code, Rejection};
+use crate::decide::next_deadline;
+use crate::effects::now_ms;
+use crate::input::{Input, Observation, Stimulus};
+use crate::journal::Journal;
+
+const LARGEST_GROUP: usize = 256;
+
+/// How soon a write that failed is tried again.
+const RETRY: Duration = Duration::from_secs(1);
+/// Timers do not run while a machine sleeps, so the clock is read again at least this often.
+const LONGEST_NAP: Duration = Duration::from_secs(30);
+
+/// What readers and effects may see. It is never ahead of the disk.
+#[derive(Clone)]
+pub struct Durable {
+    pub state: State,
+    pub storage_fault: Option<Arc<str>>,
+}
+
+enum Job {
+    Decide(Stimulus, oneshot::Sender<Result<Option<Answer>, Rejection>>),
+    Finish,
+}
+
+/// The queue is as long as there are connections and effects, each of which waits for its answer.
+pub struct Writer {
+    jobs: mpsc::Sender<Job>,
+    pub durable: watch::Receiver<Arc<Durable>>,
+}
+
+impl Writer {
+    pub fn start(journal: Journal) -> (Self, JoinHandle<()>) {
+        let (jobs, queue) = mpsc::channel();
+        let first = Durable { state: journal.state().clone(), storage_fault: None };
+        let (publisher, durable) = watch::channel(Arc::new(first));
+        (Self { jobs, durable }, std::thread::spawn(move || write(journal, &queue, &publisher)))
+    }
+
+    pub fn now(&self) -> Arc<Durable> {
+        Arc::clone(&self.durable.borrow())
+    }
+
+    /// Returns once the stimulus is decided, durable and visible.
+    pub async fn submit(&self, stimulus: Stimulus) -> Result<Option<Answer>, Rejection> {
+        let (sender, receiver) = oneshot::channel();
+        let _ = self.jobs.send(Job::Decide(stimulus, sender));
+        receiver.await.map_err(|_| Code::DaemonUnavailable.because("the daemon is stopping"))?
+    }
+
+    /// An observation cannot be asked for again, so it is held for as long as the disk is full.
+    pub async fn observe(&self, observation: Observation) {
+        while self.submit(Stimulus::Observation(observation.clone())).await.is_err() {
+            tokio::time::sleep(RETRY).await;
+        }
+    }
+
+    /// Waits until the durable state satisfies `condition`, or for `patience`.
+    pub async fn wait_until(&self, patience: Duration, mut condition: impl FnMut(&State) -> bool) {
+        let mut durable = self.durable.clone();
+        let _ = tokio::time::timeout(patience, durable.wait_for(|now| condition(&now.state))).await;
+    }
+
+    pub fn finish(&self) {
+        let _ = self.jobs.send(Job::Finish);
+    }
+}
+
+fn write(
+    mut journal: Journal,
+    queue: &mpsc::Receiver<Job>,
+    publisher: &watch::Sender<Arc<Durable>>,
+) {
+    let (mut fault, mut finishing) = (None::<Arc<str>>, false);
+    while !finishing {
+        let deadline = next_deadline(journal.state());
+        let nap =
+            deadline.map_or(LONGEST_NAP, |at| Duration::from_millis(at.saturating_sub(now_ms())));
+        let nap = nap.clamp(if fault.is_some() { RETRY } else { Duration::ZERO }, LONGEST_NAP);
+        let first = match queue.recv_timeout(nap) {
+            Err(RecvTimeoutError::Disconnected) => return,
+            received => received.ok(),
+        };
+
+        let at_ms = now_ms().max(journal.state().now_ms);
+        let (mut inputs, mut senders) = (Vec::new(), Vec::new());
+        if deadline.is_some_and(|deadline| deadline <= at_ms) {
+            inputs.push(Input { at_ms, stimulus: Stimulus::Deadline });
+            senders.push(None);
+        }
+        for job in first.into_iter().chain(queue.try_iter()).take(LARGEST_GROUP) {
+            let Job::Decide(stimulus, sender) = job else {
+                finishing = true;
+                break;
+            };
+            inputs.push(Input { at_ms, stimulus });
+            senders.push(Some(sender));
+        }
+
+        let before = journal.state().seq;
+        let result = journal.submit(&inputs);
+        if result.is_err() || journal.state().seq > before {
+            fault = result.as_ref().err().map(|error| error.to_string().into());
+            trace(&inputs, journal.state(), fault.as_deref());
+            let durable = Durable { state: journal.state().clone(), storage_fault: fault.clone() };
+            publisher.send_replace(Arc::new(durable));
+        }
+        let mut answers = result.map(Vec::into_iter);
+        for sender in senders {
+            let answer = answers.as_mut().map(|rest| rest.next().flatten()).map_err(|error| {
+                Code::StorageUnavailable.because(format!(
+                    "the log cannot be written, so nothing was changed: {error}; agents keep \
+                     working, and all resumes once that is mended"
+                ))
+            });
+            // Whoever asked may have hung up.
+            let _ = sender.map(|sender| sender.send(answer));
+        }
+    }
+}
+
+fn trace(inputs: &[Input], state: &State, fault: Option<&str>) {
+    let names = crate::text::list(inputs.iter().map(|input| input.stimulus.name()), 8);
+    match fault {
+        Some(fault) => tracing::error!(inputs = names, fault, "the log cannot be written"),
+        None => tracing::info!(inputs = names, seq = state.seq, "committed"),
+    }
+}

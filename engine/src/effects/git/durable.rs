@@ -1,0 +1,45 @@
+//! Making a landing survive a power cut. By default git syncs packs, but neither loose objects
+//! nor the directories that name its files.
+
+use std::collections::BTreeSet;
+use std::fs::File;
+use std::io;
+use std::path::Path;
+
+use assize_projections::ids::CommitId;
+
+use super::command::{Git, GitError};
+use super::workspace::ignore_missing;
+use crate::site::Site;
+
+/// What is missing is in a pack, which git has synced.
+fn sync(path: &Path) -> io::Result<()> {
+    ignore_missing(File::open(path).and_then(|file| file.sync_all()))
+}
+
+/// Syncs every object that `to` has and `from` lacks.
+pub fn sync_objects(
+    git: &Git,
+    site: &Site,
+    from: &CommitId,
+    to: &CommitId,
+) -> Result<(), GitError> {
+    let list = git.call(&site.root, "rev-list --objects --no-object-names");
+    let names = list.args([to.as_str(), "--not", from.as_str(), "--"]).text()?;
+    let objects = site.git_dir.join("objects");
+    let mut directories = BTreeSet::from([objects.clone()]);
+    for (directory, file) in names.lines().filter_map(|name| name.split_at_checked(2)) {
+        sync(&objects.join(directory).join(file))?;
+        directories.insert(objects.join(directory));
+    }
+    Ok(directories.iter().try_for_each(|directory| sync(directory))?)
+}
+
+pub fn sync_ref(site: &Site, name: &str) -> io::Result<()> {
+    let tables = site.git_dir.join("reftable");
+    if tables.is_dir() {
+        return sync(&tables);
+    }
+    let file = site.git_dir.join(name);
+    file.ancestors().take(2).try_for_each(sync)
+}

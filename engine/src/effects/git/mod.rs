@@ -1,0 +1,118 @@
+//! The only place that runs git.
+//!
+//! Every task may be run again after a crash at any point, so each looks before it acts. All of
+//! them block.
+
+mod checkout;
+mod command;
+mod durable;
+mod landing;
+mod repository;
+mod status;
+mod tree;
+mod workspace;
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use assize_projections::event::{GitFailure, GitFailureKind, RunEvent, Workspace};
+use assize_projections::ids::{CommitId, RunId};
+use assize_projections::run::Run;
+
+pub use self::command::REPOSITORY_VARIABLES;
+use self::command::{Git, GitError};
+pub use self::repository::Repository;
+use crate::decide::GitTask;
+use crate::site::Site;
+
+pub fn seat_worktree(worktree: &Path, seat: u32) -> PathBuf {
+    let mut path = worktree.as_os_str().to_owned();
+    path.push(format!("-seat{seat}"));
+    path.into()
+}
+
+/// Git for one run's workspace. While it exists, no other git of ours works there.
+pub struct Workbench<'a> {
+    git: Git,
+    site: &'a Site,
+    workspace: &'a Workspace,
+    worktree: PathBuf,
+}
+
+impl<'a> Workbench<'a> {
+    pub fn open(
+        site: &'a Site,
+        workspace: &'a Workspace,
+        timeout: Duration,
+    ) -> Result<Self, GitError> {
+        let git = Git::exclusive(site, workspace_name(workspace), timeout)?;
+        Ok(Self { git, site, workspace, worktree: site.root.join(&workspace.worktree) })
+    }
+
+    /// Carries out `task`, and gives the event that records it. `None` means to ask again later.
+    pub fn perform(
+        &self,
+        run: &Run,
+        title: &str,
+        task: &GitTask,
+    ) -> Result<Option<RunEvent>, GitError> {
+        if !matches!(task, GitTask::PrepareWorkspace | GitTask::AwaitCheckout(_)) {
+            self.reclaim_worktree()?;
+        }
+        let evidence_ref = evidence_ref(self.workspace, &run.id, run.git_steps);
+        Ok(Some(match task {
+            GitTask::PrepareWorkspace => {
+                RunEvent::WorkspacePrepared { head: self.prepare(run.claim.resume.is_some())? }
+            }
+            GitTask::Inspect { after, known, since } => {
+                RunEvent::TreeInspected(self.inspect(*after, known, since.as_ref())?)
+            }
+            GitTask::SetAside { by, untracked, head } => {
+                let evidence = self.set_aside(head, *untracked, &evidence_ref)?;
+                RunEvent::ChangesSetAside { by: *by, untracked: *untracked, evidence }
+            }
+            GitTask::Return { leftovers } => RunEvent::ChangesReturned {
+                commit: leftovers.clone(),
+                applied: self.bring_back(leftovers)?,
+            },
+            GitTask::PrepareSeats { seats, head } => {
+                self.prepare_seats(*seats, head)?;
+                RunEvent::SeatsPrepared {}
+            }
+            GitTask::RemoveSeats { seats, head } => {
+                RunEvent::SeatsRemoved { tampered: self.remove_seats(*seats, head, &evidence_ref)? }
+            }
+            GitTask::Sync { head } => self.sync(head)?,
+            GitTask::Land { head, ff_only } => {
+                self.land(head, *ff_only, &format!("Merge {}: {title}", run.id.ticket))?
+            }
+            GitTask::AwaitCheckout(obstacle) if self.is_obstructed(obstacle)? => return Ok(None),
+            GitTask::AwaitCheckout(_) => RunEvent::LandingCleared {},
+        }))
+    }
+
+    fn branch_ref(&self) -> String {
+        format!("refs/heads/{}", self.workspace.branch)
+    }
+
+    fn target_ref(&self) -> String {
+        format!("refs/heads/{}", self.workspace.target_branch)
+    }
+}
+
+/// Unique to one workspace of one log.
+fn workspace_name(workspace: &Workspace) -> &str {
+    workspace.branch.rsplit('/').next().unwrap_or_default()
+}
+
+fn evidence_ref(workspace: &Workspace, run: &RunId, step: u32) -> String {
+    format!("refs/assize/{}/r{}-step{step}", workspace_name(workspace), run.number)
+}
+
+pub fn failure(
+    kind: GitFailureKind,
+    message: impl ToString,
+    target: Option<&CommitId>,
+) -> RunEvent {
+    RunEvent::GitFailed(GitFailure { kind, message: message.to_string(), target: target.cloned() })
+}

@@ -1,0 +1,73 @@
+//! Questions about the repository as a whole.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use assize_projections::ids::CommitId;
+
+use super::command::{Git, GitError};
+use crate::site::Site;
+
+pub struct Repository<'a> {
+    git: Git,
+    site: &'a Site,
+}
+
+impl<'a> Repository<'a> {
+    pub fn new(site: &'a Site, timeout: Duration) -> Self {
+        Self { git: Git::reading(site, timeout), site }
+    }
+
+    /// The branch that a new log records as its target.
+    pub fn first_branch(&self, configured: Option<&str>) -> Result<String, GitError> {
+        let (root, unusable) = (&self.site.root, |why: String| Err(GitError::Unusable(why)));
+        let current =
+            self.git.call(root, "symbolic-ref --quiet HEAD").yes_or_no()?.unwrap_or_default();
+        let current = String::from_utf8_lossy(&current);
+        let Some(branch) = configured.or(current.trim().strip_prefix("refs/heads/")) else {
+            return unusable(
+                "HEAD is detached, so it is not clear where work should land; check out that \
+                 branch, or set `target_branch` in config.yaml"
+                    .into(),
+            );
+        };
+        if self.git.resolve(root, &format!("refs/heads/{branch}"))?.is_some() {
+            Ok(branch.into())
+        } else if self.git.resolve(root, "HEAD")?.is_none() {
+            unusable(
+                "this repository has no commits yet; make one first, for example with \
+                 `git add -A && git commit -m \"First commit\"`"
+                    .into(),
+            )
+        } else {
+            unusable(format!(
+                "there is no branch `{branch}`; create it, or correct `target_branch`"
+            ))
+        }
+    }
+
+    /// The files of which at least one changes when `branch` moves.
+    pub fn files_of_branch(site: &Site, branch: &str) -> [PathBuf; 3] {
+        [&format!("refs/heads/{branch}"), "packed-refs", "reftable/tables.list"]
+            .map(|name| site.git_dir.join(name))
+    }
+
+    /// Those of `commits` that `branch` contains.
+    pub fn merged(&self, branch: &str, commits: &[CommitId]) -> Result<Vec<CommitId>, GitError> {
+        let (root, branch) = (&self.site.root, format!("refs/heads/{branch}"));
+        let mut merged = Vec::new();
+        for some in commits.chunks(500) {
+            let list = self.git.call(root, "rev-list --ignore-missing");
+            let list = list.args(some.iter().map(|commit| commit.as_str()));
+            let unmerged = list.args(["--not", &branch, "--"]).text()?;
+            let unmerged: BTreeSet<&str> = unmerged.lines().collect();
+            // A commit that git has since pruned is not listed either.
+            let unlisted = some.iter().filter(|commit| !unmerged.contains(commit.as_str()));
+            let contained =
+                |c: &&CommitId| self.git.contains(root, &branch, c.as_str()).unwrap_or(false);
+            merged.extend(unlisted.filter(contained).cloned());
+        }
+        Ok(merged)
+    }
+}

@@ -1,0 +1,177 @@
+//! From an execution in the log to a command line and an environment.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::io;
+
+use assize_projections::State;
+use assize_projections::config::{Agent, Config};
+use assize_projections::flow::{Action, Check, Flow};
+use assize_projections::ids::{ExecutionId, Role};
+use assize_projections::run::{Execution, Run};
+
+use super::supervisor::Plan;
+use crate::brief::{Brief, Room};
+use crate::effects::git;
+use crate::log::Log;
+use crate::site::Site;
+
+/// In the environment of every process of an execution, so that strays can be found.
+pub const MARKER: &str = "ASSIZE_EXECUTION";
+
+pub struct Launch {
+    pub plan: Plan,
+    pub environment: BTreeMap<OsString, OsString>,
+}
+
+/// The daemon's environment, without what would tie a child to another repository or another run.
+pub fn inherited_environment() -> BTreeMap<OsString, OsString> {
+    const OF_A_RUN: [&str; 9] =
+        ["BIN", "SOCKET", "TOKEN", "TICKET_ID", "RUN_ID", "STAGE", "ATTEMPT", "EXECUTION", "GIT"];
+    let inherited = |name: &str| {
+        let suffix = name.strip_prefix("ASSIZE_").or_else(|| name.strip_prefix("SLOOP_"));
+        !git::REPOSITORY_VARIABLES.contains(&name) && suffix.is_none_or(|s| !OF_A_RUN.contains(&s))
+    };
+    std::env::vars_os().filter(|(name, _)| name.to_str().is_none_or(inherited)).collect()
+}
+
+/// Works out how to start `id`, and writes its prompt if it has one. This blocks.
+pub fn prepare(
+    site: &Site,
+    log: &dyn Log,
+    state: &State,
+    id: &ExecutionId,
+    token: &str,
+) -> io::Result<Launch> {
+    let unknown = || io::Error::other(format!("the log does not describe {id}"));
+    let (run, execution) = state.execution(id).ok_or_else(unknown)?;
+    let (config, flow) = state.snapshot_of(&run.claim).ok_or_else(unknown)?;
+    let check = flow.stage(id.key.stage).map(|stage| &stage.check);
+    let worktree = site.root.join(&run.claim.workspace.worktree);
+    let mut plan = Plan {
+        argv: Vec::new(),
+        directory: match (check, id.key.role.seat()) {
+            (Some(Check::Panel(panel)), Some(seat)) if panel.isolate => {
+                git::seat_worktree(&worktree, seat)
+            }
+            _ => worktree,
+        },
+        stdin: None,
+        if_missing: "install it where the daemon's PATH finds it, or correct the command".into(),
+        place: run.executions.iter().take_while(|other| other.key != id.key).count() as u32,
+        deadline_ms: execution.deadline_ms(),
+        stall_after_ms: config.stall_after_ms,
+        output_limit_bytes: config.output_limit_bytes,
+    };
+    match &execution.agent {
+        Some(agent) => {
+            let brief = Brief::read(site, log, state, id).map_err(io::Error::other)?;
+            direct_agent(&mut plan, site, id, config, agent, &brief)?;
+        }
+        None => plan.argv = command(config, flow, execution).ok_or_else(unknown)?.clone(),
+    }
+    let reports = id.key.role == Role::Action && check == Some(&Check::Reported);
+    let token = (execution.agent.is_some() || reports).then_some(token);
+    Ok(Launch { plan, environment: environment(site, config, run, execution, token)? })
+}
+
+fn command<'a>(
+    config: &'a Config,
+    flow: &'a Flow,
+    execution: &Execution,
+) -> Option<&'a Vec<String>> {
+    let stage = flow.stage(execution.key.stage)?;
+    match (execution.key.role, &stage.action, &stage.check) {
+        (Role::Setup | Role::SeatSetup(_), ..) => config.setup.as_ref(),
+        (Role::Action, Action::Exec(argv), _) | (Role::Check, _, Check::Exec(argv)) => Some(argv),
+        _ => None,
+    }
+}
+
+fn direct_agent(
+    plan: &mut Plan,
+    site: &Site,
+    id: &ExecutionId,
+    config: &Config,
+    agent: &Agent,
+    brief: &Brief,
+) -> io::Result<()> {
+    let name = &agent.target;
+    let target = config.targets.get(name).ok_or_else(|| io::Error::other("unknown target"))?;
+    let prompt_file = site.execution_dir(id).join("prompt.md");
+    std::fs::write(&prompt_file, brief.prompt(Room::Unlimited))?;
+    let values = [
+        ("{prompt}", brief.prompt(Room::OneArgument)),
+        ("{prompt_file}", prompt_file.to_string_lossy().into()),
+        ("{model}", agent.model.clone().unwrap_or_default()),
+        ("{effort}", agent.effort.clone().unwrap_or_default()),
+    ];
+    plan.argv = target.cmd.iter().map(|template| fill(template, &values)).collect();
+    plan.stdin = (!target.uses("{prompt}") && !target.uses("{prompt_file}")).then_some(prompt_file);
+    plan.if_missing = format!(
+        "install it where the daemon's PATH finds it, or correct `agent.targets.{name}.cmd` in \
+         config.yaml"
+    );
+    Ok(())
+}
+
+/// Replaces placeholders in one pass, so that one inside a ticket's text stays text.
+fn fill(template: &str, values: &[(&str, String)]) -> String {
+    let (mut filled, mut rest) = (String::new(), template);
+    while let Some(first) = rest.chars().next() {
+        let (taken, value) = match values.iter().find(|(name, _)| rest.starts_with(name)) {
+            Some((name, value)) => (name.len(), value.as_str()),
+            None => (first.len_utf8(), &rest[..first.len_utf8()]),
+        };
+        filled.push_str(value);
+        rest = &rest[taken..];
+    }
+    filled
+}
+
+fn environment(
+    site: &Site,
+    config: &Config,
+    run: &Run,
+    execution: &Execution,
+    token: Option<&str>,
+) -> io::Result<BTreeMap<OsString, OsString>> {
+    let mut environment = inherited_environment();
+    let mut ours: Vec<(&str, OsString)> = vec![
+        ("TICKET_ID", run.id.ticket.as_str().into()),
+        ("RUN_ID", run.id.to_string().into()),
+        ("STAGE", execution.stage.clone().into()),
+        ("ATTEMPT", execution.key.attempt.to_string().into()),
+        ("REPOSITORY", site.root.clone().into()),
+    ];
+    if let Some(token) = token {
+        let mut first = vec![site.bin_dir()];
+        first.extend(config.sloop_compatible.then(|| site.bin_dir().join("compatible")));
+        let path =
+            environment.get(&OsString::from("PATH")).cloned().unwrap_or("/usr/bin:/bin".into());
+        let path = std::env::join_paths(first.into_iter().chain(std::env::split_paths(&path)));
+        environment.insert("PATH".into(), path.map_err(io::Error::other)?);
+        ours.push(("BIN", site.bin_dir().join("assize").into()));
+        ours.push(("SOCKET", site.worker_socket().into()));
+        ours.push(("TOKEN", token.into()));
+    }
+    for prefix in ["ASSIZE"].into_iter().chain(config.sloop_compatible.then_some("SLOOP")) {
+        let named =
+            ours.iter().map(|(name, value)| (format!("{prefix}_{name}").into(), value.clone()));
+        environment.extend(named);
+    }
+    // The daemon's own would mislead a shell about where it is.
+    environment.remove(&OsString::from("PWD"));
+    Ok(environment)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_placeholder_inside_a_prompt_stays_text() {
+        let values = [("{prompt}", "say {model}".to_owned()), ("{model}", "m".to_owned())];
+        assert_eq!(fill("é{model}={prompt} {other}", &values), "ém=say {model} {other}");
+    }
+}

@@ -1,0 +1,91 @@
+//! Executions: starting one at most once, adopting it after a restart, and stopping it.
+
+pub(crate) mod launch;
+pub(crate) mod linux;
+pub(crate) mod output;
+pub(crate) mod supervisor;
+
+use std::fs::{self, File, TryLockError};
+use std::io;
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+use std::time::Duration;
+
+use assize_projections::event::{Ending, Output};
+use rustix::process::Signal;
+
+use self::launch::{Launch, MARKER};
+use self::linux::{GRACE, Identity};
+use self::supervisor::{ENDED, Ended, LOCK, PLAN, STARTED};
+use super::redact::Redactor;
+
+/// How often to look in on a supervisor that is not this daemon's child.
+const ADOPTED_POLL: Duration = Duration::from_millis(100);
+
+/// The directory of one execution, which is all that a daemon and a supervisor share.
+pub struct Execution {
+    pub directory: PathBuf,
+    /// The value of `MARKER` in its processes' environment.
+    pub marker: String,
+}
+
+impl Execution {
+    /// Waits for the execution's supervisor, if it has one. Returns the lock if none was ever
+    /// started, so that the caller may start one.
+    pub async fn await_supervisor(&self) -> io::Result<Option<File>> {
+        fs::create_dir_all(&self.directory)?;
+        File::create(self.directory.join(LOCK))?;
+        let lock = File::open(self.directory.join(LOCK))?;
+        loop {
+            match lock.try_lock() {
+                Ok(()) => return Ok((!self.directory.join(STARTED).exists()).then_some(lock)),
+                Err(TryLockError::WouldBlock) => tokio::time::sleep(ADOPTED_POLL).await,
+                Err(TryLockError::Error(error)) => return Err(error),
+            }
+        }
+    }
+
+    /// Starts a supervisor, handing it the lock, and waits for it.
+    pub async fn run(&self, lock: File, launch: Launch) -> io::Result<()> {
+        supervisor::write(&self.directory, PLAN, &launch.plan)?;
+        let mut command = tokio::process::Command::new(linux::OWN_BINARY);
+        command.arg0("assize").arg("supervise").arg(&self.directory);
+        command.stdin(lock).stdout(Stdio::null()).current_dir("/");
+        command.env_clear().envs(launch.environment).env(MARKER, &self.marker);
+        let mut child = command.spawn()?;
+        drop(command);
+        child.wait().await.map(drop)
+    }
+
+    /// How the execution ended. Its supervisor must be gone. This blocks.
+    pub fn collect(&self, redactor: &Redactor) -> (Ending, Output) {
+        // After `daemon restart` it is still our child, though this program never started it.
+        if let Some(supervisor) = supervisor_of(&self.directory) {
+            supervisor.reap();
+        }
+        let ended: Option<Ended> = supervisor::read(&self.directory, ENDED);
+        if ended.is_none() {
+            linux::end_marked(MARKER, &self.marker);
+        }
+        let printed = ended.as_ref().map(|ended| ended.printed);
+        let output = output::digest(&self.directory, printed, redactor).unwrap_or_default();
+        (ended.map_or(Ending::Lost, |ended| ended.ending), output)
+    }
+
+    /// Asks the supervisor to end everything, and ends the supervisor if it does not.
+    pub async fn stop(&self) {
+        let supervisor = loop {
+            match supervisor_of(&self.directory) {
+                Some(supervisor) => break supervisor,
+                None => tokio::time::sleep(ADOPTED_POLL / 5).await,
+            }
+        };
+        supervisor.signal(Signal::TERM);
+        tokio::time::sleep(4 * GRACE).await;
+        supervisor.signal(Signal::KILL);
+    }
+}
+
+pub fn supervisor_of(execution_dir: &Path) -> Option<Identity> {
+    supervisor::read(execution_dir, STARTED)
+}

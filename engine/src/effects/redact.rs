@@ -1,0 +1,61 @@
+//! Keeping secrets out of text that is bound for the log.
+
+use std::sync::LazyLock;
+
+use assize_projections::config::Config;
+use regex_lite::Regex;
+
+/// Begins every worker token, so that one can be recognised wherever it turns up.
+pub const TOKEN_PREFIX: &str = "assize_token_";
+
+const MASK: &str = "[redacted]";
+const SECRET_SUFFIXES: [&str; 4] = ["_KEY", "_TOKEN", "_SECRET", "_PASSWORD"];
+/// A shorter value under such a name is more likely a switch than a secret.
+const SHORTEST_GUESSED: usize = 8;
+
+static TOKEN: LazyLock<Option<Regex>> =
+    LazyLock::new(|| Regex::new(&format!("{TOKEN_PREFIX}[0-9a-f]+")).ok());
+
+pub struct Redactor {
+    /// Longest first, so that a secret that contains another goes whole.
+    secrets: Vec<String>,
+}
+
+impl Redactor {
+    /// Knows the values, in this process's environment, of the variables that `config` names and
+    /// of those whose names give them away.
+    pub fn new(config: Option<&Config>) -> Self {
+        let named = config.map_or(&[][..], |config| &config.secrets);
+        let variables = std::env::vars_os();
+        let variables =
+            variables.filter_map(|(k, v)| Some((k.into_string().ok()?, v.into_string().ok()?)));
+        let mut secrets: Vec<String> = variables
+            .filter(|(name, value)| {
+                let guessed = SECRET_SUFFIXES.iter().any(|suffix| name.ends_with(suffix));
+                (named.contains(name) && !value.is_empty())
+                    || (guessed && value.len() >= SHORTEST_GUESSED)
+            })
+            .map(|(_, value)| value)
+            .collect();
+        secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
+        Self { secrets }
+    }
+
+    pub fn redact(&self, text: &str) -> String {
+        let text = match TOKEN.as_ref().filter(|_| text.contains(TOKEN_PREFIX)) {
+            Some(token) => token.replace_all(text, MASK).into_owned(),
+            None => text.to_owned(),
+        };
+        self.secrets.iter().fold(text, |text, secret| text.replace(secret, MASK))
+    }
+
+    /// Redacts every string in `value`.
+    pub fn redact_json(&self, value: &mut serde_json::Value) {
+        match value {
+            serde_json::Value::String(text) => *text = self.redact(text),
+            serde_json::Value::Array(items) => items.iter_mut().for_each(|v| self.redact_json(v)),
+            serde_json::Value::Object(map) => map.values_mut().for_each(|v| self.redact_json(v)),
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,100 @@
+use std::collections::BTreeMap;
+
+use assize_projections::board::TicketState;
+use assize_projections::config::Problem;
+use assize_projections::ids::RunId;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::{Reader, RunView, TicketRow, rfc3339};
+use crate::decide::{next_deadline, slots_in_use, trigger_json};
+
+const RECENT: usize = 10;
+
+#[derive(Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Dashboard {
+    pub daemon: DaemonStatus,
+    pub gate: Gate,
+    pub target_branch: Option<String>,
+    /// What is wrong with the config files. While there is anything, the last good config holds.
+    pub config_problems: Vec<Problem>,
+    pub tickets: BTreeMap<TicketState, u64>,
+    pub runs: Vec<RunView>,
+    pub landing_queue: Vec<RunId>,
+    pub queued_triggers: Vec<Value>,
+    pub next_wake: Option<String>,
+    /// Every ticket that waits for a person, newest first.
+    pub attention: Vec<TicketRow>,
+    pub recent: Vec<TicketRow>,
+    pub recent_total: usize,
+    pub recent_limit: usize,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct DaemonStatus {
+    pub pid: u32,
+    pub paused: bool,
+    pub draining: bool,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Gate {
+    pub active_agents: usize,
+    pub max_agents: u32,
+    pub storage: Storage,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Storage {
+    pub writable: bool,
+    pub reason: Option<String>,
+}
+
+impl Reader<'_> {
+    pub(super) fn dashboard(&self, limit: Option<usize>) -> Dashboard {
+        let (state, board, settings) = (self.state, &self.state.board, &self.state.settings);
+        let limit = limit.unwrap_or(RECENT);
+        let queued = TicketState::ALL.into_iter().flat_map(|state| board.queued_in_state(state));
+        let pinned =
+            queued.filter_map(|t| Some(trigger_json(&t.trigger.as_ref()?.trigger, Some(&t.id))));
+        let open = board.open_triggers().map(|queued| trigger_json(&queued.trigger, None));
+
+        let stopped =
+            [TicketState::Failed, TicketState::NeedsReview].map(|state| board.in_state(state));
+        let waiting = state.runs.values().filter(|run| run.waits_for_a_person());
+        let waiting = waiting.filter_map(|run| board.get(&run.id.ticket));
+        let mut attention: Vec<_> = stopped.into_iter().flatten().chain(waiting).collect();
+        attention.sort_by_key(|ticket| std::cmp::Reverse(ticket.registered_at));
+
+        Dashboard {
+            daemon: DaemonStatus {
+                pid: std::process::id(),
+                paused: settings.paused,
+                draining: settings.stopping,
+            },
+            gate: Gate {
+                active_agents: slots_in_use(state),
+                max_agents: settings.config().map_or(0, |config| config.max_parallel_tasks),
+                storage: Storage {
+                    writable: self.storage_fault.is_none(),
+                    reason: self.storage_fault.map(Into::into),
+                },
+            },
+            target_branch: settings.target_branch().map(Into::into),
+            config_problems: settings.problems.to_vec(),
+            tickets: TicketState::ALL.map(|state| (state, board.count(state))).into(),
+            runs: state.runs.values().map(|run| self.run_view(run)).collect(),
+            landing_queue: state.landing_queue.to_vec(),
+            queued_triggers: pinned.chain(open).collect(),
+            next_wake: next_deadline(state).map(rfc3339),
+            attention: attention.into_iter().map(|ticket| self.row(ticket)).collect(),
+            recent: board.newest_first().take(limit).map(|ticket| self.row(ticket)).collect(),
+            recent_total: board.total(),
+            recent_limit: limit,
+        }
+    }
+}

@@ -1,0 +1,233 @@
+use std::ops::ControlFlow;
+
+use assize_projections::board::TicketState;
+use assize_projections::event::{Event, Fact, Outcome, Stamp};
+use assize_projections::ids::{RunId, Seq, TicketId};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::{Reader, Referent};
+use crate::answer::Rejection;
+use crate::input::Commit;
+use crate::log::{self, LogError};
+
+const PAGE_EVENTS: usize = 1000;
+const PAGE_BYTES: usize = 1 << 20;
+/// Up to this many events are cheaper to scan than a ticket's whole history is to read.
+const SHORT_SCAN: u64 = 256;
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct EventsQuery {
+    /// A ticket, run, project or pattern.
+    #[serde(alias = "ref")]
+    pub scope: Option<String>,
+    /// Empty allows every type.
+    #[serde(default)]
+    pub types: Vec<String>,
+    pub after: Option<Seq>,
+    /// Start this many matching events before the end.
+    pub tail: Option<usize>,
+    pub limit: Option<usize>,
+    /// If there is nothing after the cursor, wait this long for something.
+    pub wait_ms: Option<u64>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct EventsPage {
+    pub events: Vec<EventView>,
+    /// It also moves over events that were filtered out.
+    pub next_cursor: Seq,
+    pub complete: bool,
+    /// Set when the scope is one ticket or one run.
+    pub subject: Option<Standing>,
+}
+
+/// Where a followed ticket or run stands.
+#[derive(Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Standing {
+    pub id: String,
+    pub state: String,
+    /// Whether nothing more will happen to it without a command.
+    pub settled: bool,
+    pub succeeded: bool,
+    /// Whether it is held up by something other than its own work.
+    pub waiting: bool,
+    pub reason: Option<String>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct EventView {
+    pub seq: Seq,
+    pub at_ms: u64,
+    #[serde(rename = "type")]
+    pub kind: String,
+    pub ticket: Option<TicketId>,
+    pub run: Option<RunId>,
+    pub node: String,
+    pub cause: Option<Seq>,
+    pub data: Value,
+}
+
+impl EventView {
+    pub(crate) fn new(commit: &Commit, stamp: Stamp, event: &Event) -> Self {
+        let tagged = match &event.fact {
+            Fact::System(event) => serde_json::to_value(event),
+            Fact::Ticket(_, event) => serde_json::to_value(event),
+            Fact::Run(_, event) => serde_json::to_value(event),
+            Fact::Refusal(_, event) => serde_json::to_value(event),
+        };
+        let mut tagged = tagged.unwrap_or_default();
+        Self {
+            seq: stamp.seq,
+            at_ms: stamp.at_ms,
+            kind: tagged["type"].as_str().unwrap_or_default().into(),
+            ticket: event.fact.ticket().cloned(),
+            run: event.fact.run().cloned(),
+            node: commit.node.clone(),
+            cause: event.cause,
+            data: tagged["data"].take(),
+        }
+    }
+}
+
+struct Filter<'a> {
+    scope: Option<Referent<'a>>,
+    types: &'a [String],
+}
+
+impl Reader<'_> {
+    pub(crate) fn events(&self, query: &EventsQuery) -> Result<EventsPage, Rejection> {
+        let scope = query.scope.as_deref().map(|text| self.resolve(text)).transpose()?;
+        let filter = Filter { scope, types: &query.types };
+        let mut after = query.after.unwrap_or(0);
+        if let Some(count) = query.tail {
+            after = self.start_of_tail(&filter, after, count)?;
+        }
+        let limit = query.limit.unwrap_or(PAGE_EVENTS).clamp(1, PAGE_EVENTS);
+        let (mut events, mut bytes, mut next_cursor) = (Vec::new(), 0, self.state.seq.max(after));
+        self.visit(&filter, after, self.state.seq, &mut |event| {
+            if events.len() >= limit || bytes >= PAGE_BYTES {
+                next_cursor = event.seq - 1;
+                return ControlFlow::Break(());
+            }
+            bytes += event.data.to_string().len();
+            events.push(event);
+            ControlFlow::Continue(())
+        })?;
+        let subject =
+            filter.scope.as_ref().map(|scope| self.standing(scope)).transpose()?.flatten();
+        Ok(EventsPage { events, next_cursor, complete: next_cursor >= self.state.seq, subject })
+    }
+
+    /// The cursor before the last `count` matches. It looks back in growing steps, so the work
+    /// depends on how far back they lie and not on the length of the log.
+    fn start_of_tail(
+        &self,
+        filter: &Filter,
+        floor: Seq,
+        mut count: usize,
+    ) -> Result<Seq, LogError> {
+        let (mut end, mut step) = (self.state.seq, SHORT_SCAN);
+        while count > 0 && end > floor {
+            let (start, mut found) = (end.saturating_sub(step).max(floor), Vec::new());
+            self.visit(filter, start, end, &mut |event| {
+                found.push(event.seq);
+                ControlFlow::Continue(())
+            })?;
+            if let Some(first) = found.len().checked_sub(count) {
+                return Ok(found[first] - 1);
+            }
+            (end, step, count) = (start, step * 4, count - found.len());
+        }
+        Ok(end.max(floor))
+    }
+
+    /// Visits the matching events after `after`, up to `end`.
+    fn visit(
+        &self,
+        filter: &Filter,
+        after: Seq,
+        end: Seq,
+        visit: &mut dyn FnMut(EventView) -> ControlFlow<()>,
+    ) -> Result<(), LogError> {
+        let mut each = |commit: Commit| {
+            for (stamp, event) in commit.stamped().filter(|(stamp, _)| stamp.seq > after) {
+                if stamp.seq > end {
+                    return ControlFlow::Break(());
+                }
+                if self.in_scope(filter, &event.fact) {
+                    let view = EventView::new(&commit, stamp, event);
+                    if filter.types.is_empty() || filter.types.contains(&view.kind) {
+                        visit(view)?;
+                    }
+                }
+            }
+            ControlFlow::Continue(())
+        };
+        let ticket = match &filter.scope {
+            Some(Referent::Ticket(ticket)) => Some(&ticket.id),
+            Some(Referent::Run(run)) => Some(&run.ticket),
+            _ => None,
+        };
+        match ticket.filter(|_| end.saturating_sub(after) > SHORT_SCAN) {
+            Some(ticket) => {
+                _ = log::commits_about(self.log, self.state, ticket)?.into_iter().try_for_each(each)
+            }
+            None => self.log.scan(after, &mut each)?,
+        }
+        Ok(())
+    }
+
+    fn in_scope(&self, filter: &Filter, fact: &Fact) -> bool {
+        match &filter.scope {
+            None => true,
+            Some(Referent::Run(run)) => fact.run() == Some(run),
+            Some(scope) => fact
+                .ticket()
+                .and_then(|id| self.state.board.get(id))
+                .is_some_and(|t| scope.covers(t)),
+        }
+    }
+
+    fn standing(&self, scope: &Referent) -> Result<Option<Standing>, Rejection> {
+        Ok(match scope {
+            Referent::Ticket(ticket) => {
+                let (state, end) = (ticket.state(), ticket.last_end.as_ref());
+                let cancelled = end.is_some_and(|end| end.outcome == Outcome::Cancelled)
+                    && state == TicketState::Ready
+                    && ticket.trigger.is_none();
+                Some(Standing {
+                    id: ticket.id.to_string(),
+                    state: state.to_string(),
+                    settled: state.settled() || cancelled,
+                    succeeded: state.succeeded(),
+                    waiting: ticket
+                        .live_run()
+                        .and_then(|run| self.state.run(&run))
+                        .is_none_or(|run| self.run_wait(run).is_some()),
+                    reason: self.ticket_reason(ticket),
+                })
+            }
+            Referent::Run(id) => {
+                let live = self.state.run(id).map(|run| self.run_view(run));
+                let run = live.map_or_else(|| self.run(id), Ok)?;
+                let succeeded =
+                    [Outcome::Merged, Outcome::Done].iter().any(|o| o.to_string() == run.state);
+                let (id, settled, waiting) = (id.to_string(), run.terminal, run.reason.is_some());
+                Some(Standing {
+                    id,
+                    state: run.state,
+                    settled,
+                    succeeded,
+                    waiting,
+                    reason: run.reason,
+                })
+            }
+            Referent::Project(_) | Referent::Pattern(_) => None,
+        })
+    }
+}

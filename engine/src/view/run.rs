@@ -1,0 +1,300 @@
+use std::time::UNIX_EPOCH;
+
+use assize_projections::config::Config;
+use assize_projections::event::{Confidence, Ending, GitFailure, Halt, Verdict, VerdictSource};
+use assize_projections::flow::{Action, Check, Duty, FailAction, Panel, Stage};
+use assize_projections::ids::{CommitId, ExecutionId, ExecutionKey, Role, RunId, TicketId};
+use assize_projections::panel::Tally;
+use assize_projections::run::{Attempt, Execution, Landing, Run};
+use serde::{Deserialize, Serialize};
+
+use super::{NoteView, Reader, notes};
+use crate::answer::{Code, Rejection};
+use crate::decide::describe_ending;
+use crate::effects::process::output::OUTPUT;
+
+#[derive(Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct RunView {
+    pub id: RunId,
+    /// The same as `id`.
+    pub alias: RunId,
+    /// Which run of its ticket this is.
+    pub attempt: u32,
+    pub ticket: TicketId,
+    pub ticket_name: String,
+    pub project: String,
+    /// `running`, or its outcome.
+    pub state: String,
+    pub terminal: bool,
+    pub halt: Option<Halt>,
+    /// Why it ended as it did, or what it is waiting for.
+    pub reason: Option<String>,
+    pub flow: String,
+    pub branch: String,
+    pub worktree: String,
+    pub target_branch: String,
+    pub head: Option<CommitId>,
+    pub landed: Option<CommitId>,
+    pub claimed_at_ms: u64,
+    pub started_at_ms: Option<u64>,
+    pub finished_at_ms: Option<u64>,
+    /// That of the last agent stage, under both of sloop's names.
+    pub agent_exit_code: Option<i32>,
+    pub exit_code: Option<i32>,
+    /// In flow order, one for each attempt.
+    pub stages: Vec<StageRow>,
+    pub executions: Vec<ExecutionRow>,
+    pub notes: Vec<NoteView>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum StageState {
+    #[default]
+    Pending,
+    Running,
+    Passed,
+    Failed,
+    /// The run ended while the stage was open.
+    Cancelled,
+    /// Before the stage that `retry --from` named.
+    Skipped,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct StageRow {
+    pub stage: String,
+    pub state: StageState,
+    /// 0 for a stage that was not reached.
+    pub attempt: u32,
+    pub advisory: bool,
+    pub started_at_ms: Option<u64>,
+    pub finished_at_ms: Option<u64>,
+    pub duration_ms: Option<u64>,
+    pub exit_code: Option<i32>,
+    pub verdict_source: Option<VerdictSource>,
+    pub reason: Option<String>,
+    pub confidence: Option<Confidence>,
+    /// The commit that the verdict is about.
+    pub commit: Option<CommitId>,
+    /// Whether the run's work has moved on since this, the stage's last verdict.
+    pub stale: bool,
+    /// Set once a live process has been silent for `stall_report_after`.
+    pub silent_for_ms: Option<u64>,
+    pub integration_failure: Option<GitFailure>,
+    pub reviewers: Vec<SeatRow>,
+    pub set_aside: Vec<SetAside>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct SeatRow {
+    pub reviewer: u32,
+    pub target: Option<String>,
+    /// `None` while the seat may still report.
+    pub verdict: Option<Verdict>,
+    pub confidence: Option<Confidence>,
+    pub reason: Option<String>,
+    /// How a silent seat's process ended, if not with success.
+    pub ending: Option<String>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct SetAside {
+    pub by: Duty,
+    pub commit: CommitId,
+    pub paths: Vec<String>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct ExecutionRow {
+    pub id: ExecutionKey,
+    pub stage: String,
+    pub attempt: u32,
+    pub reviewer: Option<u32>,
+    pub target: Option<String>,
+    pub model: Option<String>,
+    pub started_at_ms: u64,
+    pub finished_at_ms: Option<u64>,
+    pub ending: Option<Ending>,
+    pub output_bytes: Option<u64>,
+}
+
+impl Reader<'_> {
+    pub(crate) fn run(&self, id: &RunId) -> Result<RunView, Rejection> {
+        let history = self.history(&id.ticket)?;
+        let run = history
+            .run(id)
+            .ok_or_else(|| Code::NotFound.because(format!("there is no run `{id}`")))?;
+        let notes = notes(&history).into_iter().filter(|note| note.run == *id).collect();
+        Ok(RunView { notes, ..self.run_view(run) })
+    }
+
+    pub(super) fn run_view(&self, run: &Run) -> RunView {
+        let (workspace, end) = (&run.claim.workspace, run.end.as_ref().map(|(_, end)| end));
+        let spec = self.state.board.get(&run.id.ticket).map(|ticket| &ticket.spec);
+        let agent =
+            run.executions.iter().rfind(|e| e.key.role == Role::Action && e.agent.is_some());
+        let exit_code = agent.and_then(|agent| agent.ending()?.exit_code());
+        RunView {
+            id: run.id.clone(),
+            alias: run.id.clone(),
+            attempt: run.id.number,
+            ticket: run.id.ticket.clone(),
+            ticket_name: spec.map(|spec| spec.name.clone()).unwrap_or_default(),
+            project: spec.map(|spec| spec.project.clone()).unwrap_or_default(),
+            state: end.map_or("running".into(), |end| end.outcome.to_string()),
+            terminal: end.is_some(),
+            halt: end.and_then(|end| end.halt),
+            reason: end.map_or_else(|| self.run_wait(run), |end| end.reason.clone()),
+            flow: run.claim.flow.clone(),
+            branch: workspace.branch.clone(),
+            worktree: self.site.root.join(&workspace.worktree).display().to_string(),
+            target_branch: workspace.target_branch.clone(),
+            head: run.head().cloned(),
+            landed: match &run.landing {
+                Landing::Landed(commit) => Some(commit.clone()),
+                _ => None,
+            },
+            claimed_at_ms: run.claimed_at_ms,
+            started_at_ms: run.started_at_ms,
+            finished_at_ms: run.end.as_ref().map(|(at_ms, _)| *at_ms),
+            agent_exit_code: exit_code,
+            exit_code,
+            stages: self.stage_rows(run),
+            executions: run.executions.iter().map(|execution| execution_row(execution)).collect(),
+            notes: Vec::new(),
+        }
+    }
+
+    fn stage_rows(&self, run: &Run) -> Vec<StageRow> {
+        let Some((config, flow)) = self.state.snapshot_of(&run.claim) else { return Vec::new() };
+        let first = run.claim.resume.as_ref().map_or(0, |resume| resume.stage);
+        let mut rows = Vec::new();
+        for (index, stage) in flow.indexed() {
+            let blank = || StageRow {
+                stage: stage.name.clone(),
+                state: if index < first { StageState::Skipped } else { StageState::Pending },
+                advisory: stage.on_fail == FailAction::Continue,
+                ..StageRow::default()
+            };
+            let attempts: Vec<&Attempt> = run.attempts_of(index).collect();
+            rows.extend(attempts.is_empty().then(blank));
+            for attempt in &attempts {
+                let mut row = attempt_row(blank(), config, stage, run, attempt);
+                let judges = flow.duty(index) != Duty::Builder || stage.check != Check::Commits;
+                let judges = judges && !matches!(stage.action, Action::Sync | Action::Merge { .. });
+                let moved_on = row.commit.as_ref().is_some_and(|commit| Some(commit) != run.head());
+                row.stale = judges && moved_on && attempt.number as usize == attempts.len();
+                row.silent_for_ms =
+                    self.silence(run, attempt).filter(|ms| *ms >= config.stall_report_after_ms);
+                rows.push(row);
+            }
+        }
+        rows
+    }
+
+    /// For how long the quietest live process of `attempt` has printed nothing.
+    fn silence(&self, run: &Run, attempt: &Attempt) -> Option<u64> {
+        let live = run.executions_of(attempt).filter(|execution| execution.end.is_none());
+        live.filter_map(|execution| {
+            let id = ExecutionId { run: run.id.clone(), key: execution.key };
+            let heard =
+                self.site.execution_dir(&id).join(OUTPUT).metadata().ok()?.modified().ok()?;
+            self.now_ms.checked_sub(heard.duration_since(UNIX_EPOCH).ok()?.as_millis() as u64)
+        })
+        .max()
+    }
+}
+
+fn attempt_row(
+    blank: StageRow,
+    config: &Config,
+    stage: &Stage,
+    run: &Run,
+    attempt: &Attempt,
+) -> StageRow {
+    let (finish, report) = (attempt.finish.as_ref(), attempt.report(None));
+    let finished_at_ms =
+        finish.map(|finish| finish.at_ms).or(run.end.as_ref().map(|(at_ms, _)| *at_ms));
+    let seated = run.executions_of(attempt).any(|execution| execution.key.role.seat().is_some());
+    let panel = match &stage.check {
+        Check::Panel(panel) if seated => Some(panel),
+        _ => None,
+    };
+    let derived = || match panel {
+        Some(panel) => Some(Tally::of(panel, attempt).to_string()),
+        None => report?.reason.clone(),
+    };
+    let last = run.latest(attempt, Role::Check).or(run.latest(attempt, Role::Action));
+    let taken = attempt.set_aside.iter().map(|(by, evidence)| (*by, evidence));
+    let taken =
+        taken.chain(attempt.tampered_seats.iter().map(|(_, evidence)| (Duty::Reviewer, evidence)));
+    StageRow {
+        state: match finish.map(|finish| finish.verdict) {
+            Some(Verdict::Pass) => StageState::Passed,
+            Some(Verdict::Fail) => StageState::Failed,
+            None if run.end.is_some() => StageState::Cancelled,
+            None => StageState::Running,
+        },
+        attempt: attempt.number,
+        started_at_ms: Some(attempt.started_at_ms),
+        finished_at_ms,
+        duration_ms: finished_at_ms.map(|at_ms| at_ms.saturating_sub(attempt.started_at_ms)),
+        exit_code: last.filter(|_| !seated).and_then(|execution| execution.ending()?.exit_code()),
+        verdict_source: finish.map(|finish| finish.source),
+        reason: finish.and_then(|finish| finish.reason.clone().or_else(derived)),
+        confidence: report.map(|report| report.confidence),
+        commit: finish.map(|finish| finish.commit.clone()),
+        integration_failure: finish.and_then(|finish| finish.git_failure.clone()),
+        reviewers: panel.map(|panel| seat_rows(config, panel, run, attempt)).unwrap_or_default(),
+        set_aside: taken
+            .map(|(by, kept)| SetAside {
+                by,
+                commit: kept.commit.clone(),
+                paths: kept.paths.clone(),
+            })
+            .collect(),
+        ..blank
+    }
+}
+
+fn seat_rows(config: &Config, panel: &Panel, run: &Run, attempt: &Attempt) -> Vec<SeatRow> {
+    let rows = Tally::of(panel, attempt).votes.into_iter().zip(&panel.seats).map(|(vote, seat)| {
+        let silent = attempt.report(Some(vote.seat)).is_none();
+        let counted = !silent || attempt.finish.is_some();
+        let last = run.executions_of(attempt).rfind(|e| e.key.role.seat() == Some(vote.seat));
+        let failed =
+            last.filter(|last| silent && last.ending().is_some_and(|end| !end.succeeded()));
+        SeatRow {
+            reviewer: vote.seat,
+            target: seat.target.clone().or(config.default_target.clone()),
+            verdict: counted.then_some(vote.verdict),
+            confidence: vote.confidence,
+            reason: counted.then_some(vote.reason),
+            ending: failed.map(|execution| describe_ending(config, execution)),
+        }
+    });
+    rows.collect()
+}
+
+fn execution_row(execution: &Execution) -> ExecutionRow {
+    let (agent, end) = (execution.agent.as_deref(), execution.end.as_ref());
+    ExecutionRow {
+        id: execution.key,
+        stage: execution.stage.clone(),
+        attempt: execution.key.attempt,
+        reviewer: execution.key.role.seat(),
+        target: agent.map(|agent| agent.target.clone()),
+        model: agent.and_then(|agent| agent.model.clone()),
+        started_at_ms: execution.started.at_ms,
+        finished_at_ms: end.map(|end| end.at_ms),
+        ending: execution.ending().cloned(),
+        output_bytes: end.map(|end| end.output.bytes),
+    }
+}

@@ -1,0 +1,124 @@
+use assize_projections::board::{Ticket, TicketState};
+use assize_projections::history::History;
+use assize_projections::ids::{RunId, TicketId};
+use serde::{Deserialize, Serialize};
+
+use super::{Reader, RunView};
+use crate::answer::Rejection;
+
+/// A ticket on one line.
+#[derive(Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct TicketRow {
+    pub id: TicketId,
+    pub name: String,
+    pub project: String,
+    pub state: TicketState,
+    pub priority: i32,
+    /// Why it is where it is, and which command helps.
+    pub reason: Option<String>,
+    /// Its live run. `run_id` is the same, under sloop's name.
+    pub run: Option<RunId>,
+    pub run_id: Option<RunId>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct TicketView {
+    #[serde(flatten)]
+    pub row: TicketRow,
+    pub file: Option<String>,
+    pub blocked_by: Vec<TicketId>,
+    pub flow: String,
+    pub target: Option<String>,
+    pub model: Option<String>,
+    pub effort: Option<String>,
+    pub body: String,
+    /// Newest first.
+    pub runs: Vec<RunView>,
+    pub notes: Vec<NoteView>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct NoteView {
+    pub id: String,
+    pub run: RunId,
+    pub text: String,
+    pub recorded_at_ms: u64,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct ProjectView {
+    pub id: String,
+    pub title: String,
+    pub file: Option<String>,
+    pub tickets: Vec<ProjectTicket>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct ProjectTicket {
+    #[serde(flatten)]
+    pub row: TicketRow,
+    pub notes: Vec<NoteView>,
+}
+
+pub(super) fn notes(history: &History) -> Vec<NoteView> {
+    let views = history.notes.iter().map(|note| NoteView {
+        id: format!("N{}", note.stamp.seq),
+        run: note.run.clone(),
+        text: note.text.clone(),
+        recorded_at_ms: note.stamp.at_ms,
+    });
+    views.collect()
+}
+
+impl Reader<'_> {
+    pub(super) fn row(&self, ticket: &Ticket) -> TicketRow {
+        TicketRow {
+            id: ticket.id.clone(),
+            name: ticket.spec.name.clone(),
+            project: ticket.spec.project.clone(),
+            state: ticket.state(),
+            priority: ticket.spec.priority,
+            reason: self.ticket_reason(ticket),
+            run: ticket.live_run(),
+            run_id: ticket.live_run(),
+        }
+    }
+
+    pub(crate) fn ticket(&self, ticket: &Ticket) -> Result<TicketView, Rejection> {
+        let (history, spec) = (self.history(&ticket.id)?, &ticket.spec);
+        Ok(TicketView {
+            row: self.row(ticket),
+            file: spec.file.clone(),
+            blocked_by: spec.blocked_by.clone(),
+            flow: spec.flow.clone(),
+            target: spec.agent.target.clone(),
+            model: spec.agent.model.clone(),
+            effort: spec.agent.effort.clone(),
+            body: history.text(ticket.text_at).map(|text| text.body.clone()).unwrap_or_default(),
+            runs: history.runs.iter().rev().map(|run| self.run_view(run)).collect(),
+            notes: notes(&history),
+        })
+    }
+
+    pub(super) fn project(&self, id: &str) -> Result<ProjectView, Rejection> {
+        let project = self.state.settings.config().and_then(|config| config.projects.get(id));
+        let mut tickets = Vec::new();
+        for ticket in self.state.board.newest_first().filter(|ticket| ticket.spec.project == id) {
+            let notes =
+                if ticket.runs > 0 { notes(&self.history(&ticket.id)?) } else { Vec::new() };
+            tickets.push(ProjectTicket { row: self.row(ticket), notes });
+        }
+        tickets.reverse();
+        Ok(ProjectView {
+            id: id.into(),
+            title: project.map(|project| project.title.clone()).unwrap_or_default(),
+            file: project.and_then(|project| project.file.clone()),
+            tickets,
+        })
+    }
+}
