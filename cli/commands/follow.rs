@@ -1,0 +1,95 @@
+//! `show` and `events`, and following the log as it grows.
+
+use assize_engine::answer::Code;
+use assize_engine::view::{EventsPage, EventsQuery, Shown, Standing};
+use serde_json::Value;
+
+use crate::args::{Events, Show};
+use crate::render::{self, items};
+use crate::session::{Failure, Outcome, Session, typed, verbatim};
+
+const POLL_MS: u64 = 30_000;
+/// What a follower of everything is shown of the past.
+const RECENT_EVENTS: usize = 20;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Voice {
+    Silent,
+    /// The events that a person waiting for a ticket cares about.
+    Progress,
+    Everything,
+}
+
+pub fn show(session: &mut Session, args: Show) -> Outcome {
+    if !args.follow {
+        let data = session.call("show", &args)?;
+        let root = render::harmless(&render::text(&data["repository_root"]));
+        return session.answer(data, |shown: &Shown| render::shown(shown, &root));
+    }
+    let voice = match (args.quiet, session.json) {
+        (true, _) => Voice::Silent,
+        (false, true) => Voice::Everything,
+        (false, false) => Voice::Progress,
+    };
+    let standing = follow_to_the_end(session, args.reference, voice)?;
+    standing.succeeded.then_some(()).ok_or(Failure::BadOutcome)
+}
+
+/// Returns only if `scope` is a ticket or a run, once that has settled.
+pub fn follow_to_the_end(
+    session: &mut Session,
+    scope: Option<String>,
+    voice: Voice,
+) -> Outcome<Standing> {
+    let mut query = EventsQuery { scope, ..EventsQuery::default() };
+    let peek = EventsQuery { tail: Some(0), ..query.clone() };
+    if verbatim::<EventsPage>(session.call("events", peek)?)?.subject.is_none() {
+        if let Some(scope) = query.scope.as_ref().filter(|_| voice == Voice::Silent) {
+            let message =
+                format!("`{scope}` is no ticket or run, so there is no outcome to wait for");
+            return Err(Code::NotFound.because(message).into());
+        }
+        query.tail = Some(RECENT_EVENTS);
+    }
+    let mut last_said = None;
+    loop {
+        let page = next_page(session, &mut query, voice)?;
+        let Some(standing) = page.subject.filter(|_| page.complete) else { continue };
+        let worth_saying = standing.settled || (standing.waiting && standing.reason != last_said);
+        if voice == Voice::Progress && worth_saying {
+            session.print(&render::standing(&standing))?;
+        }
+        if standing.settled {
+            return Ok(standing);
+        }
+        last_said = standing.reason;
+    }
+}
+
+pub fn events(session: &mut Session, args: Events) -> Outcome {
+    let Events { reference: scope, types, since: after, tail, follow } = args;
+    let mut query = EventsQuery { scope, types, after, tail, ..EventsQuery::default() };
+    while !next_page(session, &mut query, Voice::Everything)?.complete || follow {}
+    Ok(())
+}
+
+/// Fetches and prints a page, and moves `query` on to the next.
+fn next_page(session: &mut Session, query: &mut EventsQuery, voice: Voice) -> Outcome<EventsPage> {
+    let data: Value = session.call("events", &*query)?;
+    session.client()?.never_start_daemon();
+    if session.json && voice != Voice::Silent {
+        items(&data["events"]).try_for_each(|event| session.print_json(event))?;
+    }
+    let page: EventsPage = if session.json { verbatim(data)? } else { typed(data)? };
+    if !session.json {
+        let lines = page.events.iter().filter_map(|event| match voice {
+            Voice::Silent => None,
+            Voice::Progress => render::event::progress(event),
+            Voice::Everything => Some(render::event::line(event)),
+        });
+        session.print(&lines.collect::<Vec<_>>().join("\n"))?;
+    }
+    (query.after, query.tail) = (Some(page.next_cursor), None);
+    query.wait_ms = page.complete.then_some(POLL_MS);
+    Ok(page)
+}

@@ -1,0 +1,11 @@
+# Every agent here is a shell script. No model is involved.
+version: 1
+flow:
+  test_cmd: [sh, test.sh]
+agent:
+  default_target: scripted-builder
+  targets:
+    scripted-builder: { cmd: [sh, .agents/scripted.sh, builder] }
+    scripted-tester: { cmd: [sh, .agents/scripted.sh, tester] }
+    scripted-sceptic: { cmd: [sh, .agents/scripted.sh, sceptic] }
+    scripted-stylist: { cmd: [sh, .agents/scripted.sh, stylist] }

@@ -1,0 +1,134 @@
+//! `assize demo`: the real binary, daemon and git, with scripts for agents.
+
+mod stage;
+
+use assize_engine::daemon::client::await_exit;
+use serde_json::{Value, json};
+
+use self::stage::{Stage, wait_until, went_wrong};
+use crate::args::Demo;
+use crate::render::{BOLD, DIM, event, paint, text};
+use crate::session::{Outcome, Session};
+
+pub fn run(session: &Session, args: Demo) -> Outcome {
+    let directory = match args.dir {
+        Some(directory) => directory,
+        None => tempfile::Builder::new().prefix("assize-demo-").tempdir()?.keep(),
+    };
+    let stage = Stage::build(&directory)?;
+    let mut show = Show { session, stage: &stage, seen: 0, act: 0 };
+    show.say(&format!(
+        "This demo runs the real daemon and real git in {}.\nIts agents are scripted: shell scripts, \
+         not models. It needs no account, and costs nothing.",
+        stage.repository().display()
+    ))?;
+    show.a_ticket_is_rejected()?;
+    show.the_daemon_is_killed()?;
+    show.the_repair_lands()?;
+    stage.assize(&["stop"])?;
+    let data = json!({
+        "repository": stage.repository().to_string_lossy(),
+        "state_home": stage.state_home().to_string_lossy(),
+    });
+    session.answer(data, |_: &Value| epilogue(&stage))
+}
+
+struct Show<'a> {
+    session: &'a Session,
+    stage: &'a Stage,
+    /// The last event that has been printed.
+    seen: u64,
+    act: u32,
+}
+
+impl Show<'_> {
+    fn a_ticket_is_rejected(&mut self) -> Outcome {
+        self.heading("A scripted agent builds a ticket, and a panel of three rejects it")?;
+        self.type_in(&["add", "Greet the user by name"])?;
+        let repairing = self.stage.signal("repairing");
+        self.narrate_until("the repair to begin", |_| Ok(repairing.exists()))
+    }
+
+    fn the_daemon_is_killed(&mut self) -> Outcome {
+        self.heading("The daemon is killed while the repair is under way")?;
+        let pid = self.stage.data(&["daemon"])?["pid"].take();
+        self.say(&paint(DIM, format!("$ kill -9 {pid}")))?;
+        self.stage.sh(&format!("kill -9 {pid}"))?;
+        await_exit(pid.as_i64().unwrap_or(0) as i32);
+        self.say("The agent works on under its supervisor. The next command starts a daemon, which adopts it.")?;
+        self.type_in(&["show"])
+    }
+
+    fn the_repair_lands(&mut self) -> Outcome {
+        self.heading("The repair passes two to one, is tested, and lands")?;
+        std::fs::write(self.stage.signal("go-on"), "")?;
+        self.await_state("TICK-1", "merged")?;
+        self.say("")?;
+        self.type_in(&["show", "TICK-1-r1"])?;
+        self.say(&paint(DIM, "\n$ git log --oneline main"))?;
+        self.say(&self.stage.sh("git log --oneline main")?)
+    }
+
+    fn await_state(&mut self, ticket: &str, wanted: &str) -> Outcome {
+        self.narrate_until(&format!("{ticket} to be {wanted}"), |stage| {
+            let ticket = stage.data(&["show", ticket])?["value"].take();
+            match text(&ticket["state"]).as_str() {
+                "ready" | "claimed" => Ok(false),
+                state if state == wanted => Ok(true),
+                _ => Err(went_wrong(text(&ticket["reason"]))),
+            }
+        })
+    }
+
+    /// Prints the log as it grows.
+    fn narrate_until(&mut self, what: &str, done: impl Fn(&Stage) -> Outcome<bool>) -> Outcome {
+        wait_until(what, || {
+            let done = done(self.stage)?;
+            for event in self.stage.events_after(self.seen)? {
+                self.seen = event.seq;
+                let of_interest = event.ticket.is_some() || event.kind == "daemon_restarted";
+                event::progress(&event)
+                    .filter(|_| of_interest)
+                    .map_or(Ok(()), |line| self.say(&line))?;
+            }
+            Ok(done)
+        })
+    }
+
+    fn type_in(&self, arguments: &[&str]) -> Outcome {
+        let words: Vec<String> = arguments.iter().map(|word| quoted(word)).collect();
+        self.say(&paint(DIM, format!("$ assize {}", words.join(" "))))?;
+        self.say(&self.stage.assize(arguments)?)
+    }
+
+    fn heading(&mut self, title: &str) -> Outcome {
+        self.act += 1;
+        self.say(&format!("\n{}", paint(BOLD, format!("{}. {title}", self.act))))
+    }
+
+    fn say(&self, text: &str) -> Outcome {
+        if self.session.json { Ok(()) } else { self.session.print(&format!("{text}\n")) }
+    }
+}
+
+fn epilogue(stage: &Stage) -> String {
+    let [repository, state, program] = [&stage.repository(), &stage.state_home(), &stage.program]
+        .map(|path| quoted(&path.to_string_lossy()));
+    format!(
+        "\nNothing is left running. All of that is in the log, which you can explore:\n\n  \
+         cd {repository}\n  \
+         assize() {{ XDG_STATE_HOME={state} {program} \"$@\"; }}\n  \
+         assize events TICK-1\n  \
+         assize events --type verdict_reported\n  \
+         assize logs TICK-1-r1 --stage 'build#2'\n  \
+         assize stop"
+    )
+}
+
+/// `word` as a shell would need it.
+fn quoted(word: &str) -> String {
+    match word.chars().all(|c| c.is_ascii_alphanumeric() || "/._-".contains(c)) {
+        true => word.into(),
+        false => format!("'{}'", word.replace('\'', r"'\''")),
+    }
+}

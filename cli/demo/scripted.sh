@@ -1,0 +1,52 @@
+#!/bin/sh
+# The demo's agents. They are scripts, not models, but they use the verbs that a model would.
+set -eu
+signals="$ASSIZE_REPOSITORY/../signals"
+
+commit() {
+    git add greet.sh
+    git -c user.name='Scripted builder' -c user.email=scripted@example.invalid commit -qm "$1"
+    echo "committed: $1"
+}
+
+build() {
+    cat >greet.sh <<'SCRIPT'
+echo "Hello, $1!"
+SCRIPT
+    commit 'Greet by name'
+}
+
+# Stays at work until the demo has killed the daemon and started another, or a minute has gone by.
+repair() {
+    echo 'the reviewers said:'
+    assize brief | grep '^A reviewer'
+    touch "$signals/repairing"
+    tries=0
+    while [ ! -e "$signals/go-on" ] && [ "$tries" -lt 600 ]; do
+        tries=$((tries + 1))
+        sleep 0.1
+    done
+    cat >greet.sh <<'SCRIPT'
+echo "Hello, ${1:-world}!"
+SCRIPT
+    commit 'Greet the world when no name is given'
+}
+
+# Passes if greet.sh, given the remaining arguments, prints the first.
+expect() {
+    wanted=$1
+    shift
+    printed=$(sh greet.sh "$@")
+    if [ "$printed" = "$wanted" ]; then
+        assize verdict pass --confidence high --reason "prints $wanted"
+    else
+        assize verdict fail --confidence high --reason "prints '$printed' instead of '$wanted'"
+    fi
+}
+
+case $1 in
+builder) if [ "$ASSIZE_ATTEMPT" = 1 ]; then build; else repair; fi ;;
+tester) expect 'Hello, Ada!' Ada ;;
+sceptic) expect 'Hello, world!' ;;
+stylist) assize verdict fail --confidence low --reason 'printf would be more portable than echo' ;;
+esac

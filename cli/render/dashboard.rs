@@ -1,0 +1,51 @@
+use assize_engine::view::Dashboard;
+use assize_projections::board::TicketState;
+
+use super::run::strip;
+use super::ticket::rows;
+use super::{DIM, RED, YELLOW, hanging, one_line, paint, section, span};
+
+pub fn dashboard(board: &Dashboard, root: &str) -> String {
+    let (gate, daemon) = (&board.gate, &board.daemon);
+    let mode = match (daemon.draining, daemon.paused) {
+        (true, _) => paint(YELLOW, "stopping"),
+        (false, true) => paint(YELLOW, "paused (`assize resume` continues)"),
+        (false, false) => "running".into(),
+    };
+    let counts = board.tickets.iter().filter(|(state, n)| **n > 0 || **state == TicketState::Ready);
+    let counts: Vec<String> = counts.map(|(state, count)| format!("{count} {state}")).collect();
+    let mut out = format!(
+        "daemon: pid {} {mode}, {} of {} slots busy, landing on {}\ntickets: {}\n",
+        daemon.pid,
+        gate.active_agents,
+        gate.max_agents,
+        board.target_branch.as_deref().unwrap_or("-"),
+        counts.join(", "),
+    );
+    if let Some(reason) = &gate.storage.reason {
+        out += &paint(RED, format!("the log cannot be written: {reason}; agents keep working\n"));
+    }
+    let problems =
+        board.config_problems.iter().map(|p| format!("  {}\n", hanging(&p.to_string(), 4)));
+    out += &section(
+        "the config has errors, so the last good one is in use",
+        &problems.collect::<String>(),
+    );
+
+    let runs = board.runs.iter().map(|run| {
+        let (time, name) = (span(run.claimed_at_ms, None), one_line(&run.ticket_name, 60));
+        let waiting =
+            run.reason.as_ref().map(|why| format!("    {}\n", paint(DIM, hanging(why, 4))));
+        format!("  {}  {time}  {}  {name}\n{}", run.id, strip(run), waiting.unwrap_or_default())
+    });
+    out += &section("runs", &runs.collect::<String>());
+    out += &section("attention", &rows(&board.attention, "  "));
+    out += &section("recent", &rows(&board.recent, "  "));
+    let (total, shown) = (board.recent_total, board.recent.len());
+    if total == 0 {
+        out += &format!("\nno tickets yet in {root}; `assize add \"What you want done\"` adds one");
+    } else if total > shown {
+        out += &format!("\n{} more; `assize show -n {total}` lists all", total - shown);
+    }
+    out
+}

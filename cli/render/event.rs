@@ -1,0 +1,237 @@
+//! Each event as a readable line.
+
+use assize_engine::text::list;
+use assize_engine::view::EventView;
+use assize_projections::event::{
+    Ending, Refusal, RetryReason, RunEvent, SystemEvent, TicketEvent, Tree, Verdict,
+};
+use assize_projections::ids::{ExecutionKey, Role};
+use serde::Deserialize;
+use serde_json::json;
+
+use super::{DIM, clock, label, one_line, paint, state};
+
+const QUOTE_LIMIT: usize = 300;
+
+/// What a person waiting for a ticket does not need to see.
+const BOOKKEEPING: [&str; 13] = [
+    "ticket_registered",
+    "trigger_queued",
+    "workspace_prepared",
+    "execution_started",
+    "execution_stopping",
+    "execution_ended",
+    "tree_inspected",
+    "seats_prepared",
+    "seats_removed",
+    "branch_synced",
+    "landing_queued",
+    "landing_left",
+    "landing_started",
+];
+
+pub fn line(event: &EventView) -> String {
+    let place = paint(DIM, format!("{:>5}  {}", event.seq, clock(event.at_ms)));
+    format!("{place}  {}{}  {}", subject(event), paint(DIM, &event.kind), describe(event))
+}
+
+pub fn progress(event: &EventView) -> Option<String> {
+    let line =
+        || format!("{}  {}{}", paint(DIM, clock(event.at_ms)), subject(event), describe(event));
+    (!BOOKKEEPING.contains(&event.kind.as_str())).then(line)
+}
+
+fn subject(event: &EventView) -> String {
+    let run = event.run.as_ref().map(ToString::to_string);
+    run.or(event.ticket.as_ref().map(ToString::to_string)).map(|id| id + "  ").unwrap_or_default()
+}
+
+/// An event that a newer daemon knows and this program does not is shown as its data.
+pub fn describe(event: &EventView) -> String {
+    let tagged = json!({ "type": event.kind, "data": event.data });
+    let run = || of_run(&RunEvent::deserialize(&tagged).ok()?);
+    let ticket = || of_ticket(&TicketEvent::deserialize(&tagged).ok()?);
+    let system = || of_system(&SystemEvent::deserialize(&tagged).ok()?);
+    let refusal = || of_refusal(&Refusal::deserialize(&tagged).ok()?);
+    run()
+        .or_else(ticket)
+        .or_else(system)
+        .or_else(refusal)
+        .unwrap_or_else(|| quote(&event.data.to_string()))
+}
+
+fn quote(text: &str) -> String {
+    one_line(text, QUOTE_LIMIT)
+}
+
+fn because(reason: Option<&String>) -> String {
+    reason.map(|reason| format!(": {}", quote(reason))).unwrap_or_default()
+}
+
+fn of_system(event: &SystemEvent) -> Option<String> {
+    Some(match event {
+        SystemEvent::LogCreated { log_id, branch } => {
+            format!("log {} began, landing on {branch}", log_id.short())
+        }
+        SystemEvent::DaemonRestarted { live_runs } => {
+            format!("a new daemon took up {live_runs} live run(s)")
+        }
+        SystemEvent::DaemonStopping {} => "the daemon was told to stop".into(),
+        SystemEvent::Paused {} => "paused".into(),
+        SystemEvent::Resumed {} => "resumed".into(),
+        SystemEvent::ConfigRecorded { hash, .. } => format!("config {} is in force", hash.short()),
+        SystemEvent::ConfigRestored { hash } => {
+            format!("config {} is in force again", hash.short())
+        }
+        SystemEvent::ConfigRejected { problems } => {
+            format!(
+                "the config has {} error(s): {}",
+                problems.len(),
+                quote(&problems.first()?.to_string())
+            )
+        }
+        SystemEvent::OpenTriggerQueued { .. } => "a run of the next ready ticket was queued".into(),
+        _ => return None,
+    })
+}
+
+fn of_ticket(event: &TicketEvent) -> Option<String> {
+    Some(match event {
+        TicketEvent::TicketRegistered { spec, .. } => format!("registered: {}", quote(&spec.name)),
+        TicketEvent::TicketUpdated { spec, .. } => format!("updated: {}", quote(&spec.name)),
+        TicketEvent::TicketHeld {} => "held".into(),
+        TicketEvent::TicketReleased {} => "released".into(),
+        TicketEvent::TicketReopened {} => "reopened for a retry".into(),
+        TicketEvent::TriggerQueued { trigger } => match &trigger.from_stage {
+            Some(stage) => format!("a run was queued, from stage {stage}"),
+            None => "a run was queued".into(),
+        },
+        TicketEvent::MergedByHand { commit } => format!("a person merged {}", commit.short()),
+        _ => return None,
+    })
+}
+
+fn of_refusal(event: &Refusal) -> Option<String> {
+    Some(match event {
+        Refusal::CommandRefused { verb, message, .. } => {
+            format!("`{verb}` was refused: {}", quote(message))
+        }
+        Refusal::ObservationRefused { observation } => format!("{observation} came too late"),
+        _ => return None,
+    })
+}
+
+fn of_run(event: &RunEvent) -> Option<String> {
+    Some(match event {
+        RunEvent::TicketClaimed(claim) => match &claim.resume {
+            Some(resume) => format!("claimed, to continue the work of {}", resume.run),
+            None => format!("claimed, with flow {}", claim.flow),
+        },
+        RunEvent::StageStarted { stage, attempt, .. } => {
+            format!("{} started", label(stage, *attempt))
+        }
+        RunEvent::ExecutionStarted { execution, stage, agent, .. } => {
+            let target = agent.as_ref().map(|agent| format!(" on {}", agent.target));
+            format!("{} started{}", process(stage, *execution), target.unwrap_or_default())
+        }
+        RunEvent::ExecutionStopping { execution, stage, timed_out } => {
+            let why = if *timed_out { "is out of time, and is" } else { "is" };
+            format!("{} {why} being stopped", process(stage, *execution))
+        }
+        RunEvent::ExecutionEnded { execution, stage, ending, .. } => {
+            format!("{} {}", process(stage, *execution), ended(ending))
+        }
+        RunEvent::VerdictReported(report) => {
+            let seat = report.reviewer.map(|seat| format!(" seat {seat}")).unwrap_or_default();
+            let (stage, verdict) = (label(&report.stage, report.attempt), state(report.verdict));
+            format!("{stage}{seat} says {verdict}{}", because(report.reason.as_ref()))
+        }
+        RunEvent::NoteRecorded { text } => format!("note: {}", quote(text)),
+        RunEvent::StageFinished { stage, attempt, verdict, reason, .. } => {
+            let verdict = state(if *verdict == Verdict::Pass { "passed" } else { "failed" });
+            format!("{} {verdict}{}", label(stage, *attempt), because(reason.as_ref()))
+        }
+        RunEvent::RetryScheduled { reason, stage, .. } => match reason {
+            RetryReason::ReturnTo => format!("back to {stage}"),
+            RetryReason::TargetMoved => {
+                format!("the target branch moved meanwhile; back to {stage}")
+            }
+            RetryReason::Lost => format!("a process of {stage} was lost; it runs again"),
+            _ => return None,
+        },
+        RunEvent::RunResumed {} => "has a slot again".into(),
+        RunEvent::CancelRequested {} => "cancelling".into(),
+        RunEvent::RunFinished(end) => {
+            format!("ended as {}{}", state(end.outcome), because(end.reason.as_ref()))
+        }
+        _ => return of_git(event),
+    })
+}
+
+fn of_git(event: &RunEvent) -> Option<String> {
+    Some(match event {
+        RunEvent::WorkspacePrepared { head } => {
+            format!("the worktree is ready at {}", head.short())
+        }
+        RunEvent::TreeInspected(tree) => inspected(tree),
+        RunEvent::ChangesSetAside { by, evidence, .. } => {
+            let (paths, commit) = (quote(&list(&evidence.paths, 5)), evidence.commit.short());
+            format!("what a {by} left was set aside as {commit}: {paths}")
+        }
+        RunEvent::ChangesReturned { commit, applied: true } => {
+            format!("{} is back in the worktree", commit.short())
+        }
+        RunEvent::ChangesReturned { commit, .. } => format!("{} no longer applies", commit.short()),
+        RunEvent::SeatsPrepared {} => "each seat has a worktree".into(),
+        RunEvent::SeatsRemoved { tampered } => {
+            format!("the seats' worktrees were removed; {} had been changed", tampered.len())
+        }
+        RunEvent::BranchSynced { onto, head } => {
+            format!("synced with {}, giving {}", onto.short(), head.short())
+        }
+        RunEvent::GitFailed(failure) => quote(&failure.message),
+        RunEvent::LandingQueued {} => "joined the landing queue".into(),
+        RunEvent::LandingLeft {} => "left the landing queue".into(),
+        RunEvent::LandingStarted { commit } => format!("landing {}", commit.short()),
+        RunEvent::LandingObstructed(obstacle) => {
+            format!("cannot land yet: {}", quote(&obstacle.message))
+        }
+        RunEvent::LandingCleared {} => "the way to land is clear".into(),
+        RunEvent::Merged { commit } => format!("landed as {}", commit.short()),
+        RunEvent::WorkspaceExpired {} => "its worktree's retention is over".into(),
+        RunEvent::WorkspaceRemoved { error: None } => "its worktree and branch were removed".into(),
+        RunEvent::WorkspaceRemoved { error } => {
+            format!("not all was removed{}", because(error.as_ref()))
+        }
+        _ => return None,
+    })
+}
+
+fn inspected(tree: &Tree) -> String {
+    let commits = if tree.added { ", with new commits" } else { "" };
+    let changes = if tree.changed || tree.strays { ", and something is uncommitted" } else { "" };
+    format!("the work is at {}{commits}{changes}", tree.head.short())
+}
+
+fn process(stage: &str, key: ExecutionKey) -> String {
+    let stage = label(stage, key.attempt);
+    match key.role {
+        Role::Setup => stage,
+        Role::Action => format!("{stage}'s action"),
+        Role::Check => format!("{stage}'s check"),
+        Role::Seat(seat) => format!("{stage} seat {seat}"),
+        Role::SeatSetup(seat) => format!("the setup of {stage} seat {seat}"),
+    }
+}
+
+fn ended(ending: &Ending) -> String {
+    match ending {
+        Ending::Exited { code } => format!("exited {code}"),
+        Ending::Signalled { signal } => format!("was killed by signal {signal}"),
+        Ending::TimedOut => "timed out".into(),
+        Ending::Stalled => "stalled".into(),
+        Ending::Stopped => "was stopped".into(),
+        Ending::NotStarted { message } => format!("did not start: {}", quote(message)),
+        Ending::Lost => "was lost with its supervisor".into(),
+    }
+}

@@ -1,0 +1,165 @@
+//! Text for people. The strings that reach these functions have been through [`make_harmless`].
+
+pub mod ack;
+mod dashboard;
+pub mod event;
+pub mod logs;
+mod run;
+mod ticket;
+
+use std::fmt::Display;
+
+use anstyle::{AnsiColor, Style};
+use assize_engine::brief::{Brief, Room};
+use assize_engine::text::clip;
+use assize_engine::view::{Shown, Standing};
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+use serde_json::Value;
+
+pub const RED: Style = AnsiColor::Red.on_default();
+pub const GREEN: Style = AnsiColor::Green.on_default();
+pub const YELLOW: Style = AnsiColor::Yellow.on_default();
+pub const DIM: Style = Style::new().dimmed();
+pub const BOLD: Style = Style::new().bold();
+
+pub fn shown(shown: &Shown, root: &str) -> String {
+    match shown {
+        Shown::Dashboard(dashboard) => dashboard::dashboard(dashboard, root),
+        Shown::Ticket { value } => ticket::ticket(value),
+        Shown::Run { value } => run::run(value),
+        Shown::Project { value } => ticket::project(value),
+        Shown::Matches { tickets } if tickets.is_empty() => format!("no ticket matches in {root}"),
+        Shown::Matches { tickets } => ticket::rows(tickets, ""),
+        _ => String::new(),
+    }
+}
+
+pub fn standing(standing: &Standing) -> String {
+    let reason = standing.reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default();
+    format!("{} {}{reason}", standing.id, state(&standing.state))
+}
+
+pub fn brief(brief: &Brief) -> String {
+    let stage = &brief.stage;
+    format!(
+        "run: {}\nworktree: {}\nstage: {}, attempt {}, check: {}\ndone means: {}\n\n{}",
+        brief.run,
+        brief.worktree,
+        stage.name,
+        stage.attempt,
+        stage.result_check,
+        brief.definition_of_done.join("; "),
+        brief.prompt(Room::Unlimited),
+    )
+}
+
+/// Spells out the characters that would command a terminal, or reorder what it shows.
+pub fn harmless(text: &str) -> String {
+    let mut safe = String::with_capacity(text.len());
+    for c in text.replace("\r\n", "\n").chars() {
+        let reorders = matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+        match (c.is_control() && c != '\n' && c != '\t') || reorders {
+            true => safe.extend(c.escape_default()),
+            false => safe.push(c),
+        }
+    }
+    safe
+}
+
+pub fn make_harmless(value: &mut Value) {
+    match value {
+        Value::String(text) => *text = harmless(text),
+        Value::Array(items) => items.iter_mut().for_each(make_harmless),
+        Value::Object(fields) => fields.values_mut().for_each(make_harmless),
+        _ => {}
+    }
+}
+
+/// A JSON scalar as it would be typed.
+pub fn text(value: &Value) -> String {
+    match value {
+        Value::String(text) => text.clone(),
+        Value::Null => String::new(),
+        other => other.to_string(),
+    }
+}
+
+pub fn items(value: &Value) -> impl Iterator<Item = &Value> {
+    value.as_array().into_iter().flatten()
+}
+
+pub fn paint(style: Style, text: impl Display) -> String {
+    format!("{style}{text}{style:#}")
+}
+
+/// A state's name, which may be padded, in its colour.
+fn state(name: impl Display) -> String {
+    let name = name.to_string();
+    let style = match name.trim() {
+        "merged" | "done" | "passed" | "pass" => GREEN,
+        "failed" | "fail" => RED,
+        "needs_review" | "blocked" | "cancelled" => YELLOW,
+        _ => Style::new(),
+    };
+    paint(style, name)
+}
+
+/// Somebody's text on one line, so that it cannot pass for a line of ours.
+fn one_line(text: &str, limit: usize) -> String {
+    clip(text, limit).split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
+/// Somebody's text with every line after the first indented.
+fn hanging(text: &str, indent: usize) -> String {
+    text.trim_end().replace('\n', &format!("\n{:indent$}", ""))
+}
+
+fn widest(texts: impl IntoIterator<Item = impl ToString>) -> usize {
+    texts.into_iter().map(|text| text.to_string().chars().count()).max().unwrap_or(0)
+}
+
+/// Local time, with the date unless it is today.
+fn clock(at_ms: u64) -> String {
+    let at = Timestamp::from_millisecond(at_ms as i64)
+        .unwrap_or_default()
+        .to_zoned_datetime(TimeZone::system());
+    let today = at.date() == jiff::ZonedDateTime::now().date();
+    at.strftime(if today { "%H:%M:%S" } else { "%Y-%m-%d %H:%M:%S" }).to_string()
+}
+
+fn elapsed(ms: u64) -> String {
+    match ms / 1000 {
+        0..10 => format!("{:.1}s", ms as f64 / 1000.0),
+        seconds @ 10..60 => format!("{seconds}s"),
+        seconds @ 60..3600 => format!("{}m{}s", seconds / 60, seconds % 60),
+        seconds => format!("{}h{}m", seconds / 3600, seconds / 60 % 60),
+    }
+}
+
+/// When something began and how long it took, or has taken so far.
+fn span(from_ms: u64, to_ms: Option<u64>) -> String {
+    let now_ms = Timestamp::now().as_millisecond() as u64;
+    let length = elapsed(to_ms.unwrap_or(now_ms).saturating_sub(from_ms));
+    format!("{} {length}{}", clock(from_ms), if to_ms.is_none() { " so far" } else { "" })
+}
+
+/// `build`, or `build#2` from the second attempt on.
+fn label(stage: &str, attempt: u32) -> String {
+    if attempt > 1 { format!("{stage}#{attempt}") } else { stage.into() }
+}
+
+/// Lines of the form `name: value`, leaving out those without a value.
+fn fields<const N: usize>(fields: [(&str, Option<String>); N]) -> String {
+    let present = fields.into_iter().filter_map(|(name, value)| Some((name, value?)));
+    present.map(|(name, value)| format!("{name}: {}\n", hanging(&value, 2))).collect()
+}
+
+/// A heading and its lines, or nothing if there are none.
+fn section(heading: &str, lines: &str) -> String {
+    if lines.is_empty() {
+        String::new()
+    } else {
+        format!("\n{}\n{lines}", paint(BOLD, format!("{heading}:")))
+    }
+}

@@ -1,0 +1,96 @@
+use assize_engine::text::list;
+use assize_engine::view::{RunView, SeatRow, StageRow, StageState};
+
+use super::ticket::notes;
+use super::{
+    BOLD, DIM, GREEN, RED, YELLOW, elapsed, fields, hanging, label, one_line, paint, section, span,
+    state, widest,
+};
+
+/// A run's stages on one line, such as `build:ok -> test:FAIL -> merge:-`.
+pub fn strip(run: &RunView) -> String {
+    let marks = run.stages.iter().map(|row| {
+        let mark = match (row.state, row.silent_for_ms) {
+            (StageState::Passed, _) => paint(GREEN, "ok"),
+            (StageState::Failed, _) if row.advisory => paint(YELLOW, "warn"),
+            (StageState::Failed, _) => paint(RED, "FAIL"),
+            (StageState::Running, Some(ms)) => {
+                paint(YELLOW, format!(".. (silent for {})", elapsed(ms)))
+            }
+            (StageState::Running, None) => "..".into(),
+            (StageState::Cancelled, _) => paint(YELLOW, "cancelled"),
+            (StageState::Skipped, _) => "skipped".into(),
+            _ => "-".into(),
+        };
+        format!("{}:{mark}", label(&row.stage, row.attempt))
+    });
+    marks.collect::<Vec<_>>().join(" -> ")
+}
+
+pub fn run(run: &RunView) -> String {
+    let mut out = format!("{}  ({})\n", paint(BOLD, &run.id), state(&run.state));
+    out += &fields([
+        ("ticket", Some(format!("{}  {}", run.ticket, one_line(&run.ticket_name, 200)))),
+        ("reason", run.reason.clone()),
+        ("branch", Some(run.branch.clone())),
+        ("worktree", Some(run.worktree.clone())),
+        (
+            "landed",
+            run.landed
+                .as_ref()
+                .map(|commit| format!("{} on {}", commit.short(), run.target_branch)),
+        ),
+        ("claimed", Some(span(run.claimed_at_ms, run.finished_at_ms))),
+        ("agent exit", run.agent_exit_code.map(|code| code.to_string())),
+    ]);
+    out += &section(
+        "stages",
+        &run.stages.iter().map(|row| stage(row, &run.stages)).collect::<String>(),
+    );
+    out + &section("notes", &notes(&run.notes, 2))
+}
+
+fn stage(row: &StageRow, all: &[StageRow]) -> String {
+    let width = widest(all.iter().map(|row| label(&row.stage, row.attempt)));
+    let name = format!("{:?}", row.state).to_lowercase();
+    let older = row.commit.as_ref().filter(|_| row.stale);
+    let details = [
+        row.started_at_ms.map(|from_ms| span(from_ms, row.finished_at_ms)),
+        row.exit_code.map(|code| format!("exit {code}")),
+        (row.advisory && row.state == StageState::Failed).then(|| "advisory".into()),
+        row.verdict_source.map(|source| format!("verdict from {source}")),
+        row.confidence.map(|confidence| format!("confidence {confidence}")),
+        older.map(|commit| paint(YELLOW, format!("given on an older commit, {}", commit.short()))),
+        row.silent_for_ms.map(|ms| paint(YELLOW, format!("silent for {}", elapsed(ms)))),
+    ];
+    let details: Vec<String> = details.into_iter().flatten().collect();
+    let label = label(&row.stage, row.attempt);
+    let line = format!("  {label:width$}  {}  {}", state(name), details.join("  "));
+    let mut out = line.trim_end().to_owned() + "\n";
+
+    let said_already = row.exit_code.map(|code| format!("exit {code}"));
+    if let Some(reason) =
+        row.reason.as_ref().filter(|reason| Some(*reason) != said_already.as_ref())
+    {
+        out += &format!("    {}\n", hanging(reason, 6));
+    }
+    let width = widest(row.reviewers.iter().flat_map(|seat| &seat.target));
+    out.extend(row.reviewers.iter().map(|row| format!("    {}\n", seat(row, width))));
+    for kept in &row.set_aside {
+        let (paths, commit) = (one_line(&list(&kept.paths, 10), 400), kept.commit.short());
+        out +=
+            &format!("    {}\n", paint(DIM, format!("set aside: {paths} (`git show {commit}`)")));
+    }
+    out
+}
+
+fn seat(row: &SeatRow, width: usize) -> String {
+    let parts = [
+        Some(format!("{:width$}", row.target.as_deref().unwrap_or_default())),
+        Some(row.verdict.map_or("..".into(), state)),
+        row.confidence.map(|confidence| format!("confidence {confidence}")),
+        row.reason.as_ref().map(|reason| hanging(reason, 8)),
+        row.ending.as_ref().map(|ending| format!("({})", one_line(ending, 400))),
+    ];
+    parts.into_iter().flatten().collect::<Vec<_>>().join("  ")
+}

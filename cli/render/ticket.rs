@@ -1,0 +1,80 @@
+use assize_engine::text::list;
+use assize_engine::view::{NoteView, ProjectView, TicketRow, TicketView};
+
+use super::run::strip;
+use super::{BOLD, DIM, clock, fields, hanging, one_line, paint, section, span, state, widest};
+
+pub fn rows(tickets: &[TicketRow], indent: &str) -> String {
+    let id_width = widest(tickets.iter().map(|row| &row.id));
+    let state_width = widest(tickets.iter().map(|row| row.state));
+    let several_projects = tickets.iter().any(|row| row.project != tickets[0].project);
+    let lines = tickets.iter().map(|row| {
+        let mut line = format!(
+            "{indent}{:id_width$}  {}  {}",
+            row.id,
+            state(format!("{:state_width$}", row.state)),
+            one_line(&row.name, 100),
+        );
+        if several_projects {
+            line += &format!("  ({})", one_line(&row.project, 40));
+        }
+        if let Some(reason) = &row.reason {
+            line += &paint(DIM, format!("  - {}", one_line(reason, 1000)));
+        }
+        line + "\n"
+    });
+    lines.collect()
+}
+
+pub fn ticket(ticket: &TicketView) -> String {
+    let row = &ticket.row;
+    let mut out = format!(
+        "{}  {}  ({})\n",
+        paint(BOLD, &row.id),
+        one_line(&row.name, 1024),
+        state(row.state)
+    );
+    out += &fields([
+        ("reason", row.reason.clone()),
+        ("project", Some(row.project.clone())),
+        ("file", ticket.file.clone()),
+        ("blocked_by", (!ticket.blocked_by.is_empty()).then(|| list(&ticket.blocked_by, 50))),
+        ("priority", (row.priority != 0).then(|| row.priority.to_string())),
+        ("flow", Some(ticket.flow.clone())),
+        ("target", ticket.target.clone()),
+        ("model", ticket.model.clone()),
+        ("effort", ticket.effort.clone()),
+    ]);
+    let width = widest(ticket.runs.iter().map(|run| &run.state));
+    let runs = ticket.runs.iter().map(|run| {
+        let (outcome, time) =
+            (state(format!("{:width$}", run.state)), span(run.claimed_at_ms, run.finished_at_ms));
+        format!("  {}  {outcome}  {time}  {}\n", run.id, strip(run))
+    });
+    out += &section("runs", &runs.collect::<String>());
+    out += &section("notes", &notes(&ticket.notes, 2));
+    if !ticket.body.trim().is_empty() {
+        out += &section("body", &format!("  {}", hanging(ticket.body.trim_start_matches('\n'), 2)));
+    }
+    out
+}
+
+pub fn notes(notes: &[NoteView], indent: usize) -> String {
+    let lines = notes.iter().map(|note| {
+        let origin = paint(DIM, format!("{} {}", clock(note.recorded_at_ms), note.run));
+        format!("{:indent$}{origin}  {}\n", "", hanging(&note.text, indent + 2))
+    });
+    lines.collect()
+}
+
+pub fn project(project: &ProjectView) -> String {
+    let tickets = project.tickets.iter();
+    let lines: String =
+        tickets.map(|t| rows(std::slice::from_ref(&t.row), "  ") + &notes(&t.notes, 4)).collect();
+    format!(
+        "{}  {}\n{}",
+        paint(BOLD, &project.id),
+        one_line(&project.title, 200),
+        section("tickets", &lines)
+    )
+}

@@ -1,0 +1,163 @@
+//! One invocation's connection to the daemon and to the terminal.
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use assize_engine::answer::{Code, Rejection};
+use assize_engine::daemon::client::Client;
+use assize_engine::daemon::protocol::Reply;
+use assize_engine::site::Site;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+use crate::render::{RED, harmless, make_harmless, paint};
+
+pub type Outcome<T = ()> = Result<T, Failure>;
+
+pub enum Failure {
+    Refused(Rejection),
+    Usage(Rejection),
+    /// The command worked and has said what happened, but that was no success.
+    BadOutcome,
+    /// Nobody is reading any more, as after `| head`.
+    PipeClosed,
+}
+
+impl From<Rejection> for Failure {
+    fn from(rejection: Rejection) -> Self {
+        match rejection.details["usage"] == true {
+            true => Self::Usage(rejection),
+            false => Self::Refused(rejection),
+        }
+    }
+}
+
+impl From<io::Error> for Failure {
+    fn from(error: io::Error) -> Self {
+        match error.kind() {
+            io::ErrorKind::BrokenPipe => Self::PipeClosed,
+            _ => Self::Refused(Code::Internal.because(error)),
+        }
+    }
+}
+
+pub struct Session {
+    pub json: bool,
+    client: Option<Client>,
+}
+
+/// The repository around the working directory.
+pub fn site() -> Outcome<Site> {
+    Ok(Site::discover(&std::env::current_dir()?).map_err(|error| Code::NotFound.because(error))?)
+}
+
+/// A worker's variable, under sloop's name if that is how this program was called.
+fn worker_variable(name: &str) -> Option<String> {
+    let program = std::path::PathBuf::from(std::env::args_os().next()?);
+    let prefix = if program.ends_with("sloop") { "SLOOP" } else { "ASSIZE" };
+    std::env::var(format!("{prefix}_{name}")).ok().filter(|value| !value.is_empty())
+}
+
+pub fn is_worker() -> bool {
+    worker_variable("SOCKET").is_some()
+}
+
+/// Reads `data` for printing to a person, with every string in it made harmless.
+pub fn typed<T: DeserializeOwned>(mut data: Value) -> Outcome<T> {
+    make_harmless(&mut data);
+    verbatim(data)
+}
+
+pub fn verbatim<T: DeserializeOwned>(data: Value) -> Outcome<T> {
+    serde_json::from_value(data).map_err(|error| {
+        let message =
+            format!("the daemon's answer is not understood ({error}); try `assize daemon restart`");
+        Code::Internal.because(message).into()
+    })
+}
+
+impl Session {
+    pub fn new(json: bool) -> Self {
+        Self { json, client: None }
+    }
+
+    /// Inside a run every verb goes to the worker socket, so an agent cannot act as the operator
+    /// by accident.
+    pub fn client(&mut self) -> Outcome<&mut Client> {
+        let client = match (self.client.take(), worker_variable("SOCKET")) {
+            (Some(client), _) => client,
+            (None, Some(socket)) => {
+                Client::worker(socket.into(), worker_variable("TOKEN").unwrap_or_default())
+            }
+            (None, None) => Client::operator(site()?),
+        };
+        Ok(self.client.insert(client))
+    }
+
+    pub fn call(&mut self, verb: &str, args: impl Serialize) -> Outcome<Value> {
+        let args =
+            serde_json::to_value(args).map_err(|error| Code::InvalidArguments.because(error))?;
+        Ok(self.client()?.call(verb, args)?)
+    }
+
+    /// Sends a verb and prints its answer.
+    pub fn ask<T: DeserializeOwned>(
+        &mut self,
+        verb: &str,
+        args: impl Serialize,
+        render: impl FnOnce(&T) -> String,
+    ) -> Outcome {
+        let data = self.call(verb, args)?;
+        self.answer(data, render)
+    }
+
+    /// Prints `data` in its envelope, or as `render` puts it.
+    pub fn answer<T: DeserializeOwned>(
+        &self,
+        data: Value,
+        render: impl FnOnce(&T) -> String,
+    ) -> Outcome {
+        match self.json {
+            true => self.print_json(&Reply::new(self.request_id(), Ok(data))),
+            false => self.print(&render(&typed(data)?)),
+        }
+    }
+
+    /// Prints lines for a person. Styles are dropped unless they go to a terminal that wants them.
+    pub fn print(&self, text: &str) -> Outcome {
+        if !text.is_empty() {
+            writeln!(anstream::stdout(), "{}", text.trim_end_matches('\n'))?;
+        }
+        Ok(())
+    }
+
+    pub fn print_json(&self, value: &impl Serialize) -> Outcome {
+        Ok(writeln!(io::stdout(), "{}", json!(value))?)
+    }
+
+    pub fn warn(&self, text: &str) {
+        let _ = writeln!(anstream::stderr(), "warning: {}", harmless(text));
+    }
+
+    pub fn report(&self, failure: Failure) -> ExitCode {
+        let (rejection, code) = match failure {
+            Failure::PipeClosed => return ExitCode::SUCCESS,
+            Failure::BadOutcome => return ExitCode::FAILURE,
+            Failure::Refused(rejection) => (rejection, ExitCode::FAILURE),
+            Failure::Usage(rejection) => (rejection, ExitCode::from(2)),
+        };
+        let _ = if self.json {
+            write!(io::stderr(), "{}", Reply::new(self.request_id(), Err(rejection)).to_line())
+        } else {
+            let lines = harmless(&rejection.message);
+            let error = paint(RED, "error:");
+            lines.lines().try_for_each(|line| writeln!(anstream::stderr(), "{error} {line}"))
+        };
+        code
+    }
+
+    fn request_id(&self) -> Value {
+        self.client.as_ref().map_or(Value::Null, Client::request_id)
+    }
+}
