@@ -10,10 +10,20 @@ use assize_projections::ids::CommitId;
 
 use super::Workbench;
 use super::command::GitError;
-use super::status::{Status, paths, unfinished_operation};
+use super::status::{Status, overlooked_entries, paths, unfinished_operation};
 use super::workspace::worktree_list;
 use crate::site::git_dir_of;
 use crate::text::list;
+
+#[derive(Debug, PartialEq)]
+pub(super) enum Way {
+    Clear,
+    /// The index already holds all that would land, as after a landing that was cut short. Only
+    /// the branch has to move.
+    FilesAreThere,
+    /// By what, and how to clear it.
+    Blocked(String),
+}
 
 impl Workbench<'_> {
     /// The target branch's tip, and the worktree that has the branch checked out, if any.
@@ -35,36 +45,69 @@ impl Workbench<'_> {
     pub(super) fn is_obstructed(&self, obstacle: &Obstacle) -> Result<bool, GitError> {
         let (tip, checkout) = self.target_and_its_checkout()?;
         Ok(tip == obstacle.from
-            && self.obstacle(checkout.as_deref(), &tip, &obstacle.to)?.is_some())
+            && self.explain_refusal(checkout.as_deref(), &tip, &obstacle.to)?.is_some())
     }
 
-    /// What stops the target branch from moving between two commits, and how to clear it.
-    pub(super) fn obstacle(
+    /// Whether the target branch can move between two commits.
+    pub(super) fn survey(
+        &self,
+        checkout: Option<&Path>,
+        from: &CommitId,
+        to: &CommitId,
+    ) -> Result<Way, GitError> {
+        if let Some(message) = self.work_under_way(checkout)? {
+            return Ok(Way::Blocked(message));
+        }
+        let Some(checkout) = checkout else { return Ok(Way::Clear) };
+        let status = Status::of_users_checkout(&self.git, checkout)?;
+        let landing = self.paths_between(from, to)?;
+        if status.conflicted.is_empty() && status.changed.iter().any(|one| landing.contains(one)) {
+            let diff = self.git.call(checkout, "diff-index --cached -z --name-only");
+            if !paths(&diff.args([to.as_str(), "--"]).run()?).any(|one| landing.contains(&one)) {
+                return Ok(Way::FilesAreThere);
+            }
+        }
+        let in_the_way = paths_in_the_way(checkout, status, &landing);
+        Ok(describe_changes(checkout, &in_the_way).map_or(Way::Clear, Way::Blocked))
+    }
+
+    /// What the user must clear before git will move the target branch, if anything. This looks
+    /// further than a landing does before it tries, and so takes longer.
+    pub(super) fn explain_refusal(
         &self,
         checkout: Option<&Path>,
         from: &CommitId,
         to: &CommitId,
     ) -> Result<Option<String>, GitError> {
+        Ok(match (self.survey(checkout, from, to)?, checkout) {
+            (Way::Blocked(message), _) => Some(message),
+            (Way::Clear, Some(checkout)) => {
+                let landing = self.paths_between(from, to)?;
+                describe_changes(checkout, &self.overlooked_edits(checkout, &landing)?)
+            }
+            _ => None,
+        })
+    }
+
+    /// A git operation or lock of the user's, and how to clear it.
+    fn work_under_way(&self, checkout: Option<&Path>) -> Result<Option<String>, GitError> {
         if self.target_is_being_rebased() {
             let target = &self.workspace.target_branch;
             return Ok(Some(format!("{target} is being rebased; finish or abort the rebase")));
         }
-        let Some(checkout) = checkout else { return Ok(None) };
-        let place = checkout.display();
-        if let Some(operation) = unfinished_operation(checkout) {
-            return Ok(Some(format!(
-                "a {operation} is in progress in {place}; finish or abort it"
-            )));
+        let mut locks = vec![self.site.git_dir.join(format!("{}.lock", self.target_ref()))];
+        if let Some(checkout) = checkout {
+            if let Some(operation) = unfinished_operation(checkout) {
+                let place = checkout.display();
+                return Ok(Some(format!(
+                    "a {operation} is in progress in {place}; finish or abort it"
+                )));
+            }
+            let git_dir = git_dir_of(checkout)?;
+            locks.extend(["index.lock", "HEAD.lock"].map(|name| git_dir.join(name)));
         }
-        let lock = git_dir_of(checkout)?.join("index.lock");
-        if lock.exists() {
-            return Ok(Some(format!("{} exists; remove it if no git is running", lock.display())));
-        }
-        let in_the_way = self.paths_in_the_way(checkout, from, to)?;
-        Ok((!in_the_way.is_empty()).then(|| {
-            let files = list(in_the_way.iter().map(|path| path.display()), 10);
-            format!("your local changes to {files} in {place} are in the way; commit, stash or move them")
-        }))
+        let lock = locks.iter().find(|lock| lock.exists());
+        Ok(lock.map(|lock| format!("{} exists; remove it if no git is running", lock.display())))
     }
 
     /// A rebase detaches `HEAD`, so git no longer shows the branch as checked out.
@@ -77,31 +120,29 @@ impl Workbench<'_> {
             .any(|file| fs::read_to_string(file).is_ok_and(|name| name.trim() == self.target_ref()))
     }
 
-    /// git itself would refuse most of these, but would undo a deletion without a word.
-    fn paths_in_the_way(
+    fn paths_between(&self, from: &CommitId, to: &CommitId) -> Result<BTreeSet<PathBuf>, GitError> {
+        let verb = "diff-tree -r -z --name-only --ignore-submodules=all";
+        let diff = self.git.call(&self.site.root, verb).args([from.as_str(), to.as_str()]);
+        Ok(paths(&diff.run()?).collect())
+    }
+
+    /// Edits that `skip-worktree` or `assume-unchanged` hides from `git status`.
+    fn overlooked_edits(
         &self,
         checkout: &Path,
-        from: &CommitId,
-        to: &CommitId,
+        landing: &BTreeSet<PathBuf>,
     ) -> Result<BTreeSet<PathBuf>, GitError> {
-        let status = Status::of_users_checkout(&self.git, checkout)?;
-        let diff = self.git.call(checkout, "diff-tree -r -z --name-only --ignore-submodules=all");
-        let landing: BTreeSet<PathBuf> =
-            paths(&diff.args([from.as_str(), to.as_str()]).run()?).collect();
-
-        let mut in_the_way = BTreeSet::from_iter(status.conflicted);
-        for theirs in [status.changed, status.untracked, status.ignored].concat() {
-            let mut below =
-                landing.range(theirs.clone()..).take_while(|ours| ours.starts_with(&theirs));
-            // git lists an ignored directory whole, and a new file in it harms nothing.
-            let is_directory = checkout.join(&theirs).is_dir();
-            let collides =
-                |ours: &PathBuf| !is_directory || checkout.join(ours).symlink_metadata().is_ok();
-            if below.any(collides) || theirs.ancestors().any(|above| landing.contains(above)) {
-                in_the_way.insert(theirs);
+        let mut edited = BTreeSet::new();
+        let index = self.git.call(checkout, "ls-files -v -z --stage").run()?;
+        for (path, blob) in overlooked_entries(&index) {
+            if landing.contains(&path)
+                && checkout.join(&path).is_file()
+                && self.git.call(checkout, "hash-object --").arg(&path).text()? != blob
+            {
+                edited.insert(path);
             }
         }
-        Ok(in_the_way)
+        Ok(edited)
     }
 
     pub(super) fn move_target(
@@ -125,4 +166,43 @@ impl Workbench<'_> {
         };
         call.config("core.fsync=reference").run().map(drop)
     }
+
+    /// git moves a checkout's files before its branch, and leaves them if the branch is refused.
+    /// This puts back only those that are exactly as `to` has them.
+    pub(super) fn take_files_back(&self, checkout: &Path, from: &CommitId, to: &CommitId) {
+        let undo = self.git.call(checkout, "read-tree -m -u --no-recurse-submodules");
+        // It changes nothing if it fails, and the refusal is the error that matters.
+        let _ = undo.without_hooks().args([to.as_str(), from.as_str()]).run();
+    }
+}
+
+/// git itself would refuse most of these, but would undo a deletion without a word.
+fn paths_in_the_way(
+    checkout: &Path,
+    status: Status,
+    landing: &BTreeSet<PathBuf>,
+) -> BTreeSet<PathBuf> {
+    let mut in_the_way = BTreeSet::from_iter(status.conflicted);
+    for theirs in [status.changed, status.untracked, status.ignored].concat() {
+        let mut below =
+            landing.range(theirs.clone()..).take_while(|ours| ours.starts_with(&theirs));
+        // git lists an ignored directory whole, and a new file in it harms nothing.
+        let is_directory = checkout.join(&theirs).is_dir();
+        let collides =
+            |ours: &PathBuf| !is_directory || checkout.join(ours).symlink_metadata().is_ok();
+        if below.any(collides) || theirs.ancestors().any(|above| landing.contains(above)) {
+            in_the_way.insert(theirs);
+        }
+    }
+    in_the_way
+}
+
+fn describe_changes(checkout: &Path, in_the_way: &BTreeSet<PathBuf>) -> Option<String> {
+    let (files, place) =
+        (list(in_the_way.iter().map(|path| path.display()), 10), checkout.display());
+    (!in_the_way.is_empty()).then(|| {
+        format!(
+            "your local changes to {files} in {place} are in the way; commit, stash or move them"
+        )
+    })
 }

@@ -16,8 +16,9 @@ use crate::effects::process::linux;
 use crate::site::Site;
 use crate::text::duration;
 
-/// These would point git at another repository, as they do when we are started from a hook.
-pub const REPOSITORY_VARIABLES: [&str; 8] = [
+/// git sets these for a hook, from which we may be started. They would point our git at another
+/// repository, or give every later commit one date.
+pub const REPOSITORY_VARIABLES: [&str; 10] = [
     "GIT_DIR",
     "GIT_WORK_TREE",
     "GIT_COMMON_DIR",
@@ -26,6 +27,8 @@ pub const REPOSITORY_VARIABLES: [&str; 8] = [
     "GIT_ALTERNATE_OBJECT_DIRECTORIES",
     "GIT_PREFIX",
     "GIT_NAMESPACE",
+    "GIT_QUARANTINE_PATH",
+    "GIT_AUTHOR_DATE",
 ];
 
 /// In the environment of git and its hooks, so that all of them can be ended.

@@ -27,7 +27,7 @@ pub fn sync_objects(
     let list = git.call(&site.root, "rev-list --objects --no-object-names");
     let names = list.args([to.as_str(), "--not", from.as_str(), "--"]).text()?;
     let objects = site.git_dir.join("objects");
-    let mut directories = BTreeSet::from([objects.clone()]);
+    let mut directories = BTreeSet::from([objects.clone(), objects.join("pack")]);
     for (directory, file) in names.lines().filter_map(|name| name.split_at_checked(2)) {
         sync(&objects.join(directory).join(file))?;
         directories.insert(objects.join(directory));

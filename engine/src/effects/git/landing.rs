@@ -1,9 +1,12 @@
 //! Sync and merge. Anything that can conflict happens in the run's worktree; the target branch
 //! only ever moves forward, to a commit that is already whole and on disk.
 
+use std::path::PathBuf;
+
 use assize_projections::event::{GitFailureKind, Obstacle, RunEvent};
 use assize_projections::ids::CommitId;
 
+use super::checkout::Way;
 use super::command::GitError;
 use super::status::{Status, unfinished_operation};
 use super::{Workbench, durable, failure};
@@ -86,7 +89,7 @@ impl Workbench<'_> {
                 self.git.call(root, "merge-base").args([head.as_str(), tip.as_str()]).commit()?;
             let candidate = if base == *head {
                 // An earlier daemon landed it, and died before it could say so.
-                return self.landed(tip);
+                return self.landed(self.arrival_of(head, &tip)?);
             } else if base == tip {
                 head.clone()
             } else if ff_only {
@@ -103,35 +106,65 @@ impl Workbench<'_> {
                     Err(conflict) => return Ok(conflict),
                 }
             };
-            let obstructed = |message| {
-                RunEvent::LandingObstructed(Obstacle {
-                    message,
-                    from: tip.clone(),
-                    to: candidate.clone(),
-                })
-            };
-            if let Some(message) = self.obstacle(checkout.as_deref(), &tip, &candidate)? {
-                return Ok(obstructed(message));
-            }
-            durable::sync_objects(&self.git, self.site, &tip, &candidate)?;
-            let moved = self.move_target(checkout.as_deref(), &tip, &candidate, message);
-            // A hook can fail or hang after the branch has moved, so look instead of believing.
-            if self.git.contains(root, &self.target_ref(), candidate.as_str())? {
-                return self.landed(candidate);
-            }
-            if self.target_tip()? == tip {
-                if let Some(message) = self.obstacle(checkout.as_deref(), &tip, &candidate)? {
-                    return Ok(obstructed(message));
-                }
-                // A lock that an editor's `git status` held for a moment is gone by now.
-                if let Err(error) = moved
-                    && !error.to_string().contains(".lock")
-                {
-                    return Err(error);
-                }
+            if let Some(event) = self.advance_target(tip, checkout, candidate, message)? {
+                return Ok(event);
             }
         }
         Err(GitError::Unusable(format!("{target} kept changing while this run tried to land")))
+    }
+
+    /// Moves the target forward. `None` means that somebody else got in first, so start again.
+    fn advance_target(
+        &self,
+        from: CommitId,
+        checkout: Option<PathBuf>,
+        to: CommitId,
+        why: &str,
+    ) -> Result<Option<RunEvent>, GitError> {
+        let at = checkout.as_deref();
+        let obstructed = |message| {
+            let (from, to) = (from.clone(), to.clone());
+            RunEvent::LandingObstructed(Obstacle { message, from, to })
+        };
+        let way = self.survey(at, &from, &to)?;
+        if let Way::Blocked(message) = way {
+            return Ok(Some(obstructed(message)));
+        }
+        durable::sync_objects(&self.git, self.site, &from, &to)?;
+        // All of that takes time, and a merge moves whichever branch is checked out by now.
+        let is_as_found =
+            || self.target_and_its_checkout().map(|now| now.0 == from && now.1 == checkout);
+        if !is_as_found()? {
+            return Ok(None);
+        }
+        let moved = self.move_target(at, &from, &to, why);
+        // A hook can fail or hang after the branch has moved, so look instead of believing.
+        if self.git.contains(&self.site.root, &self.target_ref(), to.as_str())? {
+            return self.landed(to).map(Some);
+        }
+        let (Err(error), true) = (moved, is_as_found()?) else { return Ok(None) };
+        if let (Some(checkout), Way::Clear) = (at, way) {
+            self.take_files_back(checkout, &from, &to);
+        }
+        match self.explain_refusal(at, &from, &to)? {
+            Some(message) => Ok(Some(obstructed(message))),
+            // A lock that an editor's `git status` held for a moment is gone by now.
+            None if error.to_string().contains(".lock") => Ok(None),
+            None => Err(error),
+        }
+    }
+
+    /// The commit that brought `head` into `tip`: a merge of it, or else itself.
+    fn arrival_of(&self, head: &CommitId, tip: &CommitId) -> Result<CommitId, GitError> {
+        let verb = "rev-list --ancestry-path --topo-order --reverse --parents";
+        let later = self.git.call(&self.site.root, verb).arg(format!("{head}..{tip}")).text()?;
+        let mut child = later.split_whitespace();
+        Ok(match (child.next(), child.next()) {
+            (Some(merge), Some(first_parent)) if first_parent != head.as_str() => {
+                CommitId::new(merge)
+            }
+            _ => head.clone(),
+        })
     }
 
     fn landed(&self, commit: CommitId) -> Result<RunEvent, GitError> {

@@ -73,6 +73,16 @@ pub fn paths(output: &[u8]) -> impl Iterator<Item = PathBuf> {
     output.split(|byte| *byte == 0).filter(|bytes| !bytes.is_empty()).map(path)
 }
 
+/// From `ls-files -v -z --stage`, the path and blob of each entry that `git status` never looks at.
+pub fn overlooked_entries(output: &[u8]) -> impl Iterator<Item = (PathBuf, String)> {
+    output.split(|byte| *byte == 0).filter_map(|entry| {
+        let mut halves = entry.splitn(2, |byte| *byte == b'\t');
+        let fields: Vec<&str> = str::from_utf8(halves.next()?).ok()?.split(' ').collect();
+        let ["S" | "s" | "h", _mode, blob, _stage] = fields[..] else { return None };
+        Some((path(halves.next()?), blob.into()))
+    })
+}
+
 pub fn nul_separated<'a>(paths: impl IntoIterator<Item = &'a PathBuf>) -> Vec<u8> {
     paths
         .into_iter()

@@ -32,6 +32,10 @@ impl Workbench<'_> {
             let head = self.git.resolve(root, &self.branch_ref())?.ok_or_else(gone)?;
             if !self.worktree.exists() {
                 self.add_worktree(&self.worktree, &["--force"], branch, &head)?;
+            } else if git_dir_of(&self.worktree).is_ok_and(|own| !own.join("index").exists()) {
+                // git writes the index last, so making this one was cut short.
+                self.reclaim_worktree()?;
+                self.fill_worktree(&self.worktree, &head)?;
             }
             return Ok(head);
         }
@@ -61,10 +65,23 @@ impl Workbench<'_> {
         start: &str,
         commit: &CommitId,
     ) -> Result<(), GitError> {
-        let add = self.git.call(&self.site.root, "worktree add --quiet --no-checkout");
-        let listing = worktree_list();
-        add.args(options).arg(path).arg(start).run()?;
-        drop(listing);
+        let register = || {
+            let add = self.git.call(&self.site.root, "worktree add --quiet --no-checkout");
+            let _listing = worktree_list();
+            add.args(options).arg(path).arg(start).run()
+        };
+        match register() {
+            // A crash may have left it registered with its directory gone.
+            Err(GitError::Failed { .. }) if !path.exists() => {
+                let _ = self.unregister(path, "worktree remove --force --force");
+                register()
+            }
+            first => first,
+        }?;
+        self.fill_worktree(path, commit)
+    }
+
+    fn fill_worktree(&self, path: &Path, commit: &CommitId) -> Result<(), GitError> {
         self.git.call(path, "reset --quiet --hard --no-recurse-submodules").run()?;
         self.update_submodules(path)?;
         let nothing = "0".repeat(commit.as_str().len());
