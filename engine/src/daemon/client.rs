@@ -10,6 +10,7 @@ use serde_json::Value;
 
 use super::lock_state;
 use super::protocol::{self, REQUEST_LIMIT, Reply, Request, VERSION};
+use super::server::last_server;
 use crate::answer::{Answer, Code, Rejection};
 use crate::effects::process::launch::inherited_environment;
 use crate::effects::process::linux::Identity;
@@ -57,17 +58,22 @@ impl Client {
         }
     }
 
-    /// Whether any daemon holds the state, be it still starting or already stopping.
+    /// Whether any daemon holds the state, be it starting, restarting or stopping.
     pub fn daemon_exists(&self) -> bool {
         match &self.role {
-            Role::Operator { site, .. } => site.daemon_lock().exists() && lock_state(site).is_err(),
+            Role::Operator { site, .. } => {
+                last_server(site).is_some_and(|server| server.is_alive())
+                    || (site.daemon_lock().exists() && lock_state(site).is_err())
+            }
             Role::Worker { .. } => true,
         }
     }
 
-    /// Whether the last daemon died without tidying up, and so may have left agents at work.
+    /// Whether the last daemon was ended by anything but `stop`, and so may have left agents at work.
     pub fn daemon_crashed(&self) -> bool {
-        matches!(&self.role, Role::Operator { site, .. } if site.operator_socket().exists())
+        let Role::Operator { site, .. } = &self.role else { return false };
+        // One that started on a full disk could not record itself.
+        last_server(site).is_some() || site.operator_socket().exists()
     }
 
     /// The id of the last request.

@@ -13,10 +13,21 @@ use tokio::net::{UnixListener, UnixStream};
 use tokio::sync::Semaphore;
 
 use super::protocol::{self, REQUEST_LIMIT, Reply};
-use super::{Daemon, verbs};
+use super::{Daemon, Exit, verbs};
+use crate::effects::process::linux::Identity;
+use crate::effects::process::supervisor;
+use crate::site::Site;
 
 /// Leaves file descriptors for the work itself. Further clients wait in the socket's backlog.
 const MOST_CONNECTIONS: usize = 256;
+
+/// In the state directory: the process that serves, or that last did without being told to `stop`.
+const SERVER: &str = "daemon.json";
+
+/// Unlike the lock, this holds through a restart, and tells of a daemon that left runs behind.
+pub fn last_server(site: &Site) -> Option<Identity> {
+    supervisor::read(&site.state_dir, SERVER)
+}
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Door {
@@ -33,6 +44,12 @@ pub fn bind(path: &Path) -> io::Result<UnixListener> {
 }
 
 pub async fn accept(daemon: Arc<Daemon>, listener: UnixListener, door: Door) {
+    if door == Door::Operator {
+        let own = Identity::of(std::process::id() as i32);
+        if let Err(error) = supervisor::write(&daemon.site.state_dir, SERVER, &own) {
+            tracing::warn!(%error, "cannot record which process serves");
+        }
+    }
     let places = Arc::new(Semaphore::new(MOST_CONNECTIONS));
     while let Ok(place) = Arc::clone(&places).acquire_owned().await {
         match listener.accept().await {
@@ -75,6 +92,9 @@ async fn converse(daemon: &Arc<Daemon>, mut stream: UnixStream, door: Door) -> i
         };
         let written = writer.write_all(Reply::new(id, answer).to_line().as_bytes()).await;
         if let Some(exit) = exit {
+            if exit == Exit::Stop && daemon.writer.now().state.runs.is_empty() {
+                let _ = fs::remove_file(daemon.site.state_dir.join(SERVER));
+            }
             daemon.exit.send_replace(Some(exit));
         }
         written?;

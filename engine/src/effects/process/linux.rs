@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Signal, WaitOptions};
 use serde::{Deserialize, Serialize};
+use tokio::signal::unix::SignalKind;
 
 /// This very binary, even after an upgrade has replaced its file.
 pub const OWN_BINARY: &str = "/proc/self/exe";
@@ -79,6 +80,15 @@ impl Identity {
 /// Makes this process the parent of every orphan below it, so that `setsid` is no way out.
 pub fn adopt_orphans() -> io::Result<()> {
     Ok(rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?)
+}
+
+/// Makes a write past `ulimit -f` fail as on a full disk, instead of killing this process. Unlike
+/// ignoring the signal, this is not passed on to children.
+pub fn survive_file_size_limit() -> io::Result<()> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_io().build()?;
+    let _inside = runtime.enter();
+    // tokio never removes a handler.
+    tokio::signal::unix::signal(SignalKind::from_raw(Signal::XFSZ.as_raw())).map(drop)
 }
 
 pub fn send(pid: i32, signal: Signal) {

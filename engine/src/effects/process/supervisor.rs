@@ -3,12 +3,14 @@
 //! Its standard input is the execution's lock, already taken. So from before it starts until it
 //! ends nobody can start a second, and a lock that is free means that it is gone.
 
+use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io;
 use std::os::fd::OwnedFd;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
+use std::task::{Context, Waker};
 use std::time::Duration;
 
 use assize_projections::event::Ending;
@@ -30,6 +32,7 @@ pub const PLAN: &str = "plan.json";
 pub const STARTED: &str = "started.json";
 pub const ENDED: &str = "ended.json";
 
+const CEILINGS: &str = "GIT_CEILING_DIRECTORIES";
 const TICK: Duration = Duration::from_millis(50);
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -67,6 +70,7 @@ pub fn write(directory: &Path, name: &str, value: &impl Serialize) -> io::Result
 pub fn supervise(directory: &Path) -> io::Result<()> {
     rustix::process::setsid()?;
     linux::adopt_orphans()?;
+    linux::survive_file_size_limit()?;
     let plan: Plan = read(directory, PLAN).ok_or_else(|| io::Error::other("there is no plan"))?;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let ended = runtime.block_on(run(directory, &plan))?;
@@ -110,6 +114,7 @@ fn spawn(plan: &Plan) -> Result<Child, String> {
     let spawned = stdin.and_then(|stdin| {
         let mut command = Command::new(program);
         command.args(arguments).current_dir(&plan.directory);
+        command.env(CEILINGS, ceilings(&plan.directory));
         command.stdin(stdin).stdout(Stdio::piped()).stderr(Stdio::piped());
         // In a group of its own, a script's `kill 0` does not reach the supervisor.
         command.process_group(0).spawn()
@@ -123,6 +128,16 @@ fn spawn(plan: &Plan) -> Result<Child, String> {
         }
         _ => format!("could not start `{program}`: {error}"),
     })
+}
+
+/// Worktrees lie inside the user's checkout. If one lost its `.git`, git would look upwards, and an
+/// agent's next commit or reset would be made there.
+fn ceilings(worktree: &Path) -> OsString {
+    let mut ceilings = OsString::from(worktree.parent().unwrap_or(worktree));
+    if let Some(inherited) = std::env::var_os(CEILINGS) {
+        ceilings.extend([":".into(), inherited]);
+    }
+    ceilings
 }
 
 struct Watch<'a> {
@@ -162,7 +177,13 @@ impl Watch<'_> {
                     heard_at = Instant::now();
                 }
                 _ = terminate.recv() => self.stop(Ending::Stopped),
-                _ = child_ended.recv() => if self.reap() { break },
+                _ = child_ended.recv() => {
+                    // A shutdown sends TERM to both of us, and that is no failure of the child's.
+                    if terminate.poll_recv(&mut Context::from_waker(Waker::noop())).is_ready() {
+                        self.stop(Ending::Stopped);
+                    }
+                    if self.reap() { break }
+                }
                 () = sleep_until(wake_at) => {
                     tick_at = Instant::now() + TICK;
                     if self.tick(heard_at.elapsed() >= stall_after) { break }
