@@ -4,11 +4,17 @@
 
 mod bad_input;
 mod basics;
+mod checkout;
+mod crashes;
 mod demo;
+mod durability;
 mod flows;
+mod landing;
 mod panels;
+mod processes;
 mod reading;
 mod socket;
 mod tickets;
+mod worktrees;
 #[allow(dead_code)]
 mod world;
