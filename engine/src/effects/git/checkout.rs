@@ -44,8 +44,9 @@ impl Workbench<'_> {
 
     pub(super) fn is_obstructed(&self, obstacle: &Obstacle) -> Result<bool, GitError> {
         let (tip, checkout) = self.target_and_its_checkout()?;
-        Ok(tip == obstacle.from
-            && self.explain_refusal(checkout.as_deref(), &tip, &obstacle.to)?.is_some())
+        // The user is at work here, so a look may fail. The landing looks again, and would say why.
+        let look = || self.explain_refusal(checkout.as_deref(), &tip, &obstacle.to);
+        Ok(tip == obstacle.from && matches!(look(), Ok(Some(_))))
     }
 
     /// Whether the target branch can move between two commits.
@@ -135,10 +136,10 @@ impl Workbench<'_> {
         let mut edited = BTreeSet::new();
         let index = self.git.call(checkout, "ls-files -v -z --stage").run()?;
         for (path, blob) in overlooked_entries(&index) {
-            if landing.contains(&path)
-                && checkout.join(&path).is_file()
-                && self.git.call(checkout, "hash-object --").arg(&path).text()? != blob
-            {
+            // It may be absent, as in a sparse checkout, or go while we look.
+            let hash = || self.git.call(checkout, "hash-object --").arg(&path).text();
+            let is_there = || checkout.join(&path).is_file();
+            if landing.contains(&path) && is_there() && hash().is_ok_and(|hash| hash != blob) {
                 edited.insert(path);
             }
         }
