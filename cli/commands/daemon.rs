@@ -76,7 +76,8 @@ fn restart(session: &mut Session) -> Outcome {
 pub fn stop(session: &mut Session, args: Stop) -> Outcome {
     let client = session.client()?;
     // After a crash there may be agents at work and no daemon. Only a daemon can cancel them.
-    if !client.daemon_exists() && !(args.force && client.daemon_crashed()) {
+    let has_orphans = args.force && client.may_have_orphans();
+    if !client.daemon_exists() && !has_orphans {
         let data = json!({ "running": false, "stopping": false });
         return session.answer(data, |_: &Value| "the daemon is not running".into());
     }

@@ -1,10 +1,10 @@
-//! `show` and `events`, and following the log as it grows.
+//! `board`, `show` and `events`, and following the log as it grows.
 
 use assize_engine::answer::Code;
 use assize_engine::view::{EventsPage, EventsQuery, Shown, Standing};
 use serde_json::Value;
 
-use crate::args::{Events, Show};
+use crate::args::{Board, Events, Show};
 use crate::render::{self, items};
 use crate::session::{Failure, Outcome, Session, typed, verbatim};
 
@@ -18,6 +18,14 @@ pub enum Voice {
     /// The events that a person waiting for a ticket cares about.
     Progress,
     Everything,
+}
+
+pub fn board(session: &mut Session, mut args: Board) -> Outcome {
+    args.limit = args.limit.or((!session.json).then_some(render::board::CARDS));
+    let terminal =
+        rustix::termios::tcgetwinsize(std::io::stdout()).ok().filter(|size| size.ws_col > 0);
+    let width = terminal.map_or(120, |size| size.ws_col.into());
+    session.ask("board", args, |board| render::board::board(board, width))
 }
 
 pub fn show(session: &mut Session, args: Show) -> Outcome {
@@ -55,6 +63,10 @@ pub fn follow_to_the_end(
     loop {
         let page = next_page(session, &mut query, voice)?;
         let Some(standing) = page.subject.filter(|_| page.complete) else { continue };
+        let has_result = standing.state == "done";
+        if voice == Voice::Progress && standing.settled && (has_result || !standing.succeeded) {
+            session.print(&render::ack::where_to_look(&standing, has_result))?;
+        }
         let worth_saying = standing.settled || (standing.waiting && standing.reason != last_said);
         if voice == Voice::Progress && worth_saying {
             session.print(&render::standing(&standing))?;

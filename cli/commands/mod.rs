@@ -2,16 +2,17 @@
 
 mod daemon;
 mod follow;
+mod kv;
 mod logs;
 mod setup;
 mod tickets;
+mod worker;
 
-use assize_engine::answer::Code;
 use serde_json::{Value, json};
 
 use crate::args::{Show, Verb};
-use crate::render::{self, text};
-use crate::session::{Outcome, Session, is_worker};
+use crate::render::ack;
+use crate::session::{Outcome, Session};
 
 pub fn dispatch(session: &mut Session, verb: Verb) -> Outcome {
     let none = json!({});
@@ -21,7 +22,14 @@ pub fn dispatch(session: &mut Session, verb: Verb) -> Outcome {
         Verb::Template { kind } => setup::template(session, kind),
         Verb::Add(args) => tickets::add(session, *args),
         Verb::Post(args) => tickets::post(session, args),
-        Verb::Run(args) => session.ask("run", args, render::ack::queued),
+        Verb::Reindex => tickets::change(session, "reindex", none),
+        Verb::Edit(args) => tickets::edit(session, *args),
+        Verb::Link(args) => tickets::change(session, "link", args),
+        Verb::Unlink(args) => tickets::change(session, "unlink", args),
+        Verb::Comment(args) => tickets::comment(session, args),
+        Verb::Remove(args) => tickets::remove(session, args),
+        Verb::Run(args) => tickets::run(session, args),
+        Verb::Board(args) => follow::board(session, args),
         Verb::Show(args) => follow::show(session, args),
         Verb::Status => follow::show(session, Show::default()),
         Verb::Watch { reference } => {
@@ -33,41 +41,29 @@ pub fn dispatch(session: &mut Session, verb: Verb) -> Outcome {
         ),
         Verb::Logs(args) => logs::logs(session, args),
         Verb::Events(args) => follow::events(session, args),
-        Verb::Cancel(args) => session.ask("cancel", args, |data: &Value| {
-            format!(
-                "{} cancelled; its worktree is kept at {}",
-                text(&data["id"]),
-                text(&data["worktree"])
-            )
-        }),
-        Verb::Retry(args) => session.ask("retry", args, render::ack::moved),
-        Verb::Hold(args) => session.ask("hold", args, render::ack::moved),
-        Verb::Ready(args) => session.ask("ready", args, render::ack::moved),
+        Verb::Cancel(args) => session.ask("cancel", args, ack::cancelled),
+        Verb::Retry(args) => session.ask("retry", args, ack::moved),
+        Verb::Hold(args) => session.ask("hold", args, ack::moved),
+        Verb::Ready(args) => session.ask("ready", args, ack::moved),
+        Verb::Block(args) => session.ask("block", args, ack::moved),
+        Verb::Unblock(args) => session.ask("unblock", args, ack::moved),
+        Verb::Approve(args) => session.ask("approve", args, ack::answered),
+        Verb::Reject(args) => session.ask("reject", args, ack::answered),
+        Verb::Claim(args) => session.ask("claim", args, ack::claimed),
+        Verb::Heartbeat(args) => session.ask("heartbeat", args, ack::renewed),
+        Verb::Complete(args) => session.ask("complete", args, ack::moved),
+        Verb::Reclaim(args) => session.ask("reclaim", args, ack::moved),
+        Verb::Kv { action } => kv::kv(session, action),
         Verb::Pause => session.ask("pause", none, |_: &Value| {
             "paused: live runs go on, and none starts until `assize resume`".into()
         }),
         Verb::Resume => session.ask("resume", none, |_: &Value| "resumed".into()),
         Verb::Daemon(args) => daemon::daemon(session, &args),
         Verb::Stop(args) => daemon::stop(session, args),
-        Verb::Brief => as_worker(session)?.ask("brief", none, render::brief),
-        Verb::Note { text } => {
-            as_worker(session)?
-                .ask("note", json!({ "text": text.join(" ") }), |_: &Value| "noted".into())
-        }
-        Verb::Verdict(args) => as_worker(session)?.ask("verdict", args, |data: &Value| {
-            let report = &data["verdict"];
-            format!(
-                "verdict `{}` recorded for stage {}",
-                text(&report["verdict"]),
-                text(&report["stage"])
-            )
-        }),
+        Verb::Brief => worker::brief(session),
+        Verb::Note { text } => worker::note(session, &text),
+        Verb::Verdict(args) => worker::verdict(session, args),
+        Verb::Report { file } => worker::report(session, &file),
         Verb::Supervise { directory } => Ok(assize_engine::daemon::supervise(&directory)?),
     }
-}
-
-fn as_worker(session: &mut Session) -> Outcome<&mut Session> {
-    let message = "this verb is for an agent inside a run, which has ASSIZE_SOCKET and ASSIZE_TOKEN \
-                   set; to look at a ticket yourself, use `assize show`";
-    if is_worker() { Ok(session) } else { Err(Code::Unauthorized.because(message).into()) }
 }

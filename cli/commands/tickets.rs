@@ -1,4 +1,4 @@
-//! `add` and `post`.
+//! Verbs that make and change tickets.
 
 use std::fs::File;
 use std::io;
@@ -6,16 +6,21 @@ use std::path::Path;
 
 use assize_engine::answer::Code;
 use assize_engine::config::{TICKET_LIMIT, read_text};
+use assize_projections::event::Place;
+use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::follow::{Voice, follow_to_the_end};
-use crate::args::{Add, Post};
+use crate::args::{Add, Comment, Edit, Post, Remove, Run};
 use crate::render::{ack, items, text};
-use crate::session::{Failure, Outcome, Session};
+use crate::session::{Failure, Outcome, Session, site};
 
 pub fn add(session: &mut Session, mut args: Add) -> Outcome {
     if let Some(file) = &args.body_file {
         args.body = Some(read_file(file, TICKET_LIMIT)?);
+    }
+    if let Some(Place::Folder(path)) = args.workspace.as_deref().map(Place::named) {
+        args.workspace = Some(std::path::absolute(path)?.to_string_lossy().into());
     }
     let mut data = session.call("add", &args)?;
     if !args.wait {
@@ -38,13 +43,18 @@ pub fn add(session: &mut Session, mut args: Add) -> Outcome {
 /// The text of a file, or of standard input for `-`.
 pub fn read_file(path: &Path, limit: u64) -> Outcome<String> {
     let refuse = |error: &dyn ToString| {
-        Code::InvalidArguments.because(format!("{}: {}", path.display(), error.to_string()))
+        let name =
+            if path == Path::new("-") { "standard input".into() } else { path.to_string_lossy() };
+        Code::InvalidArguments.because(format!("{name} {}", error.to_string()))
     };
     let text = match path == Path::new("-") {
         true => read_text(io::stdin(), limit),
-        false => read_text(File::open(path).map_err(|error| refuse(&error))?, limit),
+        false => read_text(
+            File::open(path).map_err(|error| refuse(&format!("cannot be read: {error}")))?,
+            limit,
+        ),
     };
-    Ok(text.map_err(|error| refuse(&error))?)
+    Ok(text.map_err(|error| refuse(&format!("{error}; {}", error.hint())))?)
 }
 
 pub fn post(session: &mut Session, args: Post) -> Outcome {
@@ -53,10 +63,62 @@ pub fn post(session: &mut Session, args: Post) -> Outcome {
         serde_json::to_value(files).map_err(|error| Code::InvalidArguments.because(error))?;
     let kinds = [(args.auto, "auto"), (args.manual, "manual"), (args.hold, "hold")];
     let trigger = kinds.iter().find(|(chosen, _)| *chosen).map(|(_, kind)| json!({ "kind": kind }));
+    let trigger = trigger.or(args.at.map(|time| json!({ "kind": "at", "time": time })));
     let args =
         json!({ "files": files, "project": args.project, "flow": args.flow, "trigger": trigger });
-    let data = session.call("post", args)?;
+    change(session, "post", args)
+}
+
+pub fn edit(session: &mut Session, mut args: Edit) -> Outcome {
+    if let Some(file) = &args.body_file {
+        args.body = Some(read_file(file, TICKET_LIMIT)?);
+    }
+    change(session, "edit", args)
+}
+
+/// Sends a verb that registers or updates tickets.
+pub fn change(session: &mut Session, verb: &str, args: impl Serialize) -> Outcome {
+    let data = session.call(verb, args)?;
     announce(session, data)
+}
+
+pub fn run(session: &mut Session, args: Run) -> Outcome {
+    let trigger = match (args.at, args.every, args.overnight) {
+        (Some(time), ..) => json!({ "kind": "at", "local_time": time }),
+        (_, Some(ms), _) => json!({ "kind": "every", "interval_ms": ms }),
+        (.., overnight) => json!({ "kind": if overnight { "overnight" } else { "now" } }),
+    };
+    session.ask("run", json!({ "ticket": args.ticket, "project": args.project, "only": args.only, "trigger": trigger }), ack::queued)
+}
+
+pub fn comment(session: &mut Session, args: Comment) -> Outcome {
+    let (ticket, body) = match args.text {
+        Some(body) => (Some(args.first), body),
+        None => (None, args.first),
+    };
+    session.ask(
+        "comment",
+        json!({ "ticket": ticket, "text": body, "as": args.author }),
+        |data: &Value| format!("commented on {}", text(&data["ticket"])),
+    )
+}
+
+pub fn remove(session: &mut Session, args: Remove) -> Outcome {
+    let mut data = session.call("remove", &args)?;
+    let root = site()?.root;
+    let file = data["file"]
+        .as_str()
+        .map(|file| root.join(file))
+        .filter(|file| args.force && file.is_file());
+    data["file_deleted"] = file.map(std::fs::remove_file).transpose()?.is_some().into();
+    session.answer(data, |data: &Value| {
+        let deleted = if data["file_deleted"] == true {
+            format!(", and {} is deleted", text(&data["file"]))
+        } else {
+            String::new()
+        };
+        ack::moved(data) + &deleted
+    })
 }
 
 fn announce(session: &Session, data: Value) -> Outcome {

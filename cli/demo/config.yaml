@@ -4,8 +4,11 @@ flow:
   test_cmd: [sh, test.sh]
 agent:
   default_target: scripted-builder
+  fallback: [scripted-exhausted, scripted-auditor]
   targets:
     scripted-builder: { cmd: [sh, .agents/scripted.sh, builder] }
     scripted-tester: { cmd: [sh, .agents/scripted.sh, tester] }
     scripted-sceptic: { cmd: [sh, .agents/scripted.sh, sceptic] }
     scripted-stylist: { cmd: [sh, .agents/scripted.sh, stylist] }
+    scripted-exhausted: { cmd: [sh, .agents/scripted.sh, exhausted] }
+    scripted-auditor: { cmd: [sh, .agents/scripted.sh, auditor] }

@@ -2,7 +2,6 @@ stages:
   - name: build
     action: agent
   - name: review
-    action: { exec: ["true"] }
     result_check:
       panel:
         reviewers:

@@ -25,6 +25,7 @@ pub fn run(session: &Session, args: Demo) -> Outcome {
     show.a_ticket_is_rejected()?;
     show.the_daemon_is_killed()?;
     show.the_repair_lands()?;
+    show.a_review_falls_back()?;
     stage.assize(&["stop"])?;
     let data = json!({
         "repository": stage.repository().to_string_lossy(),
@@ -67,6 +68,25 @@ impl Show<'_> {
         self.type_in(&["show", "TICK-1-r1"])?;
         self.say(&paint(DIM, "\n$ git log --oneline main"))?;
         self.say(&self.stage.sh("git log --oneline main")?)
+    }
+
+    fn a_review_falls_back(&mut self) -> Outcome {
+        self.heading(
+            "A review ticket: its first provider is out of quota, and the second says BLOCK",
+        )?;
+        self.type_in(&[
+            "add",
+            "Review greet.sh",
+            "--body",
+            "Change nothing. Answer SHIP or BLOCK.",
+            "--goal",
+            "--target",
+            "auto",
+        ])?;
+        self.type_in(&["add", "Release it", "--after", "TICK-2"])?;
+        self.await_state("TICK-2", "done")?;
+        self.say("\nBLOCK is a finished review. The ticket is done, and what waits for it stays blocked.")?;
+        self.type_in(&["board"])
     }
 
     fn await_state(&mut self, ticket: &str, wanted: &str) -> Outcome {

@@ -44,9 +44,18 @@ expect() {
     fi
 }
 
+audit() {
+    assize report - <<'REPORT'
+{"status": "completed", "verdict": "BLOCK", "summary": "The greeting is not ready for release.",
+ "findings": ["greet.sh:1 lets echo interpret backslashes in the name"]}
+REPORT
+}
+
 case $1 in
 builder) if [ "$ASSIZE_ATTEMPT" = 1 ]; then build; else repair; fi ;;
 tester) expect 'Hello, Ada!' Ada ;;
 sceptic) expect 'Hello, world!' ;;
 stylist) assize verdict fail --confidence low --reason 'printf would be more portable than echo' ;;
+exhausted) echo 'usage limit reached' >&2 && exit 1 ;;
+auditor) audit ;;
 esac

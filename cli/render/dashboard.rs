@@ -1,9 +1,11 @@
 use assize_engine::view::Dashboard;
 use assize_projections::board::TicketState;
 
+use serde_json::json;
+
 use super::run::strip;
 use super::ticket::rows;
-use super::{DIM, RED, YELLOW, hanging, one_line, paint, section, span};
+use super::{DIM, RED, YELLOW, ack, clock, hanging, one_line, paint, section, span};
 
 pub fn dashboard(board: &Dashboard, root: &str) -> String {
     let (gate, daemon) = (&board.gate, &board.daemon);
@@ -22,6 +24,16 @@ pub fn dashboard(board: &Dashboard, root: &str) -> String {
         board.target_branch.as_deref().unwrap_or("-"),
         counts.join(", "),
     );
+    if let Some(at_ms) = gate.closed_until_ms {
+        out += &format!("running hours: closed until {}\n", clock(at_ms));
+    }
+    out.extend(
+        gate.cooldowns
+            .iter()
+            .map(|it| format!("out of quota: {} until {}\n", it.target, clock(it.until_ms))),
+    );
+    let open = board.queued_triggers.iter().filter(|trigger| trigger["ticket"].is_null());
+    out.extend(open.map(|trigger| ack::queued(&json!({ "trigger": trigger })) + "\n"));
     if let Some(reason) = &gate.storage.reason {
         out += &paint(RED, format!("the log cannot be written: {reason}; agents keep working\n"));
     }

@@ -3,18 +3,26 @@
 use assize_engine::text::list;
 use assize_engine::view::EventView;
 use assize_projections::event::{
-    Ending, Refusal, RetryReason, RunEvent, SystemEvent, TicketEvent, Tree, Verdict,
+    Ending, Refusal, RetryReason, RunEvent, SystemEvent, TicketEvent, Tree, Verdict, VerdictSource,
+    Wait,
 };
 use assize_projections::ids::{ExecutionKey, Role};
 use serde::Deserialize;
 use serde_json::json;
 
-use super::{DIM, clock, label, one_line, paint, state};
+use super::{DIM, clock, label, one_line, paint, state, text};
 
 const QUOTE_LIMIT: usize = 300;
 
 /// What a person waiting for a ticket does not need to see.
-const BOOKKEEPING: [&str; 13] = [
+const BOOKKEEPING: [&str; 20] = [
+    "turn_reported",
+    "lease_renewed",
+    "notification_sent",
+    "wait_ended",
+    "run_resumed",
+    "trigger_due",
+    "work_completed",
     "ticket_registered",
     "trigger_queued",
     "workspace_prepared",
@@ -38,7 +46,12 @@ pub fn line(event: &EventView) -> String {
 pub fn progress(event: &EventView) -> Option<String> {
     let line =
         || format!("{}  {}{}", paint(DIM, clock(event.at_ms)), subject(event), describe(event));
-    (!BOOKKEEPING.contains(&event.kind.as_str())).then(line)
+    // A process's start and end are news only where no stage speaks for it.
+    let is_setup = event.data["execution"].as_str().is_some_and(|key| key.contains(".setup."));
+    let repeats_a_rejection = event.data["body"]
+        .as_str()
+        .is_some_and(|body| body.starts_with("Goal completion rejected"));
+    ((is_setup || !BOOKKEEPING.contains(&event.kind.as_str())) && !repeats_a_rejection).then(line)
 }
 
 fn subject(event: &EventView) -> String {
@@ -91,6 +104,15 @@ fn of_system(event: &SystemEvent) -> Option<String> {
             )
         }
         SystemEvent::OpenTriggerQueued { .. } => "a run of the next ready ticket was queued".into(),
+        SystemEvent::OpenTriggerDue { number } => format!("the time came for TR{number}"),
+        SystemEvent::HoursOpened {} => "the time came for the running hours to open".into(),
+        SystemEvent::TargetCooling { target, until_ms } => {
+            format!("{target} is out of quota until {}", clock(*until_ms))
+        }
+        SystemEvent::TargetCooled { target } => format!("{target} may be tried again"),
+        SystemEvent::KvRecorded { key, value } => {
+            format!("{} was set to {}", quote(key), quote(&value.to_string()))
+        }
         _ => return None,
     })
 }
@@ -104,9 +126,27 @@ fn of_ticket(event: &TicketEvent) -> Option<String> {
         TicketEvent::TicketReopened {} => "reopened for a retry".into(),
         TicketEvent::TriggerQueued { trigger } => match &trigger.from_stage {
             Some(stage) => format!("a run was queued, from stage {stage}"),
-            None => "a run was queued".into(),
+            None => format!(
+                "a run was queued{}",
+                trigger.due_at_ms.map(|at_ms| format!(" for {}", clock(at_ms))).unwrap_or_default()
+            ),
         },
         TicketEvent::MergedByHand { commit } => format!("a person merged {}", commit.short()),
+        TicketEvent::TriggerDue {} => "its time came".into(),
+        TicketEvent::TicketBlocked(block) => {
+            format!("blocked ({}): {}", block.kind, quote(&block.reason))
+        }
+        TicketEvent::TicketUnblocked {} => "unblocked".into(),
+        TicketEvent::TicketArchived {} => "archived".into(),
+        TicketEvent::CommentAdded(comment) => {
+            format!("{}: {}", comment.author, quote(&comment.body))
+        }
+        TicketEvent::NotificationSent { about, channel, error: None } => {
+            format!("the {channel} command was told of event {about}")
+        }
+        TicketEvent::NotificationSent { about, error, .. } => {
+            format!("event {about} could not be passed on{}", because(error.as_ref()))
+        }
         _ => return None,
     })
 }
@@ -123,9 +163,10 @@ fn of_refusal(event: &Refusal) -> Option<String> {
 
 fn of_run(event: &RunEvent) -> Option<String> {
     Some(match event {
-        RunEvent::TicketClaimed(claim) => match &claim.resume {
-            Some(resume) => format!("claimed, to continue the work of {}", resume.run),
-            None => format!("claimed, with flow {}", claim.flow),
+        RunEvent::TicketClaimed(claim) => match (&claim.outside, &claim.resume) {
+            (Some(outside), _) => format!("claimed by {}", outside.worker),
+            (_, Some(resume)) => format!("claimed, to continue the work of {}", resume.run),
+            _ => format!("claimed, with flow {}", claim.flow),
         },
         RunEvent::StageStarted { stage, attempt, .. } => {
             format!("{} started", label(stage, *attempt))
@@ -142,11 +183,23 @@ fn of_run(event: &RunEvent) -> Option<String> {
             format!("{} {}", process(stage, *execution), ended(ending))
         }
         RunEvent::VerdictReported(report) => {
-            let seat = report.reviewer.map(|seat| format!(" seat {seat}")).unwrap_or_default();
+            let seat = report
+                .reviewer
+                .map(|seat| format!(" seat {seat}"))
+                .or(report.turn.map(|_| "'s judge".into()))
+                .unwrap_or_default();
             let (stage, verdict) = (label(&report.stage, report.attempt), state(report.verdict));
             format!("{stage}{seat} says {verdict}{}", because(report.reason.as_ref()))
         }
         RunEvent::NoteRecorded { text } => format!("note: {}", quote(text)),
+        RunEvent::StageFinished {
+            stage, attempt, verdict, source: VerdictSource::Panel, ..
+        } => format!(
+            "{} {}, {} its quorum",
+            label(stage, *attempt),
+            state(if *verdict == Verdict::Pass { "passed" } else { "failed" }),
+            if *verdict == Verdict::Pass { "reaching" } else { "short of" }
+        ),
         RunEvent::StageFinished { stage, attempt, verdict, reason, .. } => {
             let verdict = state(if *verdict == Verdict::Pass { "passed" } else { "failed" });
             format!("{} {verdict}{}", label(stage, *attempt), because(reason.as_ref()))
@@ -156,6 +209,12 @@ fn of_run(event: &RunEvent) -> Option<String> {
             RetryReason::TargetMoved => {
                 format!("the target branch moved meanwhile; back to {stage}")
             }
+            RetryReason::Crashed => {
+                format!("an agent of {stage} did not finish; it will run again")
+            }
+            RetryReason::OutOfQuota => {
+                format!("an agent of {stage} is out of quota, which costs no attempt")
+            }
             RetryReason::Lost => format!("a process of {stage} was lost; it runs again"),
             _ => return None,
         },
@@ -164,12 +223,49 @@ fn of_run(event: &RunEvent) -> Option<String> {
         RunEvent::RunFinished(end) => {
             format!("ended as {}{}", state(end.outcome), because(end.reason.as_ref()))
         }
-        _ => return of_git(event),
+        _ => return of_git(event).or_else(|| of_workers(event)),
+    })
+}
+
+fn of_workers(event: &RunEvent) -> Option<String> {
+    Some(match event {
+        RunEvent::RunWaiting(Wait::Backoff { until_ms }) => {
+            format!("backs off until {}", clock(*until_ms))
+        }
+        RunEvent::RunWaiting(Wait::Quota { targets }) => {
+            format!("waits for quota on {}", list(targets, 5))
+        }
+        RunEvent::RunWaiting(Wait::Approval { .. }) => "waits for a person's approval".into(),
+        RunEvent::WaitEnded {} => "its wait is over".into(),
+        RunEvent::BlockRequested { block, .. } => {
+            format!("to be blocked ({}): {}", block.kind, quote(&block.reason))
+        }
+        RunEvent::CommentAdded(comment) => quote(&comment.body),
+        RunEvent::TurnStarted { turn, .. } => format!("turn {turn} started"),
+        RunEvent::TurnReported { turn, report } => format!(
+            "turn {turn} reports {}: {}",
+            text(&report["status"]),
+            quote(&text(&report["summary"]))
+        ),
+        RunEvent::TurnJudged { turn, judgement } => format!(
+            "turn {turn} was {}: {}",
+            state(if judgement.accepted { "accepted" } else { "rejected" }),
+            quote(&judgement.reason)
+        ),
+        RunEvent::LeaseRenewed { until_ms } => {
+            format!("its lease was renewed until {}", clock(*until_ms))
+        }
+        RunEvent::LeaseExpired {} => "its lease ran out".into(),
+        RunEvent::WorkCompleted { summary } => format!("its worker is done: {}", quote(summary)),
+        _ => return None,
     })
 }
 
 fn of_git(event: &RunEvent) -> Option<String> {
     Some(match event {
+        RunEvent::WorkspacePrepared { head } if head.tracked().is_none() => {
+            "its folder is ready".into()
+        }
         RunEvent::WorkspacePrepared { head } => {
             format!("the worktree is ready at {}", head.short())
         }
@@ -219,6 +315,8 @@ fn process(stage: &str, key: ExecutionKey) -> String {
         Role::Setup => stage,
         Role::Action => format!("{stage}'s action"),
         Role::Check => format!("{stage}'s check"),
+        Role::Turn(turn) => format!("the worker of turn {turn}"),
+        Role::Judge(turn) => format!("the judge of turn {turn}"),
         Role::Seat(seat) => format!("{stage} seat {seat}"),
         Role::SeatSetup(seat) => format!("the setup of {stage} seat {seat}"),
     }
@@ -232,6 +330,7 @@ fn ended(ending: &Ending) -> String {
         Ending::Stalled => "stalled".into(),
         Ending::Stopped => "was stopped".into(),
         Ending::NotStarted { message } => format!("did not start: {}", quote(message)),
+        Ending::OutOfQuota => "ran out of quota".into(),
         Ending::Lost => "was lost with its supervisor".into(),
     }
 }

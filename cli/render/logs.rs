@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 
 use assize_engine::view::{LogEntry, LogsPage};
 
+use assize_projections::ids::Role;
+
 use super::{DIM, harmless, label, paint};
 
 /// A line that never ends is printed in pieces of about this size.
@@ -45,11 +47,13 @@ impl Lines {
 
 fn origin(entry: &LogEntry) -> String {
     let stage = label(&entry.stage, entry.attempt);
-    match (entry.reviewer, &entry.target) {
-        (Some(seat), target) => {
-            format!("[{stage} seat {seat} {}]", target.as_deref().unwrap_or("setup"))
+    match (entry.execution.role, entry.target.as_deref().unwrap_or("setup")) {
+        (Role::Seat(seat) | Role::SeatSetup(seat), target) => {
+            format!("[{stage} seat {seat} {target}]")
         }
-        (None, _) => format!("[{}:{stage}]", entry.source),
+        (Role::Turn(turn), target) => format!("[{stage} turn {turn} {target}]"),
+        (Role::Judge(turn), target) => format!("[{stage} judge {turn} {target}]"),
+        _ => format!("[{}:{stage}]", entry.source),
     }
 }
 

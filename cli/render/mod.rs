@@ -1,6 +1,7 @@
 //! Text for people. The strings that reach these functions have been through [`make_harmless`].
 
 pub mod ack;
+pub mod board;
 mod dashboard;
 pub mod event;
 pub mod logs;
@@ -97,8 +98,8 @@ pub fn paint(style: Style, text: impl Display) -> String {
 fn state(name: impl Display) -> String {
     let name = name.to_string();
     let style = match name.trim() {
-        "merged" | "done" | "passed" | "pass" => GREEN,
-        "failed" | "fail" => RED,
+        "merged" | "done" | "passed" | "pass" | "accepted" | "SHIP" => GREEN,
+        "failed" | "fail" | "rejected" | "BLOCK" => RED,
         "needs_review" | "blocked" | "cancelled" => YELLOW,
         _ => Style::new(),
     };

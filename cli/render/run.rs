@@ -1,6 +1,8 @@
 use assize_engine::text::list;
 use assize_engine::view::{RunView, SeatRow, StageRow, StageState};
 
+use assize_projections::event::VerdictSource;
+
 use super::ticket::notes;
 use super::{
     BOLD, DIM, GREEN, RED, YELLOW, elapsed, fields, hanging, label, one_line, paint, section, span,
@@ -24,7 +26,9 @@ pub fn strip(run: &RunView) -> String {
         };
         format!("{}:{mark}", label(&row.stage, row.attempt))
     });
-    marks.collect::<Vec<_>>().join(" -> ")
+    run.worker
+        .as_ref()
+        .map_or_else(|| marks.collect::<Vec<_>>().join(" -> "), |name| format!("by {name}"))
 }
 
 pub fn run(run: &RunView) -> String {
@@ -32,8 +36,9 @@ pub fn run(run: &RunView) -> String {
     out += &fields([
         ("ticket", Some(format!("{}  {}", run.ticket, one_line(&run.ticket_name, 200)))),
         ("reason", run.reason.clone()),
-        ("branch", Some(run.branch.clone())),
-        ("worktree", Some(run.worktree.clone())),
+        ("worker", run.worker.clone()),
+        ("branch", Some(run.branch.clone()).filter(|name| !name.is_empty())),
+        ("worktree", Some(run.worktree.clone()).filter(|path| !path.is_empty())),
         (
             "landed",
             run.landed
@@ -58,7 +63,9 @@ fn stage(row: &StageRow, all: &[StageRow]) -> String {
         row.started_at_ms.map(|from_ms| span(from_ms, row.finished_at_ms)),
         row.exit_code.map(|code| format!("exit {code}")),
         (row.advisory && row.state == StageState::Failed).then(|| "advisory".into()),
-        row.verdict_source.map(|source| format!("verdict from {source}")),
+        row.verdict_source
+            .filter(|source| *source != VerdictSource::ExitCode || row.exit_code.is_some())
+            .map(|source| format!("verdict from {source}")),
         row.confidence.map(|confidence| format!("confidence {confidence}")),
         older.map(|commit| paint(YELLOW, format!("given on an older commit, {}", commit.short()))),
         row.silent_for_ms.map(|ms| paint(YELLOW, format!("silent for {}", elapsed(ms)))),
@@ -76,6 +83,20 @@ fn stage(row: &StageRow, all: &[StageRow]) -> String {
     }
     let width = widest(row.reviewers.iter().flat_map(|seat| &seat.target));
     out.extend(row.reviewers.iter().map(|row| format!("    {}\n", seat(row, width))));
+    for turn in &row.turns {
+        let outcome = turn
+            .accepted
+            .map_or("..".into(), |accepted| state(if accepted { "accepted" } else { "rejected" }));
+        let said = turn.reason.as_ref().or(turn.summary.as_ref()).map(|text| one_line(text, 400));
+        out += format!(
+            "    turn {}  {}  {outcome}  {}",
+            turn.turn,
+            turn.target.as_deref().unwrap_or("-"),
+            said.unwrap_or_default()
+        )
+        .trim_end();
+        out += "\n";
+    }
     for kept in &row.set_aside {
         let (paths, commit) = (one_line(&list(&kept.paths, 10), 400), kept.commit.short());
         out +=

@@ -1,10 +1,14 @@
 use assize_engine::text::list;
-use assize_engine::view::{NoteView, ProjectView, TicketRow, TicketView};
+use assize_engine::view::{NoteView, ProjectView, TicketResult, TicketRow, TicketView};
+use assize_projections::event::TicketKind;
 
 use super::run::strip;
-use super::{BOLD, DIM, clock, fields, hanging, one_line, paint, section, span, state, widest};
+use super::{
+    BOLD, DIM, clock, fields, hanging, one_line, paint, section, span, state, text, widest,
+};
 
-pub fn rows(tickets: &[TicketRow], indent: &str) -> String {
+pub fn rows<'a>(tickets: impl IntoIterator<Item = &'a TicketRow>, indent: &str) -> String {
+    let tickets = Vec::from_iter(tickets);
     let id_width = widest(tickets.iter().map(|row| &row.id));
     let state_width = widest(tickets.iter().map(|row| row.state));
     let several_projects = tickets.iter().any(|row| row.project != tickets[0].project);
@@ -36,10 +40,15 @@ pub fn ticket(ticket: &TicketView) -> String {
     );
     out += &fields([
         ("reason", row.reason.clone()),
+        ("kind", (row.kind == TicketKind::Review).then(|| row.kind.to_string())),
         ("project", Some(row.project.clone())),
         ("file", ticket.file.clone()),
         ("blocked_by", (!ticket.blocked_by.is_empty()).then(|| list(&ticket.blocked_by, 50))),
         ("priority", (row.priority != 0).then(|| row.priority.to_string())),
+        ("added by", ticket.origin.as_ref().map(ToString::to_string)),
+        ("key", ticket.key.clone()),
+        ("ref", ticket.git_ref.clone()),
+        ("workspace", Some(ticket.workspace.clone()).filter(|place| place != "worktree")),
         ("flow", Some(ticket.flow.clone())),
         ("target", ticket.target.clone()),
         ("model", ticket.model.clone()),
@@ -52,11 +61,34 @@ pub fn ticket(ticket: &TicketView) -> String {
         format!("  {}  {outcome}  {time}  {}\n", run.id, strip(run))
     });
     out += &section("runs", &runs.collect::<String>());
+    out += &section("result", &ticket.result.as_ref().map(result).unwrap_or_default());
+    let comments = ticket.comments.iter().map(|it| {
+        format!(
+            "  {}  {}\n",
+            paint(DIM, format!("{} {}", clock(it.at_ms), it.author)),
+            hanging(&it.body, 4)
+        )
+    });
+    out += &section("comments", &comments.collect::<String>());
     out += &section("notes", &notes(&ticket.notes, 2));
     if !ticket.body.trim().is_empty() {
         out += &section("body", &format!("  {}", hanging(ticket.body.trim_start_matches('\n'), 2)));
     }
     out
+}
+
+fn result(result: &TicketResult) -> String {
+    let verdict = result.verdict.map(|verdict| format!("{}  ", state(verdict))).unwrap_or_default();
+    let findings = result
+        .metadata
+        .findings
+        .iter()
+        .map(|finding| format!("  - {}\n", hanging(&text(finding), 4)));
+    format!(
+        "  {verdict}{}\n{}",
+        hanging(&text(&result.report["summary"]), 2),
+        findings.collect::<String>()
+    )
 }
 
 pub fn notes(notes: &[NoteView], indent: usize) -> String {
@@ -69,8 +101,7 @@ pub fn notes(notes: &[NoteView], indent: usize) -> String {
 
 pub fn project(project: &ProjectView) -> String {
     let tickets = project.tickets.iter();
-    let lines: String =
-        tickets.map(|t| rows(std::slice::from_ref(&t.row), "  ") + &notes(&t.notes, 4)).collect();
+    let lines: String = tickets.map(|t| rows([&t.row], "  ") + &notes(&t.notes, 4)).collect();
     format!(
         "{}  {}\n{}",
         paint(BOLD, &project.id),

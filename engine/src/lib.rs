@@ -5,6 +5,7 @@
 
 pub mod answer;
 pub mod brief;
+pub mod clock;
 pub mod config;
 pub mod daemon;
 pub mod decide;

@@ -6,6 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
+use assize_projections::event::{Place, Workspace};
 use assize_projections::ids::{ExecutionId, RunId};
 
 const OPERATOR_SOCKET: &str = "operator.sock";
@@ -109,6 +110,15 @@ impl Site {
     /// Put first on a worker's `PATH`.
     pub(crate) fn bin_dir(&self) -> PathBuf {
         self.state_dir.join("bin")
+    }
+
+    /// A scratch folder is outside the repository, where an agent's git cannot find the user's.
+    pub(crate) fn workspace_dir(&self, workspace: &Workspace) -> PathBuf {
+        match &workspace.place {
+            Place::Worktree => self.root.join(&workspace.worktree),
+            Place::Scratch => self.state_dir.join("scratch").join(&workspace.worktree),
+            Place::Folder(path) => path.into(),
+        }
     }
 
     pub(crate) fn run_dir(&self, run: &RunId) -> PathBuf {

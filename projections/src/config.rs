@@ -6,9 +6,21 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use crate::flow::{AgentRequest, Flow};
+use crate::hours::Hours;
 
 pub const DEFAULT_FLOW: &str = "default";
+pub const GOAL_FLOW: &str = "goal";
+/// As a target: the first of `agent.fallback` that has quota.
+pub const AUTO: &str = "auto";
 pub const DEFAULT_PROJECT: &str = "default";
+
+const QUOTA_PATTERNS: [&str; 5] = [
+    "usage limit reached",
+    "hit your (usage )?limit",
+    "quota (exceeded|exhausted)",
+    "exceeded your current quota",
+    "rate_limit_error",
+];
 
 const MINUTE_MS: u64 = 60_000;
 const HOUR_MS: u64 = 60 * MINUTE_MS;
@@ -42,6 +54,22 @@ pub struct Config {
     pub targets: BTreeMap<String, Target>,
     pub flows: BTreeMap<String, Flow>,
     pub projects: BTreeMap<String, Project>,
+    /// When runs may start. `None` is always.
+    pub running_hours: Option<Hours>,
+    /// How many times in a row an agent may crash, time out or fail to start.
+    pub breaker_failures: u32,
+    /// The wait after the first of those. It doubles each time.
+    pub breaker_backoff_ms: u64,
+    /// Empty means only the default target.
+    pub fallback: Vec<String>,
+    pub cooldown_ms: u64,
+    /// Regular expressions, matched without regard to case.
+    pub quota_patterns: Vec<String>,
+    /// Whether a ticket that a worker adds runs without waiting for a person.
+    pub run_follow_ups: bool,
+    pub notify: Option<Vec<String>>,
+    /// The command behind `sources.tickets.exec`.
+    pub ticket_source: Option<Vec<String>>,
 }
 
 impl Default for Config {
@@ -67,6 +95,15 @@ impl Default for Config {
             targets: BTreeMap::new(),
             flows: BTreeMap::new(),
             projects: BTreeMap::from([(DEFAULT_PROJECT.into(), default_project)]),
+            running_hours: None,
+            breaker_failures: 3,
+            breaker_backoff_ms: 2000,
+            fallback: Vec::new(),
+            cooldown_ms: 5 * MINUTE_MS,
+            quota_patterns: QUOTA_PATTERNS.map(Into::into).into(),
+            run_follow_ups: false,
+            notify: None,
+            ticket_source: None,
         }
     }
 }
@@ -81,6 +118,8 @@ pub struct Target {
     pub effort: Option<String>,
     /// Accept this target's tokens from outside its process tree, as a container needs.
     pub token_from_any_process: bool,
+    /// How many of its executions may be alive at once.
+    pub max_concurrent: Option<u32>,
 }
 
 impl Target {
@@ -112,6 +151,8 @@ pub enum AgentError {
     UnknownTarget(String),
     #[error("the command of target `{target}` uses {{{key}}}, but no `{key}` is set")]
     Unfilled { target: String, key: &'static str },
+    #[error("a model belongs to one target, so it cannot go with `target: auto`")]
+    ModelWithAuto,
 }
 
 impl Config {
@@ -137,21 +178,19 @@ impl Config {
         })
     }
 
-    /// The agent for a stage of a ticket. A ticket's model means nothing to another target, so a
-    /// stage that names its own inherits nothing.
-    pub fn stage_agent(
-        &self,
-        stage: &AgentRequest,
-        ticket: &AgentRequest,
-    ) -> Result<Agent, AgentError> {
-        if stage.target.is_some() && stage.target != ticket.target {
-            return self.agent(stage);
+    /// The agents that may serve `request`, in order of preference. There is at least one.
+    pub fn candidates(&self, request: &AgentRequest) -> Result<Vec<Agent>, AgentError> {
+        if request.target.as_deref() != Some(AUTO) {
+            return Ok(vec![self.agent(request)?]);
         }
-        self.agent(&AgentRequest {
-            target: ticket.target.clone(),
-            model: stage.model.clone().or_else(|| ticket.model.clone()),
-            effort: stage.effort.clone().or_else(|| ticket.effort.clone()),
-        })
+        if request.model.is_some() {
+            return Err(AgentError::ModelWithAuto);
+        }
+        let named = |target| self.agent(&AgentRequest { target, ..request.clone() });
+        match self.fallback.as_slice() {
+            [] => Ok(vec![named(None)?]),
+            order => order.iter().map(|target| named(Some(target.clone()))).collect(),
+        }
     }
 }
 

@@ -37,6 +37,22 @@ pub struct AgentRequest {
     pub effort: Option<String>,
 }
 
+impl AgentRequest {
+    /// A stage's request, filled in from its ticket's. A ticket's model means nothing to another
+    /// target, so a stage that names its own inherits nothing.
+    #[must_use]
+    pub fn over(&self, ticket: &Self) -> Self {
+        if self.target.is_some() && self.target != ticket.target {
+            return self.clone();
+        }
+        Self {
+            target: ticket.target.clone(),
+            model: self.model.clone().or_else(|| ticket.model.clone()),
+            effort: self.effort.clone().or_else(|| ticket.effort.clone()),
+        }
+    }
+}
+
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Check {
@@ -45,6 +61,16 @@ pub enum Check {
     Exec(Vec<String>),
     Reported,
     Panel(Panel),
+    /// A person answers with `approve` or `reject`.
+    Human,
+    Goal(Goal),
+}
+
+/// Turns of an agent, until one is accepted.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Goal {
+    pub max_turns: u32,
+    pub judge: AgentRequest,
 }
 
 impl Check {
@@ -56,6 +82,8 @@ impl Check {
             Self::Exec(_) => "exec",
             Self::Reported => "reported",
             Self::Panel(_) => "panel",
+            Self::Human => "human",
+            Self::Goal(_) => "goal",
         }
     }
 }
@@ -101,6 +129,14 @@ impl Flow {
 
     pub fn indexed(&self) -> impl DoubleEndedIterator<Item = (u32, &Stage)> {
         self.stages.iter().enumerate().map(|(index, stage)| (index as u32, stage))
+    }
+
+    /// What each agent stage asks for, in order.
+    pub fn agent_requests(&self) -> impl Iterator<Item = &AgentRequest> {
+        self.stages.iter().filter_map(|stage| match &stage.action {
+            Action::Agent { agent, .. } => Some(agent),
+            _ => None,
+        })
     }
 
     pub fn last_sync(&self) -> Option<u32> {

@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use crate::event::{Fact, RunEvent, Stamp, TicketEvent, TicketSpec};
+use crate::event::{Comment, Fact, RunEvent, Stamp, TicketEvent, TicketSpec};
 use crate::ids::{RunId, Seq};
 use crate::run::Run;
 
@@ -15,6 +15,7 @@ pub struct History {
     /// Oldest first.
     pub runs: Vec<Run>,
     pub notes: Vec<Note>,
+    pub comments: Vec<(Stamp, Comment)>,
     pub events: u64,
 }
 
@@ -23,7 +24,7 @@ pub struct History {
 pub struct Text {
     pub at: Seq,
     pub spec: Arc<TicketSpec>,
-    pub body: String,
+    pub body: Arc<str>,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -47,16 +48,15 @@ impl History {
     pub fn apply(&mut self, stamp: Stamp, fact: &Fact) {
         self.events += 1;
         match fact {
-            Fact::Ticket(
-                _,
-                TicketEvent::TicketRegistered { spec, body }
-                | TicketEvent::TicketUpdated { spec, body },
-            ) => {
-                self.texts.push(Text {
-                    at: stamp.seq,
-                    spec: Arc::clone(&spec.0),
-                    body: body.clone(),
-                });
+            Fact::Ticket(_, TicketEvent::TicketRegistered { spec, body }) => {
+                self.add_text(stamp, &spec.0, Some(body))
+            }
+            Fact::Ticket(_, TicketEvent::TicketUpdated { spec, body }) => {
+                self.add_text(stamp, &spec.0, body.as_deref())
+            }
+            Fact::Ticket(_, TicketEvent::CommentAdded(comment))
+            | Fact::Run(_, RunEvent::CommentAdded(comment)) => {
+                self.comments.push((stamp, comment.clone()))
             }
             Fact::Run(id, RunEvent::TicketClaimed(claim)) if self.run(id).is_none() => {
                 self.runs.push(Run::new(id.clone(), stamp, Arc::clone(&claim.0)));
@@ -71,5 +71,14 @@ impl History {
             }
             Fact::System(_) | Fact::Ticket(..) | Fact::Refusal(..) => {}
         }
+    }
+
+    fn add_text(&mut self, stamp: Stamp, spec: &Arc<TicketSpec>, body: Option<&str>) {
+        let body = body.map(Into::into).or_else(|| Some(Arc::clone(&self.texts.last()?.body)));
+        self.texts.push(Text {
+            at: stamp.seq,
+            spec: Arc::clone(spec),
+            body: body.unwrap_or_default(),
+        });
     }
 }

@@ -115,14 +115,30 @@ pub enum Role {
     Seat(u32),
     /// The `setup` command in the worktree of an isolated seat.
     SeatSetup(u32),
+    /// The worker of a goal's turn. Turns count from 1, through the whole run.
+    Turn(u32),
+    /// The judge of that turn.
+    Judge(u32),
 }
 
 impl Role {
     pub fn seat(self) -> Option<u32> {
         match self {
             Self::Seat(seat) | Self::SeatSetup(seat) => Some(seat),
-            Self::Setup | Self::Action | Self::Check => None,
+            Self::Setup | Self::Action | Self::Check | Self::Turn(_) | Self::Judge(_) => None,
         }
+    }
+
+    pub fn turn(self) -> Option<u32> {
+        match self {
+            Self::Turn(turn) | Self::Judge(turn) => Some(turn),
+            _ => None,
+        }
+    }
+
+    /// Whether it does its stage's work, as opposed to preparing or judging it.
+    pub fn acts(self) -> bool {
+        matches!(self, Self::Action | Self::Turn(_))
     }
 
     fn parse(text: &str) -> Option<Self> {
@@ -134,6 +150,8 @@ impl Role {
             ("check", None) => Some(Self::Check),
             ("seat", Some(seat)) => Some(Self::Seat(seat)),
             ("setup", Some(seat)) => Some(Self::SeatSetup(seat)),
+            ("turn", Some(turn)) => Some(Self::Turn(turn)),
+            ("judge", Some(turn)) => Some(Self::Judge(turn)),
             _ => None,
         }
     }
@@ -147,6 +165,8 @@ impl fmt::Display for Role {
             Self::Check => write!(f, "check"),
             Self::Seat(seat) => write!(f, "seat{seat}"),
             Self::SeatSetup(seat) => write!(f, "setup{seat}"),
+            Self::Turn(turn) => write!(f, "turn{turn}"),
+            Self::Judge(turn) => write!(f, "judge{turn}"),
         }
     }
 }
@@ -159,7 +179,7 @@ pub struct ExecutionKey {
     /// From 1. The run's own `setup` belongs to no attempt, and has 0.
     pub attempt: u32,
     pub role: Role,
-    /// From 1. A process that was lost is launched again under the next number.
+    /// From 1. A process that is retried is launched again under the next number.
     pub launch: u32,
 }
 
@@ -255,13 +275,24 @@ hex_id!(
     LogId
 );
 
+impl CommitId {
+    /// Stands for the work in a workspace that git does not track.
+    pub fn untracked() -> Self {
+        Self::new("")
+    }
+
+    pub fn tracked(&self) -> Option<&Self> {
+        (!self.0.is_empty()).then_some(self)
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
 
     #[test]
     fn an_execution_id_reads_back_as_it_was_written() {
-        for role in ["setup", "action", "check", "seat15", "setup3"] {
+        for role in ["setup", "action", "check", "seat15", "setup3", "turn4", "judge4"] {
             let text = format!("my-report-7-r12/3.2.{role}.1");
             let id: ExecutionId = text.parse().unwrap();
             assert_eq!(id.run.ticket.as_str(), "my-report-7");

@@ -17,6 +17,8 @@ pub struct Kept {
     pub head: Option<CommitId>,
     /// Whether the worktree got as far as a stage, so that another run can continue in it.
     pub resumable: bool,
+    /// The stage that the run had yet to get through.
+    pub stage: u32,
     pub unmerged: bool,
     pub leftovers: Option<CommitId>,
     /// The event that ended the run.
@@ -52,13 +54,14 @@ impl Retention {
             claim: Arc::clone(&run.claim),
             head: run.head().cloned(),
             resumable: !run.attempts.is_empty() || run.claim.resume.is_some(),
+            stage: run.unfinished_stage(),
             unmerged: run.has_unmerged_commits(),
             leftovers: run.leftovers.clone(),
             finished_at: run.last_seq,
             since_ms: None,
         };
         self.kept.insert(run.id.clone(), Arc::new(kept));
-        if !matches!(outcome, Outcome::Failed | Outcome::NeedsReview) {
+        if !matches!(outcome, Outcome::Failed | Outcome::NeedsReview | Outcome::Blocked) {
             self.start_clock(&run.id, at_ms);
         }
     }

@@ -21,6 +21,8 @@ pub struct Settings {
     pub problems: Arc<Vec<Problem>>,
     pub paused: bool,
     pub stopping: bool,
+    /// Targets that are out of quota, and until when.
+    pub cooling: OrdMap<String, u64>,
 }
 
 impl Settings {
@@ -54,7 +56,14 @@ impl Settings {
             }
             SystemEvent::ConfigRestored { hash } => self.put_in_force(hash),
             SystemEvent::ConfigRejected { problems } => self.problems = Arc::clone(&problems.0),
-            SystemEvent::OpenTriggerQueued { .. } => {}
+            SystemEvent::TargetCooling { target, until_ms } => {
+                _ = self.cooling.insert(target.clone(), *until_ms)
+            }
+            SystemEvent::TargetCooled { target } => _ = self.cooling.remove(target),
+            SystemEvent::OpenTriggerQueued { .. }
+            | SystemEvent::OpenTriggerDue { .. }
+            | SystemEvent::HoursOpened {}
+            | SystemEvent::KvRecorded { .. } => {}
         }
     }
 

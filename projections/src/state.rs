@@ -8,7 +8,8 @@ use crate::board::{Board, TicketState};
 use crate::config::Config;
 use crate::event::{Claim, Fact, RunEvent, Stamp, SystemEvent, TicketEvent};
 use crate::flow::Flow;
-use crate::ids::{ExecutionId, RunId, Seq};
+use crate::ids::{ExecutionId, RunId, Seq, TicketId};
+use crate::outbox::Outbox;
 use crate::retention::Retention;
 use crate::run::{Execution, Run};
 use crate::settings::Settings;
@@ -31,6 +32,9 @@ pub struct State {
     /// Runs that want the landing span. The first has it.
     pub landing_queue: Arc<Vec<RunId>>,
     pub retention: Retention,
+    /// For each key, the event that holds its value.
+    pub kv: OrdMap<String, Seq>,
+    pub outbox: Outbox,
     pub answers: Answers,
 }
 
@@ -44,25 +48,30 @@ impl State {
             Fact::System(SystemEvent::OpenTriggerQueued { trigger }) => {
                 self.board.queue_open_trigger(stamp.seq, &trigger.0);
             }
-            Fact::System(event) => self.settings.apply(event),
-            Fact::Ticket(id, event) => {
-                self.board.apply(stamp, id, event);
-                if let TicketEvent::MergedByHand { .. } = event
-                    && let Some(run) = self.board.get(id).and_then(|ticket| ticket.last_run())
-                {
-                    self.retention.start_clock(&run, at_ms);
-                }
+            Fact::System(SystemEvent::OpenTriggerDue { number }) => {
+                self.board.open_trigger_due(*number)
             }
+            Fact::System(SystemEvent::KvRecorded { key, .. }) => {
+                _ = self.kv.insert(key.clone(), stamp.seq)
+            }
+            Fact::System(event) => self.settings.apply(event),
+            Fact::Ticket(id, event) => self.apply_to_ticket(stamp, id, event),
             Fact::Run(id, event) => self.apply_to_run(stamp, id, event),
             Fact::Refusal(..) => {}
         }
         if let Some(ticket) = fact.ticket() {
             self.board.count_event(ticket);
+            self.outbox.apply(self.settings.config().map(Arc::as_ref), stamp.seq, ticket, fact);
         }
     }
 
     pub fn run(&self, id: &RunId) -> Option<&Run> {
         self.runs.get(id).map(Arc::as_ref)
+    }
+
+    /// The live runs that this installation walks, as opposed to outside workers'.
+    pub fn own_runs(&self) -> impl Iterator<Item = &Run> {
+        self.runs.values().map(Arc::as_ref).filter(|run| !run.is_outside())
     }
 
     /// An execution of a live run.
@@ -75,6 +84,23 @@ impl State {
     pub fn snapshot_of(&self, claim: &Claim) -> Option<(&Config, &Flow)> {
         let config = self.settings.config_by_hash(&claim.config)?;
         Some((config, config.flows.get(&claim.flow)?))
+    }
+
+    fn apply_to_ticket(&mut self, stamp: Stamp, id: &TicketId, event: &TicketEvent) {
+        self.board.apply(stamp, id, event);
+        match event {
+            TicketEvent::MergedByHand { .. } | TicketEvent::TicketArchived {} => {
+                if let Some(run) = self.board.get(id).and_then(|ticket| ticket.last_run()) {
+                    self.retention.start_clock(&run, stamp.at_ms);
+                }
+            }
+            TicketEvent::TicketRegistered { spec, .. } => {
+                if let Some(origin) = spec.origin.as_ref().and_then(|run| self.runs.get_mut(run)) {
+                    Arc::make_mut(origin).follow_ups += 1;
+                }
+            }
+            _ => {}
+        }
     }
 
     fn apply_to_run(&mut self, stamp: Stamp, id: &RunId, event: &RunEvent) {
@@ -92,12 +118,17 @@ impl State {
             RunEvent::LandingQueued {} if !self.landing_queue.contains(id) => {
                 Arc::make_mut(&mut self.landing_queue).push(id.clone());
             }
-            RunEvent::LandingLeft {} | RunEvent::LandingObstructed(_) => self.leave_queue(id),
+            RunEvent::LandingLeft {} | RunEvent::LandingObstructed(_) | RunEvent::RunWaiting(_) => {
+                self.leave_queue(id)
+            }
             RunEvent::RunFinished(end) => {
-                self.retention.keep(run, end.outcome, stamp.at_ms);
+                if !run.is_outside() {
+                    self.retention.keep(run, end.outcome, stamp.at_ms);
+                }
+                let lapsed = run.is_outside() && run.lease_until_ms.is_none();
                 self.runs.remove(id);
                 self.leave_queue(id);
-                self.board.settle(&id.ticket, end);
+                self.board.settle(&id.ticket, end, lapsed);
             }
             _ => {}
         }

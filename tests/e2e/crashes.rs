@@ -289,7 +289,7 @@ fn three_lost_launches_stop_the_run_with_a_reason() {
     world.add(&["Work"]);
     wait_until("the run ends", || world.show("TICK-1-r1")["terminal"] == true);
     let reason = world.show("TICK-1-r1")["reason"].take();
-    assert_has(text(&reason), "lost with its supervisor, on launch 3 of 3");
+    assert_has(text(&reason), "(lost with its supervisor), on the last of 3 launches");
     assert_eq!(world.marks("launches"), ["TICK-1-r1"; 3]);
 }
 

@@ -451,7 +451,6 @@ fn a_check_sees_what_its_own_command_produced() {
 }
 
 #[test]
-#[ignore = "BUG: `retry --from` past a build with no commits ends as `done`"]
 fn skipping_a_build_that_made_nothing_is_no_success() {
     let world = tested("false", "true", "");
     world.ticket_ends("failed");

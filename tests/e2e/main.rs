@@ -16,5 +16,4 @@ mod reading;
 mod socket;
 mod tickets;
 mod worktrees;
-#[allow(dead_code)]
 mod world;

@@ -416,7 +416,6 @@ fn a_missing_reviewer_says_what_to_do_and_costs_no_repair() {
 }
 
 #[test]
-#[ignore = "BUG: what a judge leaves untracked is still there for the builder"]
 fn a_repair_does_not_sweep_up_a_reviewers_scratch_file() {
     let seat = format!(r#"echo notes >scratch; [ "$ASSIZE_ATTEMPT" = 1 ] || {APPROVE}"#);
     let world = panel(&[&seat], "", REPAIR_ONCE);

@@ -48,8 +48,9 @@ fn a_child_that_holds_stdout_neither_hangs_nor_loses_the_run() {
 
 #[test]
 fn an_agent_that_signals_its_own_group_does_not_reach_its_supervisor() {
-    let world = train(json!({}), "mark launches; kill -9 0");
-    let run = world.ticket_ends("failed");
+    let no_retries = json!({ "scheduler": { "breaker": { "failures": 1 } } });
+    let world = train(no_retries, "mark launches; kill -9 0");
+    let run = world.ticket_ends("blocked");
     assert_has(text(&run["reason"]), "killed by signal 9");
     assert_eq!(world.marks("launches").len(), 1);
 }

@@ -273,7 +273,6 @@ fn a_closed_pipe_ends_a_reader_quietly() {
 }
 
 #[test]
-#[ignore = "BUG: `events --type` takes any word"]
 fn a_misspelt_event_type_is_refused_and_not_taken_for_an_empty_log() {
     let output = building("").run(&["events", "--type", "verdict_reportd"]);
     assert!(!output.status.success());

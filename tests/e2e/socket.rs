@@ -125,7 +125,8 @@ fn the_state_and_its_sockets_are_the_users_alone() {
 fn a_worker_is_no_operator_and_an_operator_no_worker() {
     let (world, mut worker, token) = at_work();
     world.add(&["Somebody else's", "--manual"]);
-    for verb in ["add", "post", "cancel", "pause", "stop", "restart", "events", "logs", "status"] {
+    for verb in ["claim", "post", "cancel", "pause", "stop", "restart", "events", "logs", "status"]
+    {
         assert_eq!(worker.refusal(json!({ "verb": verb, "token": token })), "unauthorized");
     }
     let show = |ticket| json!({ "verb": "show", "args": { "ref": ticket }, "token": token });

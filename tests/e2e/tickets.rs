@@ -127,7 +127,8 @@ fn only_success_releases_a_dependent() {
     world.ticket_ends("failed");
     world.add(&["The child", "--after", "TICK-1"]);
     let child = world.show("TICK-2");
-    assert_eq!([&child["state"], &child["reason"]], ["blocked", "blocked by TICK-1 (failed)"]);
+    let reason = "blocked by TICK-1 (failed); `assize unlink TICK-2 --after TICK-1` stops the wait";
+    assert_eq!([&child["state"], &child["reason"]], ["blocked", reason]);
 
     world.ok(&["retry", "TICK-1"]);
     world.await_state("TICK-2", "merged");
@@ -260,7 +261,6 @@ fn stop_refuses_while_a_run_is_live_unless_forced() {
 }
 
 #[test]
-#[ignore = "BUG: `run` refuses a blocked ticket"]
 fn a_blocked_ticket_can_be_queued_as_its_registration_advises() {
     let world = building("");
     world.add(&["The parent", "--manual"]);

@@ -78,6 +78,11 @@ impl<'a> Field<'a> {
         }
     }
 
+    /// Reports nothing.
+    pub fn has_key(self, key: &str) -> bool {
+        matches!(&*self.node.value, Value::Map(entries) if entries.iter().any(|(name, _)| &**name == key))
+    }
+
     pub fn is_list(self) -> bool {
         matches!(*self.node.value, Value::List(_))
     }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use assize_projections::config::{AgentError, DEFAULT_FLOW};
+use assize_projections::config::{DEFAULT_FLOW, GOAL_FLOW};
 use assize_projections::flow::{Action, AgentRequest, Check, FailAction, Flow, Panel, Stage};
 
 use super::decode::size;
@@ -11,7 +11,7 @@ use super::files::Files;
 use super::report::quote;
 use super::scaffold::REVIEW_PROMPT;
 use super::settings::Settings;
-use super::test_stage;
+use super::{goal, test_stage};
 
 const STAGE_KEYS: &[&str] = &[
     "name",
@@ -28,7 +28,7 @@ const PANEL_KEYS: &[&str] = &["prompt", "reviewers", "require", "parallel", "iso
 
 const ACTIONS: &str =
     "write `agent`, `{ exec: [program, argument] }`, `{ builtin: sync }` or `{ builtin: merge }`";
-const CHECKS: &str = "write `none`, `commits`, `reported`, `{ exec: [program, argument] }` or \
+const CHECKS: &str = "write `none`, `commits`, `reported`, `human`, `goal`, `{ exec: [program, argument] }` or \
                       `{ panel: { reviewers: [{ target: NAME }] } }`";
 const FAIL_ACTIONS: &str = "write `fail`, `continue` or `{ return_to: STAGE, attempts: 2 }`";
 
@@ -38,9 +38,12 @@ const MOST_SEATS: usize = 16;
 /// Each mention of a prompt file copies it into the flow, as an alias would.
 const PROMPTS_LIMIT: u64 = 8 << 20;
 
-/// Every flow by name. There is always a `default`.
+/// Every flow by name. There is always a `default` and a `goal`.
 pub(super) fn read_directory(files: &mut Files, settings: &Settings) -> BTreeMap<String, Flow> {
-    let mut flows = BTreeMap::from([(DEFAULT_FLOW.to_owned(), built_in())]);
+    let mut flows = BTreeMap::from([
+        (DEFAULT_FLOW.to_owned(), built_in(Check::Commits)),
+        (GOAL_FLOW.to_owned(), built_in(Check::Goal(settings.goal.clone()))),
+    ]);
     let mut defined_by = BTreeMap::new();
     for (name, file) in files.list(&format!("{}/flows", settings.directory), &["yaml", "yml"]) {
         if let Some(other) = defined_by.insert(name.clone(), file.clone()) {
@@ -56,7 +59,8 @@ pub(super) fn read_directory(files: &mut Files, settings: &Settings) -> BTreeMap
     flows
 }
 
-fn built_in() -> Flow {
+/// Build, sync and merge. A goal also has the `verify` that `flow.test_cmd` fills.
+fn built_in(check: Check) -> Flow {
     let stage = |name: &str, action, check, on_fail| Stage {
         name: name.into(),
         action,
@@ -66,11 +70,19 @@ fn built_in() -> Flow {
     };
     let back_to = |stage, attempts| FailAction::ReturnTo { stage, attempts };
     let agent = Action::Agent { agent: AgentRequest::default(), prompt: None };
-    let stages = vec![
-        stage("build", agent, Check::Commits, FailAction::Fail),
+    let verify = stage("verify", Action::Exec(vec!["true".into()]), Check::None, back_to(0, 1));
+    let verify = matches!(check, Check::Goal(_)).then_some(verify);
+    let mut stages = vec![
+        stage("build", agent, check, FailAction::Fail),
         stage("sync", Action::Sync, Check::None, back_to(0, 1)),
-        stage("merge", Action::Merge { ff_only: true }, Check::None, back_to(1, MOST_ATTEMPTS)),
     ];
+    stages.extend(verify);
+    stages.push(stage(
+        "merge",
+        Action::Merge { ff_only: true },
+        Check::None,
+        back_to(1, MOST_ATTEMPTS),
+    ));
     Flow { stages }
 }
 
@@ -109,8 +121,16 @@ impl<'a> Reader<'a> {
 
     fn stage(&mut self, field: Field) -> Option<Stage> {
         let table = field.table(STAGE_KEYS)?;
-        let action = table.require("action", ACTIONS).and_then(|field| self.action(field, &table));
-        let check = match (table.get("result_check"), &action) {
+        let stated = table.get("result_check");
+        let only_judges =
+            stated.is_some_and(|check| check.scalar() == Some("human") || check.has_key("panel"));
+        let action = match table.get("action") {
+            None if only_judges && !table.has_misspelt("action") => {
+                Some(Action::Exec(vec!["true".into()]))
+            }
+            _ => table.require("action", ACTIONS).and_then(|field| self.action(field, &table)),
+        };
+        let check = match (stated, &action) {
             (Some(field), _) => self.check(field, action.as_ref()),
             (None, Some(Action::Agent { .. })) => Some(Check::Commits),
             (None, _) => Some(Check::None),
@@ -143,7 +163,7 @@ impl<'a> Reader<'a> {
     fn action(&mut self, field: Field, stage: &Table) -> Option<Action> {
         if field.scalar() == Some("agent") {
             let prompt = stage.read("prompt", |field| self.prompt(field));
-            return Some(Action::Agent { agent: self.request(stage)?, prompt });
+            return Some(Action::Agent { agent: self.settings.targets().request(stage)?, prompt });
         }
         if field.scalar().is_some() || field.is_list() {
             return field.refuse("an action", ACTIONS);
@@ -189,6 +209,8 @@ impl<'a> Reader<'a> {
             Some("none") => Check::None,
             Some("commits") => Check::Commits,
             Some("reported") => Check::Reported,
+            Some("human") => Check::Human,
+            Some("goal") => Check::Goal(self.settings.goal.clone()),
             Some(_) => return field.refuse("a check", CHECKS),
             None if field.is_list() => return field.refuse("a check", CHECKS),
             None => self.check_with_options(field)?,
@@ -202,16 +224,21 @@ impl<'a> Reader<'a> {
                 "a sync or a merge must have `result_check: none`, since git gives its verdict",
                 "move the check to a stage of its own",
             ),
+            Some(Action::Exec(_)) if matches!(check, Check::Goal(_)) => field
+                .fault("only an agent can pursue a goal", "use `action: agent`, or another check"),
             _ => {}
         }
         Some(check)
     }
 
     fn check_with_options(&mut self, field: Field) -> Option<Check> {
-        const KINDS: &[&str] = &["builtin", "exec", "panel"];
+        const KINDS: &[&str] = &["builtin", "exec", "panel", "goal"];
         match field.table(KINDS)?.one_of(KINDS, CHECKS)? {
             ("exec", argv) => argv.argv().map(Check::Exec),
             ("panel", panel) => self.panel(panel).map(Check::Panel),
+            ("goal", options) => {
+                goal::read(options, &self.settings.goal, self.settings.targets()).map(Check::Goal)
+            }
             (_, builtin) if builtin.text()? == "commits" => Some(Check::Commits),
             (_, builtin) => builtin.refuse_name("builtin check", ["commits"]),
         }
@@ -250,44 +277,8 @@ impl<'a> Reader<'a> {
         let most = seats.as_ref().map_or(MOST_SEATS, Vec::len) as u32;
         let require = table.read("require", |field| field.table(&["quorum"]));
         let quorum = require.and_then(|require| require.read("quorum", |n| n.number(1..=most)));
-        let seats = read_all(seats?, |seat| self.seat(seat))?;
+        let seats = read_all(seats?, |seat| self.settings.targets().reviewer(seat))?;
         Some(Panel { prompt: prompt?, seats, quorum: quorum.unwrap_or(most), parallel, isolate })
-    }
-
-    fn seat(&self, field: Field) -> Option<AgentRequest> {
-        let table = field.table(&["target", "model", "effort"])?;
-        let request = self.request(&table)?;
-        let (message, hint) = match self.settings.config.agent(&request) {
-            Ok(_) => return Some(request),
-            Err(_) if !self.settings.complete => return None,
-            Err(AgentError::Unfilled { key, .. }) if table.has_misspelt(key) => return None,
-            Err(error @ AgentError::Unfilled { key, .. }) => {
-                (error.to_string(), format!("set `{key}` on the reviewer or on its target"))
-            }
-            Err(error) => {
-                (error.to_string(), "`assize template config` shows how to add one".into())
-            }
-        };
-        field.fault(message, hint);
-        None
-    }
-
-    fn request(&self, table: &Table) -> Option<AgentRequest> {
-        let (model, effort) = (table.read("model", Field::text), table.read("effort", Field::text));
-        let target = match table.get("target") {
-            Some(field) => Some(self.target(field)?),
-            None if table.has_misspelt("target") => return None,
-            None => None,
-        };
-        Some(AgentRequest { target, model, effort })
-    }
-
-    fn target(&self, field: Field) -> Option<String> {
-        let (name, targets) = (field.text()?, &self.settings.config.targets);
-        if targets.contains_key(&name) || (targets.is_empty() && !self.settings.complete) {
-            return Some(name);
-        }
-        field.refuse_name("agent target", targets.keys().map(String::as_str))
     }
 
     fn prompt(&mut self, field: Field) -> Option<String> {

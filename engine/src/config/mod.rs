@@ -3,11 +3,13 @@
 //! Bytes become text in `decode`, text becomes a tree in `yaml`, and `field` reads values out of
 //! the tree. No reader stops at a fault: each records it and goes on, so that one edit can fix all.
 
+mod agent;
 mod decode;
 mod field;
 mod files;
 mod flow;
 mod frontmatter;
+mod goal;
 mod load;
 mod project;
 mod report;

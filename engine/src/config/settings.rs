@@ -1,10 +1,15 @@
 //! The keys of `config.yaml`, and of the user's defaults.
 
-use assize_projections::config::{Config, Target};
+use assize_projections::config::{AUTO, Config, Target};
+use assize_projections::flow::{AgentRequest, Goal};
+use assize_projections::hours::Hours;
+use jiff::tz::TimeZone;
 
-use super::SLOOP_DIRECTORY;
+use super::agent::Targets;
 use super::decode::parse_size;
 use super::field::{Field, Table, read_all};
+use super::{SLOOP_DIRECTORY, goal};
+use crate::clock;
 use crate::text::parse_duration;
 
 const KEYS: &[&str] = &[
@@ -22,10 +27,23 @@ const KEYS: &[&str] = &[
     "flow",
     "ids",
     "agent",
+    "goal",
+    "notify",
+    "sources",
 ];
-const SCHEDULER_KEYS: &[&str] =
-    &["max_parallel_tasks", "stall_report_after", "stall_after", "timeout", "git_timeout"];
-const TARGET_KEYS: &[&str] = &["cmd", "model", "effort", "token_from_any_process"];
+const SCHEDULER_KEYS: &[&str] = &[
+    "max_parallel_tasks",
+    "stall_report_after",
+    "stall_after",
+    "timeout",
+    "git_timeout",
+    "running_hours",
+    "breaker",
+];
+const AGENT_KEYS: &[&str] =
+    &["default_target", "targets", "fallback", "cooldown", "quota_patterns", "follow_ups"];
+const TARGET_KEYS: &[&str] =
+    &["cmd", "model", "effort", "token_from_any_process", "max_concurrent"];
 
 const LEAST_OUTPUT_BYTES: u64 = 64 << 10;
 /// Leaves room in a ticket id for any number.
@@ -37,6 +55,8 @@ pub(super) struct Settings {
     pub directory: &'static str,
     pub project_dir: String,
     pub test_cmd: Option<Vec<String>>,
+    /// What a goal has unless its stage says otherwise.
+    pub goal: Goal,
     /// False if `config.yaml` has a fault, so that what seems missing here may only be misspelt.
     pub complete: bool,
 }
@@ -47,7 +67,18 @@ impl Settings {
         config.sloop_compatible = directory == SLOOP_DIRECTORY;
         config.ticket_dir = format!("{directory}/tickets");
         let project_dir = format!("{directory}/projects");
-        Self { config, directory, project_dir, test_cmd: None, complete: true }
+        Self {
+            config,
+            directory,
+            project_dir,
+            test_cmd: None,
+            goal: Goal { max_turns: 8, judge: AgentRequest::default() },
+            complete: true,
+        }
+    }
+
+    pub fn targets(&self) -> Targets<'_> {
+        Targets { config: &self.config, complete: self.complete }
     }
 
     pub fn read_user_defaults(&mut self, file: Field) -> Option<()> {
@@ -72,6 +103,15 @@ impl Settings {
         file.set("output_limit", &mut config.output_limit_bytes, output_limit);
         file.read("ids", |field| ids(field, config));
         file.read("agent", |field| agent(field, config));
+        file.set("notify", &mut config.notify, Field::argv);
+        file.set("sources", &mut config.ticket_source, |field| {
+            field.table(&["tickets"])?.get("tickets")?.table(&["exec"])?.read("exec", Field::argv)
+        });
+
+        if let Some(goal) = file.read("goal", |field| goal::read(field, &self.goal, self.targets()))
+        {
+            self.goal = goal;
+        }
         self.read_defaultable(&file);
         Some(())
     }
@@ -95,6 +135,11 @@ fn scheduler(field: Field, config: &mut Config) -> Option<()> {
     table.set("stall_after", &mut config.stall_after_ms, Field::duration);
     table.set("timeout", &mut config.timeout_ms, Field::duration);
     table.set("git_timeout", &mut config.git_timeout_ms, Field::duration);
+    table.set("running_hours", &mut config.running_hours, running_hours);
+    if let Some(breaker) = table.read("breaker", |field| field.table(&["failures", "backoff"])) {
+        breaker.set("failures", &mut config.breaker_failures, |n| n.number(1..=20u32));
+        breaker.set("backoff", &mut config.breaker_backoff_ms, Field::duration);
+    }
 
     // Either alone may pass the other's default: that only means no warning before the end.
     let stated = |key| parse_duration(table.get(key)?.scalar()?).filter(|ms| *ms > 0);
@@ -105,6 +150,17 @@ fn scheduler(field: Field, config: &mut Config) -> Option<()> {
     Some(())
 }
 
+fn running_hours(field: Field) -> Option<Hours> {
+    let (table, hint) =
+        (field.table(&["start", "end"])?, "write it like `{ start: \"22:00\", end: \"06:00\" }`");
+    let minute = |key| table.require(key, hint)?.parsed("a time of day", hint, clock::parse_minute);
+    let (start, end) = (minute("start"), minute("end"));
+    if start? == end? {
+        field.fault("`running_hours` starts when it ends", "leave it out to run at any time");
+    }
+    Some(clock::hours(start?, end?, &TimeZone::system()))
+}
+
 fn ids(field: Field, config: &mut Config) -> Option<()> {
     let table = field.table(&["ticket_prefix", "project_prefix"])?;
     table.set("ticket_prefix", &mut config.ticket_prefix, prefix);
@@ -112,22 +168,53 @@ fn ids(field: Field, config: &mut Config) -> Option<()> {
 }
 
 fn agent(field: Field, config: &mut Config) -> Option<()> {
-    let table = field.table(&["default_target", "targets"])?;
+    let table = field.table(AGENT_KEYS)?;
+    table.set("cooldown", &mut config.cooldown_ms, Field::duration);
+    table.set("quota_patterns", &mut config.quota_patterns, |field| {
+        read_all(field.items("a pattern", "write `[\"usage limit reached\"]`")?, quota_pattern)
+    });
+    table.set("follow_ups", &mut config.run_follow_ups, |field| {
+        field.parsed("`hold` or `run`", "say what becomes of a ticket that a worker adds", |text| {
+            matches!(text, "hold" | "run").then_some(text == "run")
+        })
+    });
     let hint = "write `targets: { NAME: { cmd: [program, argument] } }`";
     for (name, field) in table.require("targets", hint)?.entries(hint)? {
+        if name == AUTO {
+            field.fault(
+                "a target cannot be named `auto`",
+                "that word chooses from `agent.fallback`",
+            );
+        }
         // A faulty target still exists, or each mention of it would be one more fault.
         config.targets.insert(name.into(), target(field).unwrap_or_default());
     }
+    let known = |field: Field| match field.text()? {
+        name if config.targets.contains_key(&name) => Some(name),
+        _ => field.refuse_name("agent target", config.targets.keys().map(String::as_str)),
+    };
+    let fallback = table.read("fallback", |field| {
+        read_all(field.items("a target", "write `[claude, codex]`")?, known)
+    });
     let mut names = config.targets.keys().map(String::as_str);
     config.default_target = match table.get("default_target") {
-        Some(field) => match field.text()? {
-            name if config.targets.contains_key(&name) => Some(name),
-            _ => field.refuse_name("agent target", names),
-        },
+        Some(field) => known(field),
         None if names.len() <= 1 => names.next().map(Into::into),
         None => table.require("default_target", "with several targets, name one")?.text(),
     };
+    config.fallback = fallback.unwrap_or_default();
     Some(())
+}
+
+fn quota_pattern(field: Field) -> Option<String> {
+    let compiles = |text: &str| {
+        (!text.is_empty() && regex_lite::Regex::new(text).is_ok()).then(|| text.into())
+    };
+    field.parsed(
+        "a regular expression",
+        "put a backslash before `(`, `[`, `*` or `?` to mean itself",
+        compiles,
+    )
 }
 
 fn target(field: Field) -> Option<Target> {
@@ -135,6 +222,7 @@ fn target(field: Field) -> Option<Target> {
     table.set("model", &mut target.model, Field::text);
     table.set("effort", &mut target.effort, Field::text);
     table.set("token_from_any_process", &mut target.token_from_any_process, Field::boolean);
+    table.set("max_concurrent", &mut target.max_concurrent, |n| n.number(1..=u32::MAX));
     let cmd = table.require("cmd", "add `cmd: [program, argument]`")?;
     target.cmd = cmd.argv()?;
     if target.cmd.iter().flat_map(|argument| argument.matches("{prompt}")).count() > 1 {

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use assize_projections::event::{Place, TicketKind};
 use assize_projections::flow::AgentRequest;
 use assize_projections::ids::TicketId;
 
@@ -10,6 +11,7 @@ use super::decode::read_file;
 use super::field::{Field, Table, read_all};
 use super::frontmatter;
 use super::report::{Report, digest};
+use crate::decide::MOST_TURNS;
 use crate::input::{Start, Submission};
 
 const KEYS: &[&str] = &[
@@ -26,6 +28,12 @@ const KEYS: &[&str] = &[
     "priority",
     "manual",
     "hold",
+    "key",
+    "kind",
+    "goal",
+    "max_turns",
+    "ref",
+    "workspace",
     // Sloop stamps these two into the files that it posts.
     "identity",
     "worktree",
@@ -70,7 +78,9 @@ fn fields(table: &Table) -> Submission {
     let text = |key| table.read(key, Field::text);
     let flag = |key| table.read(key, Field::boolean).unwrap_or(false);
     let waits = [table.get("blocked_by"), table.get("after")].into_iter().flatten();
-    let located = ["id", "project", "flow", "target"].map(|key| (key, table.get(key)));
+    let located =
+        ["id", "project", "flow", "target", "key", "kind", "max_turns", "ref", "workspace"]
+            .map(|key| (key, table.get(key)));
     let located = located.into_iter().chain([("blocked_by", waits.clone().next())]);
     Submission {
         id: table.read("id", id),
@@ -83,6 +93,12 @@ fn fields(table: &Table) -> Submission {
             effort: text("effort"),
         },
         priority: table.read("priority", |n| n.number(i32::MIN..=i32::MAX)).unwrap_or(0),
+        key: text("key"),
+        kind: table.read("kind", kind),
+        goal: flag("goal"),
+        max_turns: table.read("max_turns", |n| n.number(1..=MOST_TURNS)),
+        git_ref: text("ref"),
+        place: text("workspace").as_deref().map(Place::named).unwrap_or_default(),
         start: match (flag("hold"), flag("manual")) {
             (true, _) => Start::Hold,
             (false, true) => Start::Manual,
@@ -96,6 +112,12 @@ fn fields(table: &Table) -> Submission {
 fn id(field: Field) -> Option<TicketId> {
     let hint = "use up to 64 letters, digits, `-` or `_`, not ending like the run `-r1`";
     field.parsed("a ticket id", hint, |text| text.parse().ok())
+}
+
+fn kind(field: Field) -> Option<TicketKind> {
+    field.parsed("`review` or `implementation`", "or leave it out to have it inferred", |text| {
+        serde_json::from_value(text.to_lowercase().into()).ok()
+    })
 }
 
 fn parents(field: Field) -> Option<Vec<String>> {

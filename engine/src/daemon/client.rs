@@ -20,6 +20,7 @@ use crate::site::Site;
 const OPERATOR_PATIENCE: Duration = Duration::from_secs(60);
 /// A worker's verdict may stand for an hour's work, so it waits long for the daemon to come back.
 const WORKER_PATIENCE: Duration = Duration::from_secs(60 * 60);
+const LONGEST_REPLY: Duration = Duration::from_secs(5 * 60);
 const LONGEST_PAUSE: Duration = Duration::from_millis(250);
 
 enum Role {
@@ -70,7 +71,7 @@ impl Client {
     }
 
     /// Whether the last daemon was ended by anything but `stop`, and so may have left agents at work.
-    pub fn daemon_crashed(&self) -> bool {
+    pub fn may_have_orphans(&self) -> bool {
         let Role::Operator { site, .. } = &self.role else { return false };
         // One that started on a full disk could not record itself.
         last_server(site).is_some() || site.operator_socket().exists()
@@ -125,6 +126,9 @@ impl Client {
             None => self.connect()?.map(BufReader::new),
         };
         Ok(connection.and_then(|mut connection| {
+            // A daemon that is frozen must not hold its clients for ever.
+            connection.get_ref().set_read_timeout(Some(LONGEST_REPLY))?;
+            connection.get_ref().set_write_timeout(Some(LONGEST_REPLY))?;
             connection.get_mut().write_all(line.as_bytes())?;
             let reply = read_reply(&mut connection)?;
             self.connection = Some(connection);

@@ -1,22 +1,35 @@
-//! From the arguments of `post` and `add` to submissions, so that the rules never read a file.
+//! From a verb's arguments to a command. Files, folders, sources and the time of day are read here,
+//! so that the rules never need to.
 
 use std::collections::BTreeSet;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
+use assize_projections::config::{Config, Problem};
+use assize_projections::event::{Place, TicketKind};
 use assize_projections::flow::AgentRequest;
+use assize_projections::ids::TicketId;
+use jiff::tz::TimeZone;
 use serde::Deserialize;
+use serde_json::{Value, json};
 
+use super::protocol::arguments;
 use crate::answer::{Code, Rejection};
+use crate::clock;
 use crate::config::{self, TICKET_LIMIT};
-use crate::input::{Command, Start, Submission};
+use crate::effects::redact::Redactor;
+use crate::effects::{hook, now_ms};
+use crate::input::{Command, Start, Submission, When, one_or_many};
 use crate::site::Site;
+use crate::text::clip;
 
 /// One `post` is one commit, which must stay a size that can be held in memory.
 const POST_LIMIT: usize = 32 << 20;
+/// For a report, a value, a comment, and whatever else is not a ticket.
+pub const REPORT_LIMIT: usize = 1 << 20;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct PostArgs {
+struct PostArgs {
     file: Option<PathBuf>,
     #[serde(default)]
     files: Vec<PathBuf>,
@@ -28,71 +41,241 @@ pub struct PostArgs {
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub struct AddArgs {
+struct AddArgs {
     title: String,
     body: Option<String>,
+    #[serde(deserialize_with = "one_or_many")]
     after: Vec<String>,
     priority: Option<i32>,
+    key: Option<String>,
     project: Option<String>,
     flow: Option<String>,
     target: Option<String>,
     model: Option<String>,
     effort: Option<String>,
+    goal: bool,
+    max_turns: Option<u32>,
+    kind: Option<TicketKind>,
+    #[serde(rename = "ref")]
+    git_ref: Option<String>,
+    workspace: Option<String>,
+    at: Option<String>,
     manual: bool,
     hold: bool,
 }
 
-/// Reads the files, which are relative to the repository unless absolute. This blocks.
-pub fn post(site: &Site, args: PostArgs) -> Result<Command, Rejection> {
+/// A ticket as `sources.tickets.exec` prints it.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Pulled {
+    id: Option<TicketId>,
+    name: String,
+    body: String,
+    project: Option<String>,
+    #[serde(default)]
+    blocked_by: Vec<String>,
+    flow: Option<String>,
+    target: Option<String>,
+    model: Option<String>,
+    effort: Option<String>,
+}
+
+/// Whether [`command`] may block for this verb.
+pub fn reads_the_world(verb: &str) -> bool {
+    matches!(verb, "post" | "reindex")
+}
+
+pub fn command(
+    site: &Site,
+    config: &Config,
+    verb: &str,
+    args: Value,
+) -> Result<Command, Rejection> {
+    let (what, limit) = match verb {
+        "add" | "edit" | "post" => ("ticket", TICKET_LIMIT as usize),
+        _ => ("text", REPORT_LIMIT),
+    };
+    let size = |value: &Value| value.as_str().map_or_else(|| value.to_string().len(), str::len);
+    if args.as_object().into_iter().flatten().any(|(_, value)| size(value) > limit) {
+        return Err(invalid(format!(
+            "the {what} is over the limit of {} MiB; keep long material in a file",
+            limit >> 20
+        )));
+    }
+    let mut command = match verb {
+        "post" => post(site, arguments(verb, args)?)?,
+        "add" => Command::Add { ticket: Box::new(add(site, arguments(verb, args)?)?) },
+        "reindex" => Command::Reindex { tickets: reindex(site, config)? },
+        _ => arguments(
+            verb,
+            json!({ "verb": verb, "args": if args.is_null() { json!({}) } else { args } }),
+        )?,
+    };
+    if let Command::Run { trigger: When::At { local_time, at_ms }, .. } = &mut command {
+        *at_ms = next_occurrence(local_time)?;
+    }
+    Ok(command)
+}
+
+fn invalid(message: impl ToString) -> Rejection {
+    Code::InvalidArguments.because(message)
+}
+
+fn next_occurrence(time: &str) -> Result<u64, Rejection> {
+    let at_ms = clock::parse_minute(time)
+        .and_then(|minute| clock::next_occurrence(minute, now_ms(), &TimeZone::system()));
+    at_ms.ok_or_else(|| {
+        invalid(format!("`{}` is no time of day; write it like `02:30` or `22:00`", clip(time, 40)))
+    })
+}
+
+fn post(site: &Site, mut args: PostArgs) -> Result<Command, Rejection> {
+    if let Some(Start::At { time, at_ms }) = &mut args.trigger {
+        *at_ms = next_occurrence(time)?;
+    }
+    let mut tickets = read_files(site, args.file.iter().chain(&args.files))?;
+    for ticket in &mut tickets {
+        ticket.project = args.project.clone().or(ticket.project.take());
+        ticket.flow = args.flow.clone().or(ticket.flow.take());
+        ticket.start = args.trigger.clone().unwrap_or(ticket.start.clone());
+    }
+    Ok(Command::Post { tickets })
+}
+
+/// The files are relative to the repository unless absolute.
+fn read_files<'a>(
+    site: &Site,
+    files: impl Iterator<Item = &'a PathBuf>,
+) -> Result<Vec<Submission>, Rejection> {
     let (mut tickets, mut seen, mut bytes) = (Vec::new(), BTreeSet::new(), 0);
-    for file in args.file.iter().chain(&args.files) {
+    for file in files {
         // However it is spelt, the same file must update the same ticket.
         let path = site.root.join(file);
         let path = path.canonicalize().unwrap_or(path);
         if !seen.insert(path.clone()) {
             continue;
         }
-        let shown = path.strip_prefix(&site.root).unwrap_or(&path).to_string_lossy();
-        let mut ticket = config::read_ticket(&path, &shown);
-        ticket.project = args.project.clone().or(ticket.project);
-        ticket.flow = args.flow.clone().or(ticket.flow);
-        ticket.start = args.trigger.clone().unwrap_or(ticket.start);
+        let mut ticket = config::read_ticket(
+            &path,
+            &path.strip_prefix(&site.root).unwrap_or(&path).to_string_lossy(),
+        );
+        find_folder(site, &mut ticket);
         bytes += ticket.body.len();
         if bytes > POST_LIMIT {
-            let message = format!(
+            return Err(invalid(format!(
                 "these tickets are over the limit of {} MiB together; post fewer at once",
                 POST_LIMIT >> 20
-            );
-            return Err(Code::InvalidArguments.because(message));
+            )));
         }
         tickets.push(ticket);
     }
-    Ok(Command::Post { tickets })
+    Ok(tickets)
 }
 
-pub fn add(args: AddArgs) -> Result<Command, Rejection> {
-    let body = args.body.unwrap_or_default();
-    if (args.title.len() + body.len()) as u64 > TICKET_LIMIT {
-        let message = format!(
-            "the ticket is over the limit of {} MiB; keep long material in the repository",
-            TICKET_LIMIT >> 20
-        );
-        return Err(Code::InvalidArguments.because(message));
+/// Gives a ticket's folder its one true name, by which two tickets are seen to share it.
+fn find_folder(site: &Site, ticket: &mut Submission) {
+    let Place::Folder(folder) = &mut ticket.place else { return };
+    match site
+        .root
+        .join(&*folder)
+        .canonicalize()
+        .ok()
+        .filter(|path| path.is_dir())
+        .as_deref()
+        .and_then(Path::to_str)
+    {
+        Some(found) => *folder = found.into(),
+        None => ticket.problems.push(Problem {
+            file: ticket.file.clone().unwrap_or_default(),
+            line: ticket.lines.get("workspace").copied().unwrap_or(1),
+            message: format!("there is no folder `{}`", clip(folder, 200)),
+            hint: "create it first, or use the workspace `worktree` or `scratch`".into(),
+        }),
     }
-    let ticket = Submission {
+}
+
+fn add(site: &Site, args: AddArgs) -> Result<Submission, Rejection> {
+    let mut ticket = Submission {
         name: args.title,
-        body,
+        body: args.body.unwrap_or_default(),
         project: args.project,
         blocked_by: args.after,
         flow: args.flow,
         agent: AgentRequest { target: args.target, model: args.model, effort: args.effort },
         priority: args.priority.unwrap_or(0),
-        start: match (args.hold, args.manual) {
-            (true, _) => Start::Hold,
-            (false, true) => Start::Manual,
-            (false, false) => Start::Auto,
+        key: args.key,
+        kind: args.kind,
+        goal: args.goal,
+        max_turns: args.max_turns,
+        git_ref: args.git_ref,
+        place: args.workspace.as_deref().map(Place::named).unwrap_or_default(),
+        start: match (args.hold, args.manual, args.at) {
+            (true, ..) => Start::Hold,
+            (_, true, _) => Start::Manual,
+            (.., Some(time)) => Start::At { at_ms: next_occurrence(&time)?, time },
+            (.., None) => Start::Auto,
         },
         ..Submission::default()
     };
-    Ok(Command::Add { ticket: Box::new(ticket) })
+    find_folder(site, &mut ticket);
+    Ok(ticket)
+}
+
+fn reindex(site: &Site, config: &Config) -> Result<Vec<Submission>, Rejection> {
+    let mut tickets = match &config.ticket_source {
+        Some(argv) => pull(site, config, argv)?,
+        None => read_files(site, markdown_below(&site.root.join(&config.ticket_dir)).iter())?,
+    };
+    for ticket in tickets.iter_mut().filter(|ticket| ticket.start != Start::Hold) {
+        ticket.start = Start::Manual;
+    }
+    Ok(tickets)
+}
+
+/// In order of name. Links to folders are not followed, so there can be no loop.
+fn markdown_below(directory: &Path) -> BTreeSet<PathBuf> {
+    let entries = std::fs::read_dir(directory).into_iter().flatten().flatten();
+    let visible = entries.filter(|entry| !entry.file_name().as_encoded_bytes().starts_with(b"."));
+    let files = visible.flat_map(|entry| match entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+        true => markdown_below(&entry.path()),
+        false => BTreeSet::from([entry.path()]),
+    });
+    files
+        .filter(|path| {
+            path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("md"))
+        })
+        .collect()
+}
+
+fn pull(site: &Site, config: &Config, argv: &[String]) -> Result<Vec<Submission>, Rejection> {
+    let refuse = |what: String| {
+        invalid(format!(
+            "`sources.tickets.exec` {}; nothing was registered",
+            Redactor::new(Some(config)).redact(&what)
+        ))
+    };
+    let output = hook::run(site, argv, &json!({ "verb": "pull" }))
+        .map_err(|error| refuse(error.to_string()))?;
+    let pulled: Vec<Pulled> = serde_json::from_slice(&output).map_err(|error| {
+        refuse(format!("must print a JSON list of tickets: {}", clip(&error.to_string(), 300)))
+    })?;
+    let tickets = pulled.into_iter().map(|it| match it.body.len() as u64 > TICKET_LIMIT {
+        true => Err(refuse(format!("gave a ticket over the limit of {} MiB", TICKET_LIMIT >> 20))),
+        false => Ok(Submission {
+            // In place of a path, by which the next pull finds a ticket that has no id.
+            file: Some(format!(
+                "source:{}",
+                it.id.as_ref().map_or(it.name.as_str(), TicketId::as_str)
+            )),
+            id: it.id,
+            name: it.name,
+            body: it.body,
+            project: it.project,
+            blocked_by: it.blocked_by,
+            flow: it.flow,
+            agent: AgentRequest { target: it.target, model: it.model, effort: it.effort },
+            ..Submission::default()
+        }),
+    });
+    tickets.collect()
 }

@@ -2,8 +2,11 @@
 
 pub mod client;
 mod intake;
+mod merges;
+mod notify;
 mod perform;
 pub mod protocol;
+mod queries;
 mod server;
 mod token;
 mod trace;
@@ -60,7 +63,7 @@ impl Daemon {
             "pid": std::process::id(),
             "version": env!("CARGO_PKG_VERSION"),
             "started_at_ms": self.started_at_ms,
-            "active_runs": self.writer.now().state.runs.len(),
+            "active_runs": self.writer.now().state.own_runs().count(),
             "socket": self.site.operator_socket().to_string_lossy(),
             "state_dir": self.site.state_dir.to_string_lossy(),
             "log": self.site.daemon_log().to_string_lossy(),
@@ -96,6 +99,7 @@ pub fn lock_state(site: &Site) -> Result<File, Rejection> {
 /// Serves `site` until it is told to stop. `program` is what workers run as `assize`. `ready` is
 /// called once the sockets answer.
 pub fn serve(site: Site, program: &Path, ready: impl FnOnce(Value)) -> Result<Exit, Rejection> {
+    crate::effects::process::linux::survive_file_size_limit().map_err(cannot_start)?;
     let _lock = lock_state(&site)?;
     trace::install(site.daemon_log());
     let log = Arc::new(DiskLog::open(&site.state_dir).map_err(cannot_start)?);

@@ -6,23 +6,26 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use assize_projections::State;
-use assize_projections::board::TicketState;
-use assize_projections::event::{Claim, Ending, GitFailureKind, Output, RunEvent};
-use assize_projections::ids::{ExecutionId, RunId};
+use assize_projections::outbox::Notice;
+use assize_projections::{Json, State};
+use serde_json::Value;
+
+use assize_projections::event::{Claim, Ending, GitFailureKind, Output, Place, RunEvent};
+use assize_projections::ids::{CommitId, ExecutionId, Role, RunId};
 use tokio::task::{AbortHandle, JoinSet};
 
-use super::{Daemon, blocking};
+use super::intake::REPORT_LIMIT;
+use super::merges::watch_for_merges;
+use super::{Daemon, blocking, notify};
 use crate::decide::{Effect, GitTask, wanted};
-use crate::effects::git::{self, Repository, Workbench};
-use crate::effects::process::{Execution, launch};
+use crate::effects::folder;
+use crate::effects::git::{self, Workbench};
+use crate::effects::process::{Execution, launch, output};
 use crate::effects::redact::Redactor;
-use crate::effects::{Fingerprint, now_ms};
 use crate::input::Observation;
 
 /// Looking at a checkout runs git, so the pause between looks grows.
 const CHECKOUT_PAUSES: [u64; 6] = [250, 250, 500, 1000, 2000, 3000];
-const BRANCH_POLL: Duration = Duration::from_secs(1);
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 enum Key {
@@ -31,6 +34,7 @@ enum Key {
     Git(RunId, u32),
     Remove(RunId),
     WatchForMerges,
+    Notify(Notice),
 }
 
 impl Key {
@@ -41,6 +45,7 @@ impl Key {
             Effect::Git { run, step, .. } => Self::Git(run.clone(), *step),
             Effect::RemoveWorkspace(run) => Self::Remove(run.clone()),
             Effect::WatchForMerges => Self::WatchForMerges,
+            Effect::Notify(notice) => Self::Notify(notice.clone()),
         }
     }
 }
@@ -73,14 +78,15 @@ async fn perform(daemon: Arc<Daemon>, state: State, effect: Effect) {
     let observation = match effect {
         Effect::Execute(execution) => {
             let (ending, output) =
-                execute(&daemon, state, &execution).await.unwrap_or_else(|error| {
+                execute(&daemon, state.clone(), &execution).await.unwrap_or_else(|error| {
                     (
                         Ending::NotStarted { message: format!("could not be started: {error}") },
                         Output::default(),
                     )
                 });
             tracing::info!(%execution, ?ending, "execution ended");
-            Observation::ExecutionEnded { execution, ending, output }
+            let last_object = printed_report(&daemon, state, execution.clone()).await;
+            Observation::ExecutionEnded { execution, ending, output, last_object }
         }
         Effect::Stop(id) => return execution(&daemon, &state, &id).stop().await,
         Effect::Git { run, step, task } => {
@@ -93,6 +99,11 @@ async fn perform(daemon: Arc<Daemon>, state: State, effect: Effect) {
             Observation::WorkspaceRemoved { run, error }
         }
         Effect::WatchForMerges => return watch_for_merges(&daemon).await,
+        Effect::Notify(notice) => {
+            let (daemon, Notice { about, channel, ticket }) = (Arc::clone(&daemon), notice.clone());
+            let error = blocking(move || notify::send(&daemon, &state, &notice)).await;
+            Observation::Notified { ticket, about, channel, error }
+        }
     };
     daemon.writer.observe(observation).await;
 }
@@ -123,6 +134,19 @@ async fn execute(
     Ok(blocking(move || process.collect(&redactor.unwrap_or_else(|| Redactor::new(None)))).await)
 }
 
+/// What the worker of a goal's turn may have printed in place of a report.
+async fn printed_report(daemon: &Daemon, state: State, id: ExecutionId) -> Option<Json<Value>> {
+    let directory = matches!(id.key.role, Role::Turn(_)).then(|| daemon.site.execution_dir(&id))?;
+    blocking(move || {
+        let run = state.run(&id.run)?;
+        let mut object =
+            output::last_object(&directory, run.place_of(id.key), REPORT_LIMIT as u64)?;
+        redactor_for(&state, &run.claim).redact_json(&mut object);
+        Some(Json::new(object))
+    })
+    .await
+}
+
 fn redactor_for(state: &State, claim: &Claim) -> Redactor {
     Redactor::new(state.settings.config_by_hash(&claim.config).map(Arc::as_ref))
 }
@@ -147,6 +171,12 @@ async fn answer_git(daemon: &Arc<Daemon>, state: State, run: &RunId, task: GitTa
 
 fn ask_git(daemon: &Daemon, state: &State, id: &RunId, task: &GitTask) -> Option<RunEvent> {
     let run = state.run(id)?;
+    if !run.has_worktree() {
+        return Some(match folder::prepare(&daemon.site, &run.claim.workspace) {
+            Ok(()) => RunEvent::WorkspacePrepared { head: CommitId::untracked() },
+            Err(error) => git::failure(GitFailureKind::ExecutionError, error, None),
+        });
+    }
     let stage = state.snapshot_of(&run.claim).and_then(|(_, flow)| flow.stage(run.cursor));
     let own_timeout = stage.and_then(|stage| stage.timeout_ms).map(Duration::from_millis);
     let own_timeout =
@@ -165,49 +195,13 @@ fn ask_git(daemon: &Daemon, state: &State, id: &RunId, task: &GitTask) -> Option
 /// Gives the reason if any of it is left.
 fn remove_workspace(daemon: &Daemon, state: &State, run: &RunId) -> Option<String> {
     let kept = state.retention.expired().get(run)?;
+    if kept.claim.workspace.place != Place::Worktree {
+        return folder::remove(&daemon.site, &kept.claim.workspace)
+            .err()
+            .map(|error| error.to_string());
+    }
     let workbench =
         Workbench::open(&daemon.site, &kept.claim.workspace, git_timeout(state, &kept.claim));
     let error = workbench.and_then(|workbench| workbench.remove(kept.head.as_ref())).err()?;
     Some(redactor_for(state, &kept.claim).redact(&error.to_string()))
-}
-
-/// Runs git only when a target branch's files have changed, so an idle daemon starts nothing.
-async fn watch_for_merges(daemon: &Arc<Daemon>) {
-    let mut seen = None;
-    loop {
-        tokio::time::sleep(BRANCH_POLL).await;
-        let state = daemon.writer.now().state.clone();
-        let mut waiting = BTreeMap::<String, Vec<_>>::new();
-        for run in
-            state.board.in_state(TicketState::NeedsReview).filter_map(|ticket| ticket.last_run())
-        {
-            if let Some(kept) = state.retention.kept(&run).filter(|kept| kept.unmerged) {
-                let branch = waiting.entry(kept.claim.workspace.target_branch.clone()).or_default();
-                branch.extend(kept.head.clone().map(|head| (run, head)));
-            }
-        }
-        let files =
-            waiting.keys().flat_map(|branch| Repository::files_of_branch(&daemon.site, branch));
-        let now = Fingerprint::of(&files.collect::<Vec<_>>(), now_ms())
-            .map(|files| (files, waiting.clone()));
-        if now.is_some() && now == seen {
-            continue;
-        }
-        seen = now;
-        let timeout =
-            Duration::from_millis(state.settings.config().map_or(0, |c| c.git_timeout_ms));
-        for (branch, runs) in waiting {
-            let (site, heads) =
-                (daemon.site.clone(), Vec::from_iter(runs.iter().map(|(_, head)| head.clone())));
-            let merged =
-                blocking(move || Repository::new(&site, timeout).merged(&branch, &heads)).await;
-            let merged =
-                merged.inspect_err(|error| tracing::warn!(%error, "cannot look for merges"));
-            for (run, commit) in
-                runs.into_iter().filter(|(_, head)| merged.iter().flatten().any(|m| m == head))
-            {
-                daemon.writer.observe(Observation::BranchMerged { run, commit }).await;
-            }
-        }
-    }
 }

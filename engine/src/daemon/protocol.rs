@@ -94,7 +94,7 @@ pub(super) fn too_large() -> Rejection {
 }
 
 /// Reads a verb's arguments.
-pub(super) fn arguments<T: serde::de::DeserializeOwned>(
+pub(crate) fn arguments<T: serde::de::DeserializeOwned>(
     verb: &str,
     args: Value,
 ) -> Result<T, Rejection> {

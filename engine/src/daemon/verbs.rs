@@ -1,54 +1,74 @@
 //! Who may say which verb, and where each one goes: to the rules, to a reader, or to the daemon.
 
 use std::sync::Arc;
-use std::time::Duration;
 
+use assize_projections::Json;
 use assize_projections::ids::{ExecutionId, RunId};
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::protocol::{Request, arguments};
+use super::protocol::Request;
+use super::queries::{self, read};
 use super::server::Door;
 use super::{Daemon, Exit, blocking, intake};
 use crate::answer::{Answer, Code, Rejection};
-use crate::brief::Brief;
-use crate::effects::now_ms;
+use crate::brief::{self, Brief};
 use crate::effects::process::linux::GRACE;
 use crate::effects::redact::Redactor;
-use crate::input::{Caller, Command, Stimulus};
-use crate::text::{clip, suggest};
-use crate::view::{EventsQuery, LogsQuery, Reader, Shown};
+use crate::input::{Caller, Stimulus};
+use crate::text::{clip, list, suggest};
+use crate::view::{self, Reader, Shown};
 
-const COMMANDS: [&str; 12] = [
-    "post", "add", "run", "retry", "hold", "ready", "cancel", "pause", "resume", "stop", "note",
+const COMMANDS: [&str; 28] = [
+    "post",
+    "add",
+    "reindex",
+    "edit",
+    "link",
+    "unlink",
+    "comment",
+    "remove",
+    "run",
+    "retry",
+    "hold",
+    "ready",
+    "block",
+    "unblock",
+    "approve",
+    "reject",
+    "claim",
+    "heartbeat",
+    "complete",
+    "reclaim",
+    "kv_set",
+    "cancel",
+    "pause",
+    "resume",
+    "stop",
+    "note",
     "verdict",
+    "report",
 ];
-const QUERIES: [&str; 9] =
-    ["daemon", "restart", "show", "status", "list", "wait", "logs", "events", "brief"];
-const WORKER_COMMANDS: [&str; 2] = ["note", "verdict"];
-
-const REPORT_LIMIT: usize = 1 << 20;
-const LONGEST_POLL: Duration = Duration::from_secs(60);
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct ShowQuery {
-    #[serde(rename = "ref")]
-    reference: Option<String>,
-    limit: Option<usize>,
-}
+const OF_THE_DAEMON: [&str; 3] = ["daemon", "restart", "brief"];
+const WORKER_COMMANDS: [&str; 6] = ["note", "verdict", "report", "comment", "block", "add"];
 
 /// The answer, and whether the daemon should exit once it has been sent.
 pub async fn answer(
     daemon: &Arc<Daemon>,
     door: Door,
     peer: Option<i32>,
-    request: Request,
+    mut request: Request,
 ) -> (Answer, Option<Exit>) {
+    // `kv get` on the command line is `kv_get` here.
+    request.verb = request.verb.replace([' ', '.'], "_");
     let verb = request.verb.clone();
-    let answer = if !COMMANDS.iter().chain(&QUERIES).any(|known| *known == verb) {
-        let hint = suggest(&verb, COMMANDS.into_iter().chain(QUERIES));
-        Err(Code::UnknownVerb.because(format!("there is no verb `{}`; {hint}", clip(&verb, 80))))
+    let known = || COMMANDS.into_iter().chain(OF_THE_DAEMON).chain(view::VERBS);
+    let answer = if !known().any(|name| name == verb) {
+        Err(Code::UnknownVerb.because(format!(
+            "there is no verb `{}`; {}",
+            clip(&verb, 80),
+            suggest(&verb, known())
+        )))
     } else if door == Door::Worker {
         for_worker(daemon, peer, request).await
     } else {
@@ -64,76 +84,87 @@ pub async fn answer(
 }
 
 async fn for_operator(daemon: &Arc<Daemon>, request: Request) -> Answer {
-    let Request { verb, args, token, idempotency_key, .. } = request;
-    if token.is_some() || verb == "brief" {
+    let verb = request.verb.clone();
+    if request.token.is_some() || verb == "brief" {
         return Err(Code::Unauthorized.because("tokens and briefs belong on the worker socket"));
     }
     daemon.refresh_config().await;
-    let command = match verb.as_str() {
-        "daemon" | "restart" => return Ok(daemon.describe()),
-        "show" | "status" | "list" | "wait" | "logs" | "events" => {
-            return query(daemon, &verb, args).await;
+    if OF_THE_DAEMON.contains(&verb.as_str()) {
+        return Ok(daemon.describe());
+    }
+    if view::VERBS.contains(&verb.as_str()) {
+        return queries::answer(daemon, verb, request.args).await;
+    }
+    match decide(daemon, Caller::Operator, request).await {
+        Ok(data) => follow_through(daemon, &verb, data).await,
+        Err(mut lost)
+            if verb == "kv_set"
+                && let Some(seq) = lost.details["seq"].as_u64() =>
+        {
+            lost.details["value"] =
+                read(daemon, move |reader| reader.kv_at(seq)).await?["value"].take();
+            Err(lost)
         }
-        "post" => {
-            let (site, args) = (daemon.site.clone(), arguments(&verb, args)?);
-            blocking(move || intake::post(&site, args)).await?
-        }
-        "add" => intake::add(arguments(&verb, args)?)?,
-        _ => command(&verb, args)?,
-    };
-    let mut data = decide(daemon, Caller::Operator, command, idempotency_key).await?;
+        Err(rejection) => Err(rejection),
+    }
+}
 
-    // What these two stop is really gone by the time they answer, unless it cannot be killed.
-    if verb == "stop" {
-        daemon
-            .writer
-            .wait_until(6 * GRACE, |state| !state.settings.stopping || state.runs.is_empty())
-            .await;
-        data["pid"] = std::process::id().into();
-    } else if verb == "cancel"
-        && let Ok(run) = RunId::deserialize(&data["id"])
-    {
-        daemon.writer.wait_until(2 * GRACE, |state| state.run(&run).is_none()).await;
-        data["worktree"] = json!(data["worktree"].as_str().map(|path| daemon.site.root.join(path)));
+/// Adds to an answer what the rules cannot know. What a verb stops is really gone by the time it
+/// answers, unless it cannot be killed.
+async fn follow_through(daemon: &Arc<Daemon>, verb: &str, mut data: Value) -> Answer {
+    let named =
+        [&data["run"]["id"], &data["run"], &data["id"]].map(|id| RunId::deserialize(id).ok());
+    match (verb, named.into_iter().flatten().next()) {
+        ("stop", _) => {
+            daemon
+                .writer
+                .wait_until(6 * GRACE, |state| {
+                    !state.settings.stopping || state.own_runs().next().is_none()
+                })
+                .await;
+            data["pid"] = std::process::id().into();
+        }
+        ("cancel" | "block", Some(run)) => {
+            daemon.writer.wait_until(2 * GRACE, |state| state.run(&run).is_none()).await;
+            data["worktree"] =
+                read(daemon, move |reader| reader.run(&run)).await?["worktree"].take();
+        }
+        ("claim", Some(run)) => {
+            data["context"] =
+                read(daemon, move |reader| brief::for_outsider(reader, &run.ticket)).await?
+        }
+        _ => {}
     }
     Ok(data)
 }
 
-async fn for_worker(daemon: &Arc<Daemon>, peer: Option<i32>, request: Request) -> Answer {
-    let Request { verb, mut args, token, idempotency_key, .. } = request;
+async fn for_worker(daemon: &Arc<Daemon>, peer: Option<i32>, mut request: Request) -> Answer {
     let state = daemon.writer.now().state.clone();
-    let id = daemon.tokens.identify(&daemon.site, &state, token.as_deref(), peer)?;
-    if WORKER_COMMANDS.contains(&verb.as_str()) {
-        let texts = args.as_object().into_iter().flatten().filter_map(|(_, value)| value.as_str());
-        if texts.map(str::len).sum::<usize>() > REPORT_LIMIT {
-            let message = format!(
-                "that is over the limit of {} MiB; say it more briefly",
-                REPORT_LIMIT >> 20
-            );
-            return Err(Code::InvalidArguments.because(message));
-        }
-        Redactor::new(state.settings.config().map(Arc::as_ref)).redact_json(&mut args);
-        return decide(daemon, Caller::Worker(id), command(&verb, args)?, idempotency_key).await;
+    let id = daemon.tokens.identify(&daemon.site, &state, request.token.as_deref(), peer)?;
+    if WORKER_COMMANDS.contains(&request.verb.as_str()) {
+        Redactor::new(state.settings.config().map(Arc::as_ref)).redact_json(&mut request.args);
+        return decide(daemon, Caller::Worker(id), request).await;
     }
     if !state.execution(&id).is_some_and(|(_, execution)| execution.is_working()) {
         return Err(Rejection::bad_token());
     }
-    match verb.as_str() {
+    match request.verb.as_str() {
         "brief" => {
             read(daemon, move |reader| Brief::read(reader.site, reader.log, reader.state, &id))
                 .await
         }
         "show" => {
-            let ShowQuery { reference, .. } = arguments(&verb, args)?;
-            read(daemon, move |reader| own_ticket(reader, &id, reference.as_deref())).await
+            read(daemon, move |reader| own_ticket(reader, &id, request.args["ref"].as_str())).await
         }
-        _ => Err(Code::Unauthorized.because(format!(
-            "`{verb}` is not for a worker; yours are `brief`, `show`, `note` and `verdict`"
-        ))),
+        verb => {
+            let yours = list(["brief", "show"].into_iter().chain(WORKER_COMMANDS), 8);
+            Err(Code::Unauthorized
+                .because(format!("`{verb}` is not for a worker; yours are {yours}")))
+        }
     }
 }
 
-/// Without its runs and notes, from which one seat could learn what another has said.
+/// Without its runs, notes and comments, from which one seat could learn what another has said.
 fn own_ticket(reader: &Reader, id: &ExecutionId, reference: Option<&str>) -> Answer {
     let own = &id.run.ticket;
     let ticket =
@@ -143,68 +174,24 @@ fn own_ticket(reader: &Reader, id: &ExecutionId, reference: Option<&str>) -> Ans
     })?;
     let mut value = Box::new(reader.ticket(ticket)?);
     (value.runs, value.notes) = Default::default();
+    value.comments.retain(|_| id.key.role.seat().is_none());
     let mut data = json!(Shown::Ticket { value });
     data["ref"] = json!(own);
     Ok(data)
 }
 
-fn command(verb: &str, args: Value) -> Result<Command, Rejection> {
-    let args = if args.is_null() { json!({}) } else { args };
-    arguments(verb, json!({ "verb": verb, "args": args }))
-}
-
-async fn decide(
-    daemon: &Daemon,
-    caller: Caller,
-    command: Command,
-    idempotency_key: Option<String>,
-) -> Answer {
-    let command = assize_projections::Json::new(command);
-    let answer =
-        daemon.writer.submit(Stimulus::Command { caller, command, idempotency_key }).await?;
+async fn decide(daemon: &Arc<Daemon>, caller: Caller, request: Request) -> Answer {
+    let Request { verb, args, idempotency_key, .. } = request;
+    let config = daemon.writer.now().state.settings.config().cloned().unwrap_or_default();
+    let command = if intake::reads_the_world(&verb) {
+        let site = daemon.site.clone();
+        blocking(move || intake::command(&site, &config, &verb, args)).await?
+    } else {
+        intake::command(&daemon.site, &config, &verb, args)?
+    };
+    let answer = daemon
+        .writer
+        .submit(Stimulus::Command { caller, command: Json::new(command), idempotency_key })
+        .await?;
     answer.unwrap_or_else(|| Err(Code::Internal.because("the rules gave no answer")))
-}
-
-async fn query(daemon: &Arc<Daemon>, verb: &str, args: Value) -> Answer {
-    match verb {
-        "logs" => {
-            let query: LogsQuery = arguments(verb, args)?;
-            read(daemon, move |reader| reader.logs(&query)).await
-        }
-        "events" => {
-            let query: EventsQuery = arguments(verb, args)?;
-            if let (Some(wait_ms), Some(after)) = (query.wait_ms, query.after) {
-                let patience = Duration::from_millis(wait_ms).min(LONGEST_POLL);
-                daemon.writer.wait_until(patience, |state| state.seq > after).await;
-            }
-            read(daemon, move |reader| reader.events(&query)).await
-        }
-        "wait" => {
-            let LogsQuery { run, .. } = arguments(verb, args)?;
-            read(daemon, move |reader| reader.run(&reader.find_run(&run)?)).await
-        }
-        _ => {
-            let ShowQuery { reference, limit } = arguments(verb, args)?;
-            let reference = if verb == "list" { Some(".".into()) } else { reference };
-            let asked = reference.clone();
-            let mut data = read(daemon, move |reader| reader.show(asked.as_deref(), limit)).await?;
-            data["ref"] = json!(reference);
-            data["repository_root"] = json!(daemon.site.root.to_string_lossy());
-            Ok(data)
-        }
-    }
-}
-
-/// Runs `view` on the durable state, off the thread that serves the sockets.
-async fn read<T: Serialize>(
-    daemon: &Arc<Daemon>,
-    view: impl FnOnce(&Reader) -> Result<T, Rejection> + Send + 'static,
-) -> Answer {
-    let (daemon, durable) = (Arc::clone(daemon), daemon.writer.now());
-    blocking(move || {
-        let (site, log, state) = (&daemon.site, &*daemon.log, &durable.state);
-        let storage_fault = durable.storage_fault.as_deref();
-        Ok(json!(view(&Reader { site, log, state, now_ms: now_ms(), storage_fault })?))
-    })
-    .await
 }

@@ -14,7 +14,7 @@ use tokio::sync::{oneshot, watch};
 use crate::answer::{Answer, Code, Rejection};
 use crate::decide::next_deadline;
 use crate::effects::now_ms;
-use crate::effects::process::linux;
+
 use crate::input::{Input, Observation, Stimulus};
 use crate::journal::Journal;
 
@@ -45,9 +45,6 @@ pub struct Writer {
 
 impl Writer {
     pub fn start(journal: Journal) -> (Self, JoinHandle<()>) {
-        if let Err(error) = linux::survive_file_size_limit() {
-            tracing::warn!(%error, "a limit on file size would kill the daemon");
-        }
         let (jobs, queue) = mpsc::channel();
         let first = Durable { state: journal.state().clone(), storage_fault: None };
         let (publisher, durable) = watch::channel(Arc::new(first));

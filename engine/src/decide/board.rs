@@ -2,42 +2,72 @@
 
 use assize_projections::Json;
 use assize_projections::board::{Ticket, TicketState};
-use assize_projections::event::{SystemEvent, TicketEvent, Trigger, TriggerKind};
+use assize_projections::event::{Place, SystemEvent, TicketEvent, Trigger, TriggerKind};
+use assize_projections::flow::Duty;
 use assize_projections::ids::{Seq, TicketId};
 use serde_json::{Value, json};
 
 use super::Draft;
 use crate::answer::{Answer, Code, Rejection};
+use crate::input::When;
 use crate::text::{clip, list, suggest};
 
-pub(super) fn run_ticket(draft: &mut Draft, reference: &str) -> Answer {
+pub(super) fn run_ticket(draft: &mut Draft, reference: &str, when: &When) -> Answer {
     let ticket = draft.ticket(reference)?;
-    require(draft, &ticket, "run", &[TicketState::Ready, TicketState::Claimed])?;
+    if !ticket.waits_for_others() {
+        require(draft, &ticket, "run", &[TicketState::Ready, TicketState::Claimed])?;
+    }
     let trigger = match &ticket.trigger {
-        Some(queued) => trigger_json(&queued.trigger, Some(&ticket.id)),
-        None => {
-            queue(draft, None, &ticket.id, Trigger { kind: TriggerKind::Now, ..Trigger::default() })
+        Some(queued) if *when == When::Now && queued.not_before_ms.is_none() => {
+            trigger_json(&queued.trigger, Some(&ticket.id))
         }
+        _ => queue(draft, None, &ticket.id, timed(draft.now_ms, when)?),
     };
     Ok(json!({ "trigger": trigger }))
 }
 
-pub(super) fn run_any(draft: &mut Draft, project: Option<&str>, only: &[String]) -> Answer {
+pub(super) fn timed(now_ms: u64, when: &When) -> Result<Trigger, Rejection> {
+    const SHORTEST_INTERVAL_MS: u64 = 1000;
+    let (kind, due_at_ms, every_ms) = match *when {
+        When::Now => (TriggerKind::Now, None, None),
+        // Every run waits for the running hours, so this one needs no time of its own.
+        When::Overnight => (TriggerKind::Overnight, None, None),
+        When::At { at_ms, .. } => (TriggerKind::At, Some(at_ms), None),
+        When::Every { interval_ms: ..SHORTEST_INTERVAL_MS } => {
+            return Err(Code::InvalidArguments.because("--every needs an interval of at least 1s"));
+        }
+        When::Every { interval_ms } => {
+            (TriggerKind::Every, Some(now_ms.saturating_add(interval_ms)), Some(interval_ms))
+        }
+    };
+    Ok(Trigger { kind, due_at_ms, every_ms, ..Trigger::default() })
+}
+
+pub(super) fn run_any(
+    draft: &mut Draft,
+    project: Option<&str>,
+    only: &[String],
+    when: &When,
+) -> Answer {
     let config = draft.config()?;
     if let Some(project) = project.filter(|project| !config.projects.contains_key(*project)) {
         let hint = suggest(project, config.projects.keys().map(String::as_str));
         let message = format!("there is no project `{}`; {hint}", clip(project, 80));
         return Err(Code::NotFound.because(message));
     }
+    let open = Vec::from_iter(TicketState::ALL.into_iter().filter(|state| !state.settled()));
     let trigger = Trigger {
         number: draft.state.board.next_trigger_number(),
-        kind: TriggerKind::Now,
         project: project.map(Into::into),
         only: only
             .iter()
-            .map(|text| Ok(draft.ticket(text)?.id))
+            .map(|text| {
+                let ticket = draft.ticket(text)?;
+                require(draft, &ticket, "run", &open)?;
+                Ok(ticket.id)
+            })
             .collect::<Result<_, Rejection>>()?,
-        ..Trigger::default()
+        ..timed(draft.now_ms, when)?
     };
     let answer = json!({ "trigger": trigger_json(&trigger, None) });
     draft.emit_system(SystemEvent::OpenTriggerQueued { trigger: Json::new(trigger) });
@@ -46,11 +76,18 @@ pub(super) fn run_any(draft: &mut Draft, project: Option<&str>, only: &[String])
 
 pub(super) fn retry(draft: &mut Draft, reference: &str, from: Option<&str>) -> Answer {
     let ticket = draft.ticket(reference)?;
-    require(draft, &ticket, "retried", &[TicketState::Failed, TicketState::NeedsReview])?;
+    if ticket.block.is_none() {
+        require(draft, &ticket, "retried", &[TicketState::Failed, TicketState::NeedsReview])?;
+    }
     if let Some(stage) = from {
         check_resumable(draft, &ticket, stage)?;
     }
-    let cause = draft.emit_ticket(None, &ticket.id, TicketEvent::TicketReopened {});
+    let event = if ticket.block.is_some() {
+        TicketEvent::TicketUnblocked {}
+    } else {
+        TicketEvent::TicketReopened {}
+    };
+    let cause = draft.emit_ticket(None, &ticket.id, event);
     let from_stage = from.map(Into::into);
     let trigger = Trigger { kind: TriggerKind::Retry, from_stage, ..Trigger::default() };
     let trigger = queue(draft, Some(cause), &ticket.id, trigger);
@@ -68,8 +105,13 @@ fn check_resumable(draft: &Draft, ticket: &Ticket, stage: &str) -> Result<(), Re
         let message = format!("flow `{flow}` has no stage `{}`; {hint}", clip(stage, 80));
         return Err(Code::InvalidArguments.because(message));
     }
+    // To skip a build that made nothing would pass a failure off as a ticket with nothing to land.
+    let skips_building = ticket.spec.place == Place::Worktree
+        && config.flows.get(&ticket.spec.flow).is_some_and(|flow| {
+            (0..flow.index_of(stage).unwrap_or(0)).any(|index| flow.duty(index) == Duty::Builder)
+        });
     match ticket.last_run().and_then(|run| draft.state.retention.kept(&run)) {
-        Some(kept) if kept.resumable => Ok(()),
+        Some(kept) if kept.resumable && (kept.unmerged || !skips_building) => Ok(()),
         _ => Err(Code::Conflict.because(format!(
             "the last run of {id} left no work to continue; `assize retry {id}` starts afresh"
         ))),
@@ -79,7 +121,9 @@ fn check_resumable(draft: &Draft, ticket: &Ticket, stage: &str) -> Result<(), Re
 pub(super) fn hold(draft: &mut Draft, reference: &str) -> Answer {
     let ticket = draft.ticket(reference)?;
     if ticket.state() != TicketState::Held {
-        require(draft, &ticket, "held", &[TicketState::Ready, TicketState::Blocked])?;
+        if !ticket.waits_for_others() {
+            require(draft, &ticket, "held", &[TicketState::Ready])?;
+        }
         draft.emit_ticket(None, &ticket.id, TicketEvent::TicketHeld {});
     }
     Ok(moved(draft, &ticket))
@@ -113,11 +157,11 @@ pub(crate) fn trigger_json(trigger: &Trigger, ticket: Option<&TicketId>) -> Valu
         "kind": trigger.kind,
         "state": "queued",
         "ticket": ticket,
-        "project": trigger.project,
+        "project": trigger.project, "due_at_ms": trigger.due_at_ms, "interval_ms": trigger.every_ms,
     })
 }
 
-fn moved(draft: &Draft, before: &Ticket) -> Value {
+pub(super) fn moved(draft: &Draft, before: &Ticket) -> Value {
     let after = draft.state.board.get(&before.id).unwrap_or(before);
     json!({
         "ticket": before.id,
@@ -128,7 +172,7 @@ fn moved(draft: &Draft, before: &Ticket) -> Value {
 }
 
 /// Refuses unless the ticket is in one of the `allowed` states, and names the command that helps.
-fn require(
+pub(super) fn require(
     draft: &Draft,
     ticket: &Ticket,
     participle: &str,
@@ -141,6 +185,9 @@ fn require(
     let hint = match state {
         TicketState::Ready => format!("`assize run {id}` queues it"),
         TicketState::Held => format!("`assize ready {id}` releases it"),
+        TicketState::Blocked if ticket.block.is_some() => {
+            format!("`assize unblock {id}` lifts its block")
+        }
         TicketState::Blocked => {
             format!("it waits for {}", list(draft.state.board.blockers(ticket).map(|t| &t.id), 5))
         }

@@ -1,25 +1,36 @@
 //! Commands that stop things: a run, new runs, or the daemon.
 
 use assize_projections::event::{RunEvent, SystemEvent};
-use assize_projections::run::Landing;
+use assize_projections::ids::RunId;
+use assize_projections::run::{Landing, Run};
 use serde_json::json;
 
 use super::Draft;
-use crate::answer::{Answer, Code};
+use crate::answer::{Answer, Code, Rejection};
 use crate::text::list;
+
+/// A live run that has not yet committed itself to landing.
+pub(super) fn stoppable<'a>(
+    draft: &'a Draft,
+    id: &RunId,
+    participle: &str,
+) -> Result<&'a Run, Rejection> {
+    let why = match draft.state.run(id).map(|run| (run, &run.landing)) {
+        Some((run, Landing::NotStarted | Landing::Obstructed { .. })) => return Ok(run),
+        Some((_, Landing::Started)) => "is landing",
+        Some((_, Landing::Landed(_))) => "has landed",
+        None => "has already finished",
+    };
+    Err(Code::Conflict
+        .because(format!("{id} {why} and can no longer be {participle}; see `assize show {id}`")))
+}
 
 pub(super) fn cancel(draft: &mut Draft, reference: &str) -> Answer {
     let id = draft.run_id(reference)?;
-    let refuse = |why| Err(Code::Conflict.because(format!("{id} {why}; see `assize show {id}`")));
-    let Some(run) = draft.state.run(&id) else { return refuse("has already finished") };
-    match run.landing {
-        Landing::Started => return refuse("is landing and can no longer be cancelled"),
-        Landing::Landed(_) => return refuse("has landed and can no longer be cancelled"),
-        Landing::NotStarted | Landing::Obstructed { .. } => {}
-    }
+    let run = stoppable(draft, &id, "cancelled")?;
     let answer = json!({
         "id": id, "alias": id, "state": "cancelling",
-        "preserved": true, "worktree": run.claim.workspace.worktree,
+        "preserved": true,
     });
     if !run.cancelled {
         draft.emit_run(None, &id, RunEvent::CancelRequested {});
@@ -36,7 +47,7 @@ pub(super) fn set_paused(draft: &mut Draft, paused: bool) -> Answer {
 
 /// The walk cancels each run once it sees that the daemon is stopping.
 pub(super) fn stop(draft: &mut Draft, force: bool) -> Answer {
-    let runs: Vec<_> = draft.state.runs.keys().cloned().collect();
+    let runs: Vec<_> = draft.state.own_runs().map(|run| run.id.clone()).collect();
     if !runs.is_empty() {
         if !force {
             let (count, names) = (runs.len(), list(&runs, 10));

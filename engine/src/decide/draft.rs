@@ -6,6 +6,8 @@ use assize_projections::config::Config;
 use assize_projections::event::{Event, Fact, RunEvent, SystemEvent, TicketEvent};
 use assize_projections::ids::{RunId, Seq, TicketId};
 
+use assize_projections::run::Run;
+
 use crate::answer::{Code, Rejection};
 use crate::text::clip;
 
@@ -60,6 +62,21 @@ impl<'a> Draft<'a> {
             let reference = clip(reference, 80);
             Code::NotFound
                 .because(format!("there is no ticket `{reference}`; `assize show` lists them"))
+        })
+    }
+
+    /// The run that `reference` names by its own id, if it is still live.
+    pub fn live_run(&self, reference: &str) -> Result<&Run, Rejection> {
+        if let Some(ticket) = self.state.board.find(reference) {
+            let message = format!("name the run, such as {}-r1, as `claim` gave it", ticket.id);
+            return Err(Code::InvalidArguments.because(message));
+        }
+        let id = self.run_id(reference)?;
+        self.state.run(&id).ok_or_else(|| {
+            Code::Conflict.because(format!(
+                "{id} is over, so the ticket is no longer its to speak for; see `assize show {}`",
+                id.ticket
+            ))
         })
     }
 

@@ -7,6 +7,8 @@ use assize_projections::event::{Obstacle, RunEvent, Tree};
 use assize_projections::flow::Duty;
 use assize_projections::ids::{CommitId, ExecutionId, RunId};
 
+use assize_projections::outbox::Notice;
+
 use super::walk::{self, Step};
 
 /// A backlog of old worktrees must not crowd out live work.
@@ -27,6 +29,8 @@ pub enum Effect {
     RemoveWorkspace(RunId),
     /// Notice when a person merges the branch of a ticket that needs review.
     WatchForMerges,
+    /// Run a command of the user's. After a crash it may hear of the same event twice.
+    Notify(Notice),
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -38,6 +42,8 @@ pub enum GitTask {
         after: Duty,
         known: Tree,
         since: Option<CommitId>,
+        /// Whether to fill in [`Tree::work`].
+        describe: bool,
     },
     /// Save whatever differs from `head` as evidence, and put the worktree back to `head`.
     SetAside {
@@ -100,6 +106,7 @@ pub fn wanted(state: &State) -> Vec<Effect> {
     }
     let expired = state.retention.expired().keys().take(REMOVALS_AT_ONCE);
     effects.extend(expired.cloned().map(Effect::RemoveWorkspace));
+    effects.extend(state.outbox.next().cloned().map(Effect::Notify));
     if state.board.count(TicketState::NeedsReview) > 0 {
         effects.push(Effect::WatchForMerges);
     }

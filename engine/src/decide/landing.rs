@@ -9,7 +9,7 @@ use super::stage::pass;
 use super::walk::{Step, Walk};
 use crate::text::duration;
 
-/// How long a landing waits for the user's checkout.
+/// How long a run waits for a person: for their checkout, or for their answer at a gate.
 pub(super) const PATIENCE_MS: u64 = 7 * 24 * 60 * 60 * 1000;
 
 pub(super) fn give_up(run: &Run) -> RunEvent {
@@ -25,9 +25,13 @@ pub(super) fn give_up(run: &Run) -> RunEvent {
 }
 
 impl Walk<'_> {
+    pub(super) fn in_landing_span(&self) -> bool {
+        self.flow.landing_span().is_some_and(|span| span.contains(&self.run.cursor))
+    }
+
     /// Joins, waits in or leaves the queue, as the stage at the cursor needs. `None` means go on.
     pub(super) fn take_turn(&self) -> Option<Step> {
-        let in_span = self.flow.landing_span().is_some_and(|span| span.contains(&self.run.cursor));
+        let in_span = self.in_landing_span() && self.run.has_worktree();
         let place = self.state.landing_queue.iter().position(|queued| *queued == self.run.id);
         match (in_span, place) {
             (true, Some(0)) | (false, None) => None,
@@ -37,20 +41,19 @@ impl Walk<'_> {
         }
     }
 
-    /// Whether this merge waited for the user, while other runs could land, in a flow that can
-    /// verify again. It then lands only what was verified, and syncs again at no cost if it must.
-    pub(super) fn gave_up_its_turn(&self, attempt: &Attempt) -> bool {
-        attempt.obstructed_at_ms.is_some() && self.flow.last_sync().is_some()
+    /// Whether the run had to wait while others could land, in a flow that can verify again. It then
+    /// lands only what was verified, and syncs again at no cost if it must.
+    pub(super) fn gave_up_its_turn(&self) -> bool {
+        self.run.lost_its_turn && self.flow.last_sync().is_some()
     }
 
     pub(super) fn land(&self, attempt: &Attempt, tree: &Tree, ff_only: bool) -> Step {
         let head = tree.head.clone();
         match &self.run.landing {
             Landing::Landed(_) => pass(attempt, None),
-            Landing::Started => Step::Git(GitTask::Land {
-                head,
-                ff_only: ff_only || self.gave_up_its_turn(attempt),
-            }),
+            Landing::Started => {
+                Step::Git(GitTask::Land { head, ff_only: ff_only || self.gave_up_its_turn() })
+            }
             Landing::Obstructed { obstacle, .. } => {
                 Step::Git(GitTask::AwaitCheckout(obstacle.clone()))
             }

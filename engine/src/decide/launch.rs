@@ -1,72 +1,80 @@
-//! Starting a process, and starting it again when it was lost.
+//! Starting a process: the worktree that it must find, the agent that it runs, and its events.
 
 use assize_projections::Json;
-use assize_projections::config::{Agent, Config};
-use assize_projections::event::{Ending, RetryReason, RunEvent, Tree};
-use assize_projections::flow::{Action, Check, Duty};
+use assize_projections::config::Config;
+use assize_projections::event::{Ending, RunEvent, TicketKind, Tree, Wait};
+use assize_projections::flow::{Action, AgentRequest, Check, Duty};
 use assize_projections::ids::{ExecutionKey, Role};
-use assize_projections::run::{Attempt, Execution};
+use assize_projections::run::{Attempt, Execution, Slot};
 
 use super::GitTask;
-use super::walk::{Step, Walk};
+use super::retry::Progress;
+use super::targets::{self, Unavailable};
+use super::walk::{Step, Walk, comment};
 use crate::text::duration;
 
-/// A process that takes its machine down with it must not do so for ever.
-const MOST_LAUNCHES: u32 = 3;
-
-/// Where one role stands while none of the run's processes is alive.
-pub(super) enum Progress<'a> {
-    /// Launch number so-and-so is due.
-    Due(u32),
-    Ended(&'a Execution, &'a Ending),
-}
-
-impl<'a> Progress<'a> {
-    pub fn of(latest: Option<&'a Execution>) -> Self {
-        match latest.and_then(|execution| Some((execution, execution.ending()?))) {
-            None => Self::Due(1),
-            Some((lost, Ending::Lost)) if lost.key.launch < MOST_LAUNCHES => {
-                Self::Due(lost.key.launch + 1)
-            }
-            Some((execution, ending)) => Self::Ended(execution, ending),
+impl From<Unavailable> for Step {
+    fn from(unavailable: Unavailable) -> Self {
+        match unavailable {
+            Unavailable::Busy(_) => Self::Wait,
+            Unavailable::Cooling(targets) => RunEvent::RunWaiting(Wait::Quota { targets }).into(),
         }
     }
 }
 
 impl Walk<'_> {
-    pub(super) fn progress(&self, attempt: &Attempt, role: Role) -> Progress<'_> {
-        Progress::of(self.run.latest(attempt, role))
+    /// The next step towards a launch of `role` that is `pending`.
+    pub(super) fn start(
+        &self,
+        attempt: &Attempt,
+        tree: &Tree,
+        role: Role,
+        pending: Progress,
+    ) -> Step {
+        if self.run.slot != Slot::Held {
+            return Step::Wait;
+        }
+        let preparation = matches!(pending, Progress::Due(..));
+        let preparation = preparation.then(|| self.make_way(tree, self.duty(attempt.index, role)));
+        preparation.flatten().unwrap_or_else(|| {
+            self.launch(Some(attempt), role, pending, &[]).map_or_else(Into::into, Step::Emit)
+        })
     }
 
-    /// The events that start `role`. `attempt` is `None` for the run's own setup.
+    /// The events that move a `pending` launch on. `attempt` is `None` for the run's own setup, and
+    /// `alongside` holds the launches that go into the log with this one.
     pub(super) fn launch(
         &self,
         attempt: Option<&Attempt>,
         role: Role,
-        launch: u32,
-    ) -> Vec<RunEvent> {
+        pending: Progress,
+        alongside: &[RunEvent],
+    ) -> Result<Vec<RunEvent>, Unavailable> {
+        let (launch, replaced) = match pending {
+            Progress::Due(launch, replaced) => (launch, replaced),
+            Progress::Retry(events) => return Ok(events),
+            Progress::Ended(..) | Progress::GaveUp(_) => return Ok(Vec::new()),
+        };
         let (index, number) = attempt.map_or((0, 0), |attempt| (attempt.index, attempt.number));
-        let stage = attempt.map_or("setup", |attempt| &attempt.stage).to_owned();
+        let starting = |target: &str| {
+            let on_target = |event: &&RunEvent| matches!(event, RunEvent::ExecutionStarted { agent: Some(agent), .. } if agent.target == target);
+            alongside.iter().filter(on_target).count()
+        };
+        let agent = match self.request(index, role) {
+            Some(request) => targets::choose(self.state, self.config, &request, starting)?,
+            None => None,
+        };
+        let change =
+            replaced.zip(agent.as_ref()).and_then(|(old, new)| provider_change(old, &new.target));
         let own_timeout = attempt.and_then(|_| self.flow.stage(index)?.timeout_ms);
-        let retry = (launch > 1).then(|| RunEvent::RetryScheduled {
-            reason: RetryReason::Lost,
-            index,
-            stage: stage.clone(),
-        });
         let start = RunEvent::ExecutionStarted {
             execution: ExecutionKey { stage: index, attempt: number, role, launch },
-            stage,
+            stage: attempt.map_or("setup", |attempt| &attempt.stage).to_owned(),
             duty: self.duty(index, role),
-            agent: self.agent(index, role).map(Json::new),
+            agent: agent.map(Json::new),
             timeout_ms: own_timeout.unwrap_or(self.config.timeout_ms),
         };
-        retry.into_iter().chain([start]).collect()
-    }
-
-    /// Gets the worktree ready for `role`, and then launches it.
-    pub(super) fn start(&self, attempt: &Attempt, tree: &Tree, role: Role, launch: u32) -> Step {
-        self.make_way(tree, self.duty(attempt.index, role))
-            .unwrap_or_else(|| Step::Emit(self.launch(Some(attempt), role, launch)))
+        Ok(change.map(comment).into_iter().chain([start]).collect())
     }
 
     /// The git task, if any, that must come before a process with the duty `next`. A judge sees
@@ -76,7 +84,7 @@ impl Walk<'_> {
         let tracked = tree.changed && !(by == Duty::Builder && next == Duty::Builder);
         let untracked = tree.strays
             && match next {
-                Duty::Builder => false,
+                Duty::Builder => by == Duty::Reviewer,
                 Duty::Reviewer => by == Duty::Builder,
                 Duty::Command => true,
             };
@@ -89,25 +97,36 @@ impl Walk<'_> {
 
     fn duty(&self, index: u32, role: Role) -> Duty {
         match role {
-            Role::Action => self.flow.duty(index),
-            Role::Seat(_) => Duty::Reviewer,
+            Role::Turn(_) if self.run.claim.kind == TicketKind::Review => Duty::Reviewer,
+            Role::Action | Role::Turn(_) => self.flow.duty(index),
+            Role::Seat(_) | Role::Judge(_) => Duty::Reviewer,
             Role::Setup | Role::SeatSetup(_) | Role::Check => Duty::Command,
         }
     }
 
-    fn agent(&self, index: u32, role: Role) -> Option<Agent> {
+    /// The ticket says how the work is done, not who judges it.
+    fn request(&self, index: u32, role: Role) -> Option<AgentRequest> {
         let stage = self.flow.stage(index)?;
         match (role, &stage.action, &stage.check) {
-            (Role::Action, Action::Agent { agent, .. }, _) => {
-                self.config.stage_agent(agent, &self.run.claim.agent).ok()
+            (Role::Action | Role::Turn(_), Action::Agent { agent, .. }, _) => {
+                Some(agent.over(&self.run.claim.agent))
             }
-            // The ticket says how the work is done, not who judges it.
-            (Role::Seat(seat), _, Check::Panel(panel)) => {
-                self.config.agent(panel.seats.get(seat as usize)?).ok()
-            }
+            (Role::Seat(seat), _, Check::Panel(panel)) => panel.seats.get(seat as usize).cloned(),
+            (Role::Judge(_), _, Check::Goal(goal)) => Some(goal.judge.clone()),
             _ => None,
         }
     }
+}
+
+/// The comment that is due when a launch goes to another target than the one that it replaces.
+fn provider_change(replaced: &Execution, to: &str) -> Option<String> {
+    let from = &replaced.agent.as_ref().filter(|agent| agent.target != to)?.target;
+    let what = match replaced.ending()? {
+        Ending::OutOfQuota => "Provider fallback",
+        Ending::Lost => "Restart-time provider change",
+        _ => "Provider change",
+    };
+    Some(format!("{what}: {from} -> {to}"))
 }
 
 /// How a process ended, in a few words.
@@ -122,11 +141,7 @@ pub(crate) fn describe_ending(config: &Config, execution: &Execution) -> String 
         }
         Some(Ending::Stopped) => "stopped".into(),
         Some(Ending::NotStarted { message }) => message.clone(),
-        Some(Ending::Lost) => {
-            format!(
-                "lost with its supervisor, on launch {} of {MOST_LAUNCHES}",
-                execution.key.launch
-            )
-        }
+        Some(Ending::Lost) => "lost with its supervisor".into(),
+        Some(Ending::OutOfQuota) => "out of quota".into(),
     }
 }

@@ -5,31 +5,42 @@
 
 #![deny(clippy::disallowed_methods, clippy::disallowed_types)]
 
+mod block;
 mod board;
 mod control;
 mod deadline;
 mod draft;
+mod edit;
 mod effect;
+pub(crate) mod goal;
+mod kv;
 mod landing;
 mod launch;
 mod observe;
+mod outside;
 mod panel;
 mod register;
+mod retry;
 mod route;
 mod schedule;
+mod spec;
 mod stage;
+mod targets;
 mod walk;
 mod worker;
 
 use assize_projections::State;
-use assize_projections::event::{Fact, Refusal, Subject};
+use assize_projections::event::{Fact, Refusal, Subject, Verdict};
 
 pub(crate) use self::board::trigger_json;
 pub use self::deadline::next_deadline;
 use self::draft::Draft;
 pub use self::effect::{Effect, GitTask, wanted};
 pub(crate) use self::launch::describe_ending;
-pub(crate) use self::schedule::slots_in_use;
+pub(crate) use self::schedule::{Hindrance, hindrance, slots_in_use};
+pub(crate) use self::spec::MOST_TURNS;
+pub(crate) use self::targets::Unavailable;
+pub(crate) use self::walk::waits_for_a_target;
 use crate::answer::{Answer, Code};
 use crate::input::{Caller, Command, Commit, Input, Stimulus, earlier_answer};
 use crate::text::clip;
@@ -99,16 +110,23 @@ fn obey_or_refuse(draft: &mut Draft, caller: &Caller, command: &Command) -> Answ
 
 fn obey_operator(draft: &mut Draft, command: &Command) -> Answer {
     match command {
-        Command::Post { tickets } => register::submit(draft, tickets),
-        Command::Add { ticket } => register::submit(draft, std::slice::from_ref(ticket)),
-        Command::Run { ticket: Some(ticket), project: None, only, .. } if only.is_empty() => {
-            board::run_ticket(draft, ticket)
+        Command::Reindex { tickets } if tickets.is_empty() => {
+            Ok(serde_json::json!({ "tickets": [], "warnings": [] }))
+        }
+        Command::Post { tickets } | Command::Reindex { tickets } => {
+            register::submit(draft, tickets, None)
+        }
+        Command::Add { ticket } => register::submit(draft, std::slice::from_ref(ticket), None),
+        Command::Run { ticket: Some(ticket), project: None, only, trigger } if only.is_empty() => {
+            board::run_ticket(draft, ticket, trigger)
         }
         Command::Run { ticket: Some(_), .. } => {
             Err(Code::InvalidArguments
                 .because("name a ticket, or use --project or --only, not both"))
         }
-        Command::Run { project, only, .. } => board::run_any(draft, project.as_deref(), only),
+        Command::Run { project, only, trigger, .. } => {
+            board::run_any(draft, project.as_deref(), only, trigger)
+        }
         Command::Retry { ticket, from } => board::retry(draft, ticket, from.as_deref()),
         Command::Hold { ticket } => board::hold(draft, ticket),
         Command::Ready { ticket } => board::release(draft, ticket),
@@ -116,8 +134,44 @@ fn obey_operator(draft: &mut Draft, command: &Command) -> Answer {
         Command::Pause {} => control::set_paused(draft, true),
         Command::Resume {} => control::set_paused(draft, false),
         Command::Stop { force } => control::stop(draft, *force),
-        Command::Note { .. } | Command::Verdict { .. } => Err(Code::Unauthorized
-            .because(format!("`{}` is for a worker inside a run, with its token", command.verb()))),
+        Command::Edit(changes) => edit::edit(draft, changes),
+        Command::Link { ticket, after } => edit::link(draft, ticket, after, true),
+        Command::Unlink { ticket, after } => edit::link(draft, ticket, after, false),
+        Command::Remove { ticket, .. } => edit::archive(draft, ticket),
+        Command::Comment { ticket: Some(ticket), text, author } => {
+            let author = outside::check_name(author.as_deref().unwrap_or("operator"))?;
+            let ticket = draft
+                .run_id(ticket)
+                .map(|run| run.ticket)
+                .or_else(|_| draft.ticket(ticket).map(|it| it.id))?;
+            edit::comment(draft, None, &ticket, author, text)
+        }
+        Command::Block { ticket: Some(ticket), kind, reason } => {
+            block::block(draft, ticket, block::checked(*kind, reason)?)
+        }
+        Command::Comment { .. } | Command::Block { .. } => {
+            Err(Code::InvalidArguments.because("name the ticket first"))
+        }
+        Command::Unblock { ticket } => block::unblock(draft, ticket),
+        Command::Approve { run, reason } => {
+            block::answer_gate(draft, run, Verdict::Pass, reason.as_deref())
+        }
+        Command::Reject { run, reason } => {
+            block::answer_gate(draft, run, Verdict::Fail, reason.as_deref())
+        }
+        Command::Claim { ticket, worker, ttl } => {
+            outside::claim(draft, ticket.as_deref(), worker, ttl.as_deref())
+        }
+        Command::Heartbeat { run, ttl } => outside::heartbeat(draft, run, ttl.as_deref()),
+        Command::Complete { run, summary } => outside::complete(draft, run, summary),
+        Command::Reclaim { run } => outside::reclaim(draft, run),
+        Command::KvSet { key, value, if_absent } => kv::set(draft, key, value, *if_absent),
+        Command::Note { .. } | Command::Verdict { .. } | Command::Report { .. } => {
+            Err(Code::Unauthorized.because(format!(
+                "`{}` is for a worker inside a run, with its token",
+                command.verb()
+            )))
+        }
     }
 }
 

@@ -6,9 +6,14 @@ use assize_projections::config::Config;
 use assize_projections::event::{
     Ending, Fact, Output, Refusal, RunEvent, Subject, SystemEvent, TicketEvent,
 };
-use assize_projections::ids::{CommitId, ConfigHash, ExecutionId, RunId, Seq};
+use assize_projections::ids::{CommitId, ConfigHash, ExecutionId, Role, RunId, Seq};
+
+use assize_projections::outbox::Notice;
+use serde_json::Value;
 
 use super::Draft;
+use super::goal::report::Report;
+use super::targets::is_out_of_quota;
 use super::walk::{self, Step};
 use crate::input::Observation;
 
@@ -18,9 +23,9 @@ pub(super) fn record(draft: &mut Draft, observation: &Observation) {
             let (log_id, branch, state) = (log_id.clone(), branch.clone(), &draft.state);
             if state.settings.log_id.is_none() {
                 draft.emit_system(SystemEvent::LogCreated { log_id, branch });
-            } else if !state.runs.is_empty() || state.settings.stopping {
+            } else if state.own_runs().next().is_some() || state.settings.stopping {
                 draft.emit_system(SystemEvent::DaemonRestarted {
-                    live_runs: state.runs.len() as u32,
+                    live_runs: state.own_runs().count() as u32,
                 });
             }
             return;
@@ -32,9 +37,22 @@ pub(super) fn record(draft: &mut Draft, observation: &Observation) {
             }
             return;
         }
-        Observation::ExecutionEnded { execution, ending, output } => {
-            (&execution.run, execution_ended(draft, execution, ending, output))
+        Observation::Notified { ticket, about, channel, error } => {
+            let (about, channel, error) = (*about, *channel, error.clone());
+            if draft.state.outbox.next() == Some(&Notice { about, channel, ticket: ticket.clone() })
+            {
+                draft.emit_ticket(
+                    Some(about),
+                    ticket,
+                    TicketEvent::NotificationSent { about, channel, error },
+                );
+            }
+            return;
         }
+        Observation::ExecutionEnded { execution, ending, output, last_object } => (
+            &execution.run,
+            execution_ended(draft, execution, ending, output, last_object.as_ref()),
+        ),
         Observation::GitAnswered { run, step, answer } => {
             (run, git_answered(draft, run, *step, answer))
         }
@@ -67,17 +85,49 @@ fn execution_ended(
     id: &ExecutionId,
     ending: &Ending,
     output: &Output,
+    last_object: Option<&Json<Value>>,
 ) -> Option<Seq> {
-    let (_, execution) = draft.state.execution(id).filter(|(_, live)| live.end.is_none())?;
+    let (run, execution) = draft.state.execution(id).filter(|(_, live)| live.end.is_none())?;
+    let (config, _) = draft.state.snapshot_of(&run.claim)?;
     let ending = match ending {
         Ending::Stopped | Ending::Lost if execution.timed_out => Ending::TimedOut,
         // Nobody here asked for that: the machine is shutting down, which is no verdict on the work.
         Ending::Stopped if !execution.stopping => Ending::Lost,
+        _ if execution.agent.is_some() && is_out_of_quota(config, ending, output) => {
+            Ending::OutOfQuota
+        }
         other => other.clone(),
     };
-    let (stage, output) = (execution.stage.clone(), output.clone());
-    let event = RunEvent::ExecutionEnded { execution: id.key, stage, ending, output };
-    Some(draft.emit_run(Some(execution.started.seq), &id.run, event))
+    let cooling = execution.agent.as_ref().filter(|_| ending == Ending::OutOfQuota).map(|agent| {
+        SystemEvent::TargetCooling {
+            target: agent.target.clone(),
+            until_ms: draft.now_ms.saturating_add(config.cooldown_ms),
+        }
+    });
+    // A worker that never ran `report` may have printed one instead.
+    let unreported = run
+        .turns()
+        .next_back()
+        .filter(|turn| id.key.role == Role::Turn(turn.number) && turn.report.is_none());
+    let printed = last_object.filter(|object| ending.succeeded() && Report::read(object).is_ok());
+    let report = unreported
+        .zip(printed)
+        .map(|(turn, report)| RunEvent::TurnReported { turn: turn.number, report: report.clone() });
+
+    let (cause, stage, output) =
+        (Some(execution.started.seq), execution.stage.clone(), output.clone());
+    if let Some(report) = report {
+        draft.emit_run(cause, &id.run, report);
+    }
+    let ended = draft.emit_run(
+        cause,
+        &id.run,
+        RunEvent::ExecutionEnded { execution: id.key, stage, ending, output },
+    );
+    if let Some(cooling) = cooling {
+        draft.emit(Some(ended), Fact::System(cooling));
+    }
+    Some(ended)
 }
 
 fn git_answered(draft: &mut Draft, id: &RunId, step: u32, answer: &RunEvent) -> Option<Seq> {

@@ -1,7 +1,7 @@
 //! Where the walk goes after a failure, and what outcome a run has earned when it ends.
 
 use assize_projections::event::{
-    Ending, GitFailureKind, Halt, Outcome, RetryReason, RunEvent, Verdict,
+    Block, Ending, GitFailureKind, Halt, Outcome, RetryReason, RunEnd, RunEvent, Verdict,
 };
 use assize_projections::flow::{Check, Duty, FailAction};
 use assize_projections::ids::Role;
@@ -9,6 +9,7 @@ use assize_projections::panel::Tally;
 use assize_projections::run::{Attempt, Execution, Landing};
 
 use super::launch::describe_ending;
+use super::retry::{Progress, block_kind};
 use super::stage::fail;
 use super::walk::{Step, Walk, finish};
 use crate::text::clip;
@@ -35,10 +36,10 @@ impl Walk<'_> {
             self.run.attempts.last().filter(|last| last.failed() && last.retry().is_none())?;
         let go_back = |reason, index| {
             let stage = self.flow.stage(index)?.name.clone();
-            Some(RunEvent::RetryScheduled { reason, index, stage }.into())
+            Some(RunEvent::RetryScheduled { reason, index, stage, execution: None }.into())
         };
         match attempt.finish.as_ref()?.git_failure.as_ref().map(|failure| failure.kind) {
-            Some(GitFailureKind::FfOnlyRefused) if self.gave_up_its_turn(attempt) => {
+            Some(GitFailureKind::FfOnlyRefused) if self.gave_up_its_turn() => {
                 return go_back(RetryReason::TargetMoved, self.flow.last_sync()?);
             }
             None | Some(GitFailureKind::Conflict | GitFailureKind::FfOnlyRefused) => {}
@@ -46,6 +47,13 @@ impl Walk<'_> {
         }
         match self.flow.stage(attempt.index)?.on_fail {
             FailAction::Continue => None,
+            _ if let Some(block) = self.tripped_breaker(attempt) => Some(
+                RunEvent::RunFinished(RunEnd {
+                    halt: Some(Halt::CouldNotRun),
+                    ..RunEnd::blocked(block)
+                })
+                .into(),
+            ),
             _ if self.never_ran(attempt).is_some() => Some(self.halt(attempt, Halt::CouldNotRun)),
             FailAction::Fail => Some(self.halt(attempt, Halt::FailAction)),
             FailAction::ReturnTo { stage, attempts } => {
@@ -58,6 +66,21 @@ impl Walk<'_> {
                 }
             }
         }
+    }
+
+    /// The block that is due if the stage failed because its agent could not be kept running.
+    fn tripped_breaker(&self, attempt: &Attempt) -> Option<Block> {
+        let Progress::GaveUp(last) = self.progress(attempt, Role::Action) else { return None };
+        let unanswered = attempt.reports.is_empty()
+            && last.agent.is_some()
+            && !matches!(self.run.landing, Landing::Landed(_));
+        unanswered.then(|| Block {
+            kind: block_kind(last),
+            reason: match (self.describe_failure(attempt), last.key.launch) {
+                (failure, 1) => failure,
+                (failure, launches) => format!("{failure}, on the last of {launches} launches"),
+            },
+        })
     }
 
     /// The process that failed the stage without judging anything, so that a repair would be
@@ -74,7 +97,7 @@ impl Walk<'_> {
                 Some(Ending::NotStarted { .. }) => {
                     execution.agent.is_some() || execution.duty == Duty::Reviewer
                 }
-                Some(Ending::Lost) => is_last && !reported,
+                Some(Ending::Lost | Ending::OutOfQuota) => is_last && !reported,
                 _ => false,
             }
         })
@@ -98,6 +121,7 @@ impl Walk<'_> {
         let why = match (stated, self.flow.stage(attempt.index).map(|stage| &stage.check)) {
             (Some(reason), _) => clip(reason, REASON_LIMIT).into(),
             (None, Some(Check::Panel(panel))) => Tally::of(panel, attempt).to_string(),
+            (None, Some(Check::Human)) => "rejected by a person".into(),
             (None, _) => "reported `fail`".into(),
         };
         match attempt.number {

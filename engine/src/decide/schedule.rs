@@ -4,13 +4,25 @@ use std::sync::Arc;
 
 use assize_projections::board::{Queued, Ticket, TicketState};
 use assize_projections::config::Config;
-use assize_projections::event::{Claim, Resume, RunEvent, Workspace};
-use assize_projections::ids::RunId;
+use assize_projections::event::{
+    Claim, Place, Resume, RunEvent, SystemEvent, TicketEvent, Trigger, TriggerKind, Workspace,
+};
+use assize_projections::flow::{AgentRequest, Flow};
+use assize_projections::ids::{RunId, Seq};
 use assize_projections::run::Slot;
 use assize_projections::{Json, State};
 
 use super::Draft;
+use super::targets::{self, Unavailable};
 use super::walk::{self, Step};
+
+/// Why a ready ticket with a trigger cannot have a free slot.
+#[derive(Debug, PartialEq)]
+pub(crate) enum Hindrance {
+    NotBefore(u64),
+    Target(Unavailable),
+    FolderInUse(RunId),
+}
 
 pub(super) fn advance(draft: &mut Draft) {
     // One run's step can free the landing span or a slot for another, so go round until all rest.
@@ -26,9 +38,12 @@ fn walk_runs(draft: &mut Draft) -> bool {
         while let Some(run) = draft.state.run(id)
             && let Step::Emit(events) = walk::next(&draft.state, run)
         {
-            let cause = Some(run.last_seq);
+            let cause = run.last_seq;
             for event in events {
-                draft.emit_run(cause, id, event);
+                // Seats that start together share a cause; an ending follows from the event before.
+                let ends = matches!(event, RunEvent::RunFinished(_));
+                let last = draft.state.run(id).filter(|_| ends).map(|run| run.last_seq);
+                draft.emit_run(last.or(Some(cause)), id, event);
             }
         }
     }
@@ -39,7 +54,7 @@ pub(crate) fn slots_in_use(state: &State) -> usize {
     state.runs.values().filter(|run| run.slot == Slot::Held).count()
 }
 
-/// Whether a slot was taken. A run that was only waiting goes before any new one, paused or not.
+/// Whether a slot was taken. A run that was only waiting goes before any new one, at any hour.
 fn fill_slot(draft: &mut Draft) -> bool {
     let state = &draft.state;
     let Some(config) = state.settings.config() else { return false };
@@ -47,76 +62,137 @@ fn fill_slot(draft: &mut Draft) -> bool {
         return false;
     }
     let waiting = state.runs.values().filter(|run| run.slot == Slot::Wanted);
-    let (cause, run, event) = if let Some(run) = waiting.min_by_key(|run| run.last_seq) {
-        (run.last_seq, run.id.clone(), RunEvent::RunResumed {})
-    } else if !state.settings.paused
-        && let Some((ticket, queued)) = next_ticket(state)
-        && let Some((run, claim)) = claim(state, config, ticket, queued)
+    if let Some(run) = waiting.min_by_key(|run| run.last_seq) {
+        let (cause, id) = (run.last_seq, run.id.clone());
+        draft.emit_run(Some(cause), &id, RunEvent::RunResumed {});
+        return true;
+    }
+    if state.settings.paused
+        || config.running_hours.as_ref().is_some_and(|hours| !hours.is_open(draft.now_ms))
     {
-        (queued.at, run, RunEvent::TicketClaimed(Json::new(claim)))
-    } else {
         return false;
-    };
-    draft.emit_run(Some(cause), &run, event);
+    }
+    let Some((ticket, queued)) = next_ticket(state, config) else { return false };
+    let Some((run, claim)) = claim(state, ticket, Some(&queued.trigger)) else { return false };
+    let pinned = ticket.trigger.as_ref() == Some(queued);
+    let (cause, trigger) = (queued.at, Arc::clone(&queued.trigger));
+    let claimed = draft.emit_run(Some(cause), &run, RunEvent::TicketClaimed(Json::new(claim)));
+    rearm(draft, claimed, &trigger, pinned.then_some(&run));
     true
 }
 
-fn next_ticket(state: &State) -> Option<(&Ticket, &Queued)> {
+/// Queues a recurring trigger again. Intervals that were missed are not made up.
+fn rearm(draft: &mut Draft, cause: Seq, trigger: &Trigger, pinned: Option<&RunId>) {
+    let (Some(every_ms @ 1..), Some(due_ms)) = (trigger.every_ms, trigger.due_at_ms) else {
+        return;
+    };
+    let intervals = draft.now_ms.saturating_sub(due_ms) / every_ms + 1;
+    let due_at_ms = Some(due_ms.saturating_add(intervals.saturating_mul(every_ms)));
+    let trigger = Json::new(Trigger { due_at_ms, ..trigger.clone() });
+    match pinned {
+        Some(run) => {
+            draft.emit_ticket(Some(cause), &run.ticket, TicketEvent::TriggerQueued { trigger })
+        }
+        None => draft.emit_system(SystemEvent::OpenTriggerQueued { trigger }),
+    };
+}
+
+fn next_ticket<'a>(state: &'a State, config: &Config) -> Option<(&'a Ticket, &'a Queued)> {
     let board = &state.board;
-    let mut pinned = board.queued_in_state(TicketState::Ready);
+    let can_start = |ticket: &&Ticket| hindrance(state, config, ticket).is_none();
+    let mut pinned = board.queued_in_state(TicketState::Ready).filter(can_start);
     pinned.find_map(|ticket| Some((ticket, ticket.trigger.as_ref()?))).or_else(|| {
-        board.open_triggers().find_map(|queued| {
+        board.open_triggers().filter(|queued| queued.not_before_ms.is_none()).find_map(|queued| {
             let trigger = &queued.trigger;
             let fits = |ticket: &&Ticket| {
                 trigger.project.as_ref().is_none_or(|project| *project == ticket.spec.project)
                     && (trigger.only.is_empty() || trigger.only.contains(&ticket.id))
             };
-            Some((board.in_state(TicketState::Ready).find(fits)?, queued))
+            Some((board.in_state(TicketState::Ready).filter(fits).find(can_start)?, queued))
         })
     })
 }
 
-fn claim(
-    state: &State,
-    config: &Arc<Config>,
-    ticket: &Ticket,
-    queued: &Queued,
-) -> Option<(RunId, Claim)> {
-    let run = RunId { ticket: ticket.id.clone(), number: ticket.runs.checked_add(1)? };
-    let (workspace, resume) = match resumption(state, config, ticket, queued) {
-        Some((workspace, resume)) => (workspace, Some(resume)),
-        None => {
-            let name = format!("{run}-{}", state.settings.log_id.as_ref()?.short());
-            let workspace = Workspace {
-                branch: format!("assize/{name}"),
-                worktree: format!("{}/{name}", config.worktree_dir),
-                target_branch: state.settings.target_branch()?.into(),
-            };
-            (workspace, None)
-        }
+pub(crate) fn hindrance(state: &State, config: &Config, ticket: &Ticket) -> Option<Hindrance> {
+    if let Some(at_ms) = ticket.trigger.as_ref().and_then(|queued| queued.not_before_ms) {
+        return Some(Hindrance::NotBefore(at_ms));
+    }
+    if let Place::Folder(_) = ticket.spec.place
+        && let Some(other) =
+            state.own_runs().find(|run| run.claim.workspace.place == ticket.spec.place)
+    {
+        return Some(Hindrance::FolderInUse(other.id.clone()));
+    }
+    // A run that could only wait for its first agent would keep a slot from one that can work.
+    let request = first_request(config.flows.get(&ticket.spec.flow)?, &ticket.spec.agent)?;
+    let about_to_start = |target: &str| {
+        let fresh =
+            state.own_runs().filter(|run| run.executions.iter().all(|it| it.agent.is_none()));
+        let agents = fresh.filter(|run| run.slot == Slot::Held).filter_map(|run| {
+            let (config, flow) = state.snapshot_of(&run.claim)?;
+            targets::choose(state, config, &first_request(flow, &run.claim.agent)?, |_| 0).ok()?
+        });
+        agents.filter(|agent| agent.target == target).count()
     };
+    targets::choose(state, config, &request, about_to_start).err().map(Hindrance::Target)
+}
+
+fn first_request(flow: &Flow, ticket: &AgentRequest) -> Option<AgentRequest> {
+    flow.agent_requests().next().map(|stage| stage.over(ticket))
+}
+
+/// The ticket's next run, and what that takes with it.
+pub(super) fn claim(
+    state: &State,
+    ticket: &Ticket,
+    trigger: Option<&Trigger>,
+) -> Option<(RunId, Claim)> {
+    let (config, spec) = (state.settings.config()?, &ticket.spec);
+    let run = RunId { ticket: ticket.id.clone(), number: ticket.runs.checked_add(1)? };
+    let (workspace, resume) =
+        match trigger.and_then(|trigger| resumption(state, config, ticket, trigger)) {
+            Some((workspace, resume)) => (workspace, Some(resume)),
+            None => {
+                let name = format!("{run}-{}", state.settings.log_id.as_ref()?.short());
+                let (branch, worktree) = match spec.place {
+                    Place::Worktree => {
+                        (format!("assize/{name}"), format!("{}/{name}", config.worktree_dir))
+                    }
+                    Place::Scratch | Place::Folder(_) => (String::new(), name),
+                };
+                let target_branch = state.settings.target_branch()?.into();
+                (Workspace { place: spec.place.clone(), branch, worktree, target_branch }, None)
+            }
+        };
     let claim = Claim {
-        trigger: queued.trigger.number,
+        trigger: trigger.map_or(0, |trigger| trigger.number),
         config: state.settings.config_hash.clone()?,
-        flow: ticket.spec.flow.clone(),
+        flow: spec.flow.clone(),
         ticket_at: ticket.text_at,
-        agent: ticket.spec.agent.clone(),
+        agent: spec.agent.clone(),
         workspace,
         resume,
+        kind: spec.kind,
+        max_turns: spec.max_turns,
+        git_ref: spec.git_ref.clone(),
+        outside: None,
     };
     Some((run, claim))
 }
 
-/// `None` also when the stage has left the flow since `retry --from`: then nothing may be skipped.
+/// `None` also when the stage has left the flow since it was named: then nothing may be skipped.
 fn resumption(
     state: &State,
     config: &Config,
     ticket: &Ticket,
-    queued: &Queued,
+    trigger: &Trigger,
 ) -> Option<(Workspace, Resume)> {
-    let stage =
-        config.flows.get(&ticket.spec.flow)?.index_of(queued.trigger.from_stage.as_ref()?)?;
+    let stage = config.flows.get(&ticket.spec.flow)?.index_of(trigger.from_stage.as_ref()?)?;
     let run = ticket.last_run()?;
-    let kept = state.retention.kept(&run)?;
-    Some((kept.claim.workspace.clone(), Resume { run, stage, leftovers: kept.leftovers.clone() }))
+    let kept = state
+        .retention
+        .kept(&run)
+        .filter(|kept| kept.claim.workspace.place == ticket.spec.place)?;
+    let (leftovers, interrupted) = (kept.leftovers.clone(), trigger.kind == TriggerKind::Unblock);
+    Some((kept.claim.workspace.clone(), Resume { run, stage, leftovers, interrupted }))
 }

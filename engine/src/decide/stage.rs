@@ -1,31 +1,34 @@
 //! One attempt at one stage: its action, then its check, then its verdict.
 
-use assize_projections::event::{RunEvent, Tree, Verdict, VerdictSource};
-use assize_projections::flow::{Action, Check, Duty};
+use assize_projections::event::{RunEvent, Tree, Verdict, VerdictSource, Wait};
+use assize_projections::flow::{Action, Check, Duty, Stage};
 use assize_projections::ids::Role;
 use assize_projections::panel::NO_VERDICT;
 use assize_projections::run::Attempt;
 
 use super::GitTask;
-use super::launch::{Progress, describe_ending};
+use super::landing::PATIENCE_MS;
+use super::launch::describe_ending;
+use super::retry::Progress;
 use super::walk::{Step, Walk};
+use crate::text::duration;
 
-pub(super) fn conclude(
+pub(super) fn finished(
     attempt: &Attempt,
     verdict: Verdict,
     source: VerdictSource,
     reason: Option<String>,
-) -> Step {
+) -> RunEvent {
     let (stage, attempt) = (attempt.stage.clone(), attempt.number);
-    RunEvent::StageFinished { stage, attempt, verdict, source, reason }.into()
+    RunEvent::StageFinished { stage, attempt, verdict, source, reason }
 }
 
 pub(super) fn pass(attempt: &Attempt, reason: Option<&str>) -> Step {
-    conclude(attempt, Verdict::Pass, VerdictSource::ExitCode, reason.map(Into::into))
+    finished(attempt, Verdict::Pass, VerdictSource::ExitCode, reason.map(Into::into)).into()
 }
 
 pub(super) fn fail(attempt: &Attempt, reason: impl Into<String>) -> Step {
-    conclude(attempt, Verdict::Fail, VerdictSource::ExitCode, Some(reason.into()))
+    finished(attempt, Verdict::Fail, VerdictSource::ExitCode, Some(reason.into())).into()
 }
 
 impl Walk<'_> {
@@ -33,53 +36,74 @@ impl Walk<'_> {
         let Some(stage) = self.flow.stage(attempt.index) else {
             return fail(attempt, "the flow has no such stage");
         };
-        if let Some(evidence) = attempt.tampering() {
+        if let Some(evidence) = &attempt.tampering {
             return fail(attempt, evidence.describe_tampering());
         }
-        match &stage.action {
-            Action::Sync if attempt.synced => pass(attempt, None),
-            Action::Sync => self
+        if !self.run.has_worktree() && self.in_landing_span() {
+            return pass(attempt, Some("not run: a folder has no branch to land"));
+        }
+        match (&stage.action, &stage.check) {
+            (Action::Sync, _) if attempt.synced => pass(attempt, None),
+            (Action::Sync, _) => self
                 .make_way(tree, Duty::Command)
                 .unwrap_or_else(|| Step::Git(GitTask::Sync { head: tree.head.clone() })),
-            Action::Merge { ff_only } => self.land(attempt, tree, *ff_only),
-            Action::Agent { .. } | Action::Exec(_) => {
-                self.act_and_check(attempt, tree, &stage.check)
-            }
+            (Action::Merge { ff_only }, _) => self.land(attempt, tree, *ff_only),
+            (_, Check::Goal(goal)) => self.pursue(attempt, tree, goal),
+            (Action::Agent { .. } | Action::Exec(_), _) => self.act_and_check(attempt, tree, stage),
         }
     }
 
-    fn act_and_check(&self, attempt: &Attempt, tree: &Tree, check: &Check) -> Step {
+    fn act_and_check(&self, attempt: &Attempt, tree: &Tree, stage: &Stage) -> Step {
+        let source = if stage.check == Check::Human {
+            VerdictSource::Human
+        } else {
+            VerdictSource::Reported
+        };
         // A report is final, whatever became of the process that made it.
         if let Some(report) = attempt.report(None) {
-            return conclude(attempt, report.verdict, VerdictSource::Reported, None);
+            return finished(attempt, report.verdict, source, None).into();
         }
         let (action, ending) = match self.progress(attempt, Role::Action) {
-            Progress::Due(launch) => return self.start(attempt, tree, Role::Action, launch),
             Progress::Ended(action, ending) => (action, ending),
+            Progress::GaveUp(action) => return fail(attempt, describe_ending(self.config, action)),
+            pending => return self.start(attempt, tree, Role::Action, pending),
         };
-        match check {
+        let unanswered = |reason| finished(attempt, Verdict::Fail, source, Some(reason)).into();
+        let patience_ms = stage.timeout_ms.unwrap_or(PATIENCE_MS);
+        match &stage.check {
+            Check::Reported if ending.exit_code().is_some() => unanswered(NO_VERDICT.into()),
             Check::Reported => {
-                let reason = match ending.exit_code() {
-                    Some(_) => NO_VERDICT.into(),
-                    None => format!("{NO_VERDICT}: {}", describe_ending(self.config, action)),
-                };
-                conclude(attempt, Verdict::Fail, VerdictSource::Reported, Some(reason))
+                unanswered(format!("{NO_VERDICT}: {}", describe_ending(self.config, action)))
             }
             _ if !ending.succeeded() => fail(attempt, describe_ending(self.config, action)),
-            Check::None => pass(attempt, None),
-            Check::Commits if tree.added => pass(attempt, None),
-            Check::Commits if tree.changed || tree.strays => {
-                fail(attempt, "no new commit; the changes were left uncommitted")
-            }
-            Check::Commits => fail(attempt, "no new commit"),
+            Check::None | Check::Goal(_) => pass(attempt, None),
+            Check::Commits => self.check_commits(attempt, tree),
             Check::Exec(_) => match self.progress(attempt, Role::Check) {
-                Progress::Due(launch) => self.start(attempt, tree, Role::Check, launch),
                 Progress::Ended(_, ending) if ending.succeeded() => pass(attempt, None),
-                Progress::Ended(check, _) => {
+                Progress::Ended(check, _) | Progress::GaveUp(check) => {
                     fail(attempt, format!("check: {}", describe_ending(self.config, check)))
                 }
+                pending => self.start(attempt, tree, Role::Check, pending),
             },
             Check::Panel(panel) => self.convene(attempt, tree, panel),
+            Check::Human if attempt.asked => {
+                unanswered(format!("nobody answered within {}", duration(patience_ms)))
+            }
+            Check::Human => self.make_way(tree, Duty::Reviewer).unwrap_or_else(|| {
+                let until_ms = self.state.now_ms.saturating_add(patience_ms);
+                RunEvent::RunWaiting(Wait::Approval { until_ms }).into()
+            }),
+        }
+    }
+
+    fn check_commits(&self, attempt: &Attempt, tree: &Tree) -> Step {
+        let interrupted = self.run.claim.resume.as_ref().is_some_and(|resume| resume.interrupted);
+        if tree.added || (interrupted && self.run.attempts.len() == 1 && tree.unmerged) {
+            pass(attempt, None)
+        } else if tree.changed || tree.strays {
+            fail(attempt, "no new commit; the changes were left uncommitted")
+        } else {
+            fail(attempt, "no new commit")
         }
     }
 }

@@ -5,13 +5,14 @@
 
 use assize_projections::State;
 use assize_projections::config::Config;
-use assize_projections::event::{Halt, Outcome, RunEnd, RunEvent};
-use assize_projections::flow::{Action, Duty, Flow};
+use assize_projections::event::{Comment, Halt, Outcome, RunEnd, RunEvent, Wait};
+use assize_projections::flow::{Duty, Flow};
 use assize_projections::ids::Role;
-use assize_projections::run::{Landing, Run};
+use assize_projections::run::{Landing, Run, Slot};
 
-use super::GitTask;
-use super::launch::{Progress, describe_ending};
+use super::launch::describe_ending;
+use super::retry::Progress;
+use super::{GitTask, outside};
 
 #[derive(Debug)]
 pub(super) enum Step {
@@ -36,8 +37,12 @@ pub(super) struct Walk<'a> {
 }
 
 pub(super) fn next(state: &State, run: &Run) -> Step {
-    if run.cancelled || run.corrupt_at.is_some() {
-        return wind_down(run);
+    if run.is_ending() || run.corrupt_at.is_some() {
+        return wind_down(state, run);
+    }
+    if let Some(outside) = &run.claim.outside {
+        let lapsed = run.lease_until_ms.is_none().then(|| outside::lapse(state, run, outside));
+        return lapsed.map_or(Step::Wait, |end| RunEvent::RunFinished(end).into());
     }
     if state.settings.stopping && run.landing != Landing::Started {
         return RunEvent::CancelRequested {}.into();
@@ -52,13 +57,27 @@ pub(super) fn next(state: &State, run: &Run) -> Step {
     Walk { state, run, config, flow }.step()
 }
 
+/// Whether nothing but a target's cap can be what holds the run up.
+pub(crate) fn waits_for_a_target(state: &State, run: &Run) -> bool {
+    let idle = run.slot == Slot::Held && run.live_executions().next().is_none();
+    let lands =
+        state.snapshot_of(&run.claim).is_some_and(|(_, flow)| flow.merge() == Some(run.cursor));
+    idle && !lands && run.open_attempt().is_some() && matches!(next(state, run), Step::Wait)
+}
+
 pub(super) fn finish(outcome: Outcome, halt: Option<Halt>, reason: Option<String>) -> Step {
-    RunEvent::RunFinished(RunEnd { outcome, halt, reason }).into()
+    RunEvent::RunFinished(RunEnd::new(outcome, halt, reason)).into()
+}
+
+pub(super) fn comment(body: String) -> RunEvent {
+    RunEvent::CommentAdded(Comment { author: "assize".into(), body })
 }
 
 /// Ends the run's processes, and only then the run, so that no successor meets a live writer.
-fn wind_down(run: &Run) -> Step {
-    if let Some(live) = run.live_executions().find(|live| live.is_working()) {
+fn wind_down(state: &State, run: &Run) -> Step {
+    let in_grace = !run.cancelled
+        && run.blocking.as_ref().is_some_and(|(_, until_ms)| state.now_ms < *until_ms);
+    if let Some(live) = run.live_executions().find(|live| live.is_working() && !in_grace) {
         let (execution, stage) = (live.key, live.stage.clone());
         return RunEvent::ExecutionStopping { execution, stage, timed_out: false }.into();
     }
@@ -73,7 +92,10 @@ fn wind_down(run: &Run) -> Step {
         (None, Landing::Landed(_)) => {
             finish(Outcome::Merged, None, Some("stopped after its work had landed".into()))
         }
-        (None, _) => finish(Outcome::Cancelled, None, Some("cancelled".into())),
+        (None, _) => match &run.blocking {
+            Some((block, _)) => RunEvent::RunFinished(RunEnd::blocked(block.clone())).into(),
+            None => finish(Outcome::Cancelled, None, Some("cancelled".into())),
+        },
     }
 }
 
@@ -82,6 +104,15 @@ impl Walk<'_> {
         let run = self.run;
         if let Some(step) = self.answer_for_git().or_else(|| self.route_failure()) {
             return step;
+        }
+        match &run.wait {
+            Some(Wait::Quota { targets })
+                if targets.iter().any(|it| !self.state.settings.cooling.contains_key(it)) =>
+            {
+                return RunEvent::WaitEnded {}.into();
+            }
+            Some(_) => return Step::Wait,
+            None => {}
         }
         let Some(tree) = &run.tree else {
             return self.unusable_agent().unwrap_or(Step::Git(GitTask::PrepareWorkspace));
@@ -92,6 +123,11 @@ impl Walk<'_> {
                 after: run.last_writer,
                 known: tree.clone(),
                 since,
+                describe: run
+                    .executions
+                    .last()
+                    .is_some_and(|last| matches!(last.key.role, Role::Turn(_)))
+                    && run.last_writer == Duty::Builder,
             });
         }
         if tree.changed && run.last_writer == Duty::Reviewer {
@@ -105,6 +141,9 @@ impl Walk<'_> {
             return self.work_on(attempt, tree);
         }
         let Some(stage) = self.flow.stage(run.cursor) else { return self.complete() };
+        if run.slot != Slot::Held {
+            return Step::Wait;
+        }
         self.take_turn().unwrap_or_else(|| {
             let attempt = run.attempts_of(run.cursor).count() as u32 + 1;
             RunEvent::StageStarted { index: run.cursor, stage: stage.name.clone(), attempt }.into()
@@ -113,26 +152,32 @@ impl Walk<'_> {
 
     /// Config may have lost the ticket's target since it was posted. Say so before any work is done.
     fn unusable_agent(&self) -> Option<Step> {
-        let error = self.flow.stages.iter().find_map(|stage| match &stage.action {
-            Action::Agent { agent, .. } => {
-                self.config.stage_agent(agent, &self.run.claim.agent).err()
-            }
-            _ => None,
-        })?;
+        let mut requests =
+            self.flow.agent_requests().map(|stage| stage.over(&self.run.claim.agent));
+        let error = requests.find_map(|request| self.config.candidates(&request).err())?;
         Some(finish(Outcome::Failed, Some(Halt::CouldNotRun), Some(error.to_string())))
     }
 
     fn set_up(&self) -> Option<Step> {
-        if self.config.setup.is_none() || self.run.claim.resume.is_some() {
+        let in_new_worktree = self.run.has_worktree() && self.run.claim.resume.is_none();
+        if self.config.setup.is_none() || !in_new_worktree || !self.run.attempts.is_empty() {
             return None;
         }
-        match Progress::of(self.run.setup()) {
-            Progress::Due(launch) => Some(Step::Emit(self.launch(None, Role::Setup, launch))),
+        let launches = self
+            .run
+            .executions
+            .iter()
+            .map(|launch| &**launch)
+            .filter(|launch| launch.key.role == Role::Setup);
+        match self.progress_of(&launches.collect::<Vec<_>>(), false) {
             Progress::Ended(_, ending) if ending.succeeded() => None,
-            Progress::Ended(setup, _) => {
+            Progress::Ended(setup, _) | Progress::GaveUp(setup) => {
                 let reason = format!("`setup` failed ({})", describe_ending(self.config, setup));
                 Some(finish(Outcome::Failed, Some(Halt::CouldNotRun), Some(reason)))
             }
+            pending => Some(
+                self.launch(None, Role::Setup, pending, &[]).map_or_else(Into::into, Step::Emit),
+            ),
         }
     }
 }

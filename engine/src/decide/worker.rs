@@ -1,38 +1,106 @@
 //! What a worker may say. Its token alone decides for which stage, attempt and seat it speaks.
 
-use assize_projections::event::{Confidence, Report, RunEvent, Verdict};
+use assize_projections::Json;
+use assize_projections::event::{Confidence, Place, Report, RunEvent, Verdict};
 use assize_projections::flow::Check;
-use assize_projections::ids::{ExecutionId, Role};
-use serde_json::json;
+use assize_projections::ids::{ExecutionId, Role, Seq};
+use serde_json::{Value, json};
 
-use super::Draft;
+use super::goal::report::{self, SHAPE};
+use super::{Draft, block, edit, register};
 use crate::answer::{Answer, Code, Rejection};
-use crate::input::Command;
+use crate::input::{Command, Submission};
+
+/// How long a worker that has blocked its own ticket is given to exit by itself.
+const BLOCK_GRACE_MS: u64 = 5000;
+/// An agent in a loop must not bury the board.
+const MOST_FOLLOW_UPS: u32 = 20;
 
 pub(super) fn obey(draft: &mut Draft, id: &ExecutionId, command: &Command) -> Answer {
     let working = draft.state.execution(id).filter(|(_, execution)| execution.is_working());
-    let cause = Some(working.ok_or_else(Rejection::bad_token)?.1.started.seq);
+    let cause = working.ok_or_else(Rejection::bad_token)?.1.started.seq;
     match command {
         Command::Note { text } if text.trim().is_empty() => {
             Err(Code::InvalidArguments.because("the note is empty"))
         }
         Command::Note { text } => {
-            let seq = draft.emit_run(cause, &id.run, RunEvent::NoteRecorded { text: text.clone() });
+            let seq =
+                draft.emit_run(Some(cause), &id.run, RunEvent::NoteRecorded { text: text.clone() });
             Ok(json!({ "note": { "id": format!("N{seq}"), "run": id.run, "text": text } }))
         }
         Command::Verdict { verdict, reason, confidence } => {
             let reason = reason.as_deref().filter(|reason| !reason.trim().is_empty());
-            let report = report(draft, id, *verdict, reason, confidence.unwrap_or_default())?;
+            let report =
+                verdict_report(draft, id, *verdict, reason, confidence.unwrap_or_default())?;
             let mut answer = json!({ "verdict": report });
             answer["verdict"]["run"] = json!(id.run);
-            draft.emit_run(cause, &id.run, RunEvent::VerdictReported(report));
+            draft.emit_run(Some(cause), &id.run, RunEvent::VerdictReported(report));
             Ok(answer)
         }
+        Command::Report { report } => end_turn(draft, cause, id, report),
+        Command::Comment { ticket, text, .. } => {
+            own(draft, id, ticket.as_deref())?;
+            edit::comment(draft, Some(cause), &id.run.ticket, id.run.to_string(), text)
+        }
+        Command::Block { ticket, kind, reason } if id.key.role.acts() => {
+            own(draft, id, ticket.as_deref())?;
+            block::block_run(
+                draft,
+                Some(cause),
+                &id.run,
+                block::checked(*kind, reason)?,
+                BLOCK_GRACE_MS,
+            )
+        }
+        Command::Block { .. } => {
+            Err(Code::Unauthorized.because("a reviewer has no veto; report `fail` instead"))
+        }
+        Command::Add { ticket } => follow_up(draft, cause, id, ticket),
         _ => Err(Code::Unauthorized.because(format!("a worker may not `{}`", command.verb()))),
     }
 }
 
-fn report(
+fn own(draft: &Draft, id: &ExecutionId, reference: Option<&str>) -> Result<(), Rejection> {
+    if reference.is_none_or(|text| draft.state.board.find_run(text).as_ref() == Some(&id.run)) {
+        return Ok(());
+    }
+    Err(Code::Unauthorized
+        .because(format!("a worker speaks only for its own ticket, {}", id.run.ticket)))
+}
+
+fn follow_up(draft: &mut Draft, cause: Seq, id: &ExecutionId, ticket: &Submission) -> Answer {
+    if matches!(ticket.place, Place::Folder(_)) {
+        return Err(
+            Code::Unauthorized.because("only a person may give a ticket a folder to work in")
+        );
+    }
+    if draft.state.run(&id.run).is_some_and(|run| run.follow_ups >= MOST_FOLLOW_UPS) {
+        let message = format!(
+            "this run has reached the limit of {MOST_FOLLOW_UPS} follow-ups; put the rest in a comment"
+        );
+        return Err(Code::Conflict.because(message));
+    }
+    register::submit(draft, std::slice::from_ref(ticket), Some((cause, &id.run)))
+}
+
+fn end_turn(draft: &mut Draft, cause: Seq, id: &ExecutionId, report: &Value) -> Answer {
+    let Role::Turn(turn) = id.key.role else {
+        return Err(Code::Unauthorized
+            .because("only the worker of a goal's turn reports; see `assize brief`"));
+    };
+    report::Report::read(report).map_err(|complaint| {
+        Code::InvalidArguments
+            .because(format!("the report is refused: {complaint}. Report again, as {SHAPE}"))
+    })?;
+    draft.emit_run(
+        Some(cause),
+        &id.run,
+        RunEvent::TurnReported { turn, report: Json::new(report.clone()) },
+    );
+    Ok(json!({ "run": id.run, "turn": turn, "status": report["status"] }))
+}
+
+fn verdict_report(
     draft: &Draft,
     id: &ExecutionId,
     verdict: Verdict,
@@ -44,10 +112,15 @@ fn report(
         let (_, flow) = draft.state.snapshot_of(&run.claim)?;
         Some((run.open_attempt()?, flow.stage(id.key.stage)?))
     };
-    let (attempt, stage) = place().ok_or_else(Rejection::bad_token)?;
-    let reviewer = match id.key.role {
-        Role::Seat(seat) => Some(seat),
-        Role::Action if stage.check == Check::Reported => None,
+    let ((attempt, stage), role) = (place().ok_or_else(Rejection::bad_token)?, id.key.role);
+    let first = match role {
+        Role::Seat(seat) => attempt.report(Some(seat)),
+        Role::Judge(_) => attempt.turns.last().and_then(|turn| turn.judges_report.as_ref()),
+        Role::Action if stage.check == Check::Reported => attempt.report(None),
+        Role::Turn(_) => {
+            return Err(Code::Unauthorized
+                .because("a goal's turn ends with `assize report`, not a verdict"));
+        }
         _ => {
             return Err(Code::Unauthorized.because(format!(
                 "stage `{}` does not use `result_check: reported`; no verdict is wanted here, \
@@ -56,18 +129,20 @@ fn report(
             )));
         }
     };
-    if let Some(first) = attempt.report(reviewer) {
+    if let Some(first) = first {
         let message = format!("you have already reported `{}`, and that is final", first.verdict);
         return Err(Code::Conflict.because(message));
     }
-    if reviewer.is_some() && reason.is_none() {
-        let message = "a panel reviewer must say why; report again with --reason";
-        return Err(Code::InvalidArguments.because(message));
+    if role != Role::Action && reason.is_none() {
+        return Err(
+            Code::InvalidArguments.because("a reviewer must say why; report again with --reason")
+        );
     }
     Ok(Report {
         stage: stage.name.clone(),
         attempt: attempt.number,
-        reviewer,
+        reviewer: role.seat(),
+        turn: role.turn(),
         verdict,
         confidence,
         reason: reason.map(Into::into),

@@ -1,7 +1,9 @@
 //! Everything that touches the world. No rule lives here: an effect does what it is asked and
 //! reports what it saw.
 
+pub(crate) mod folder;
 pub(crate) mod git;
+pub(crate) mod hook;
 pub(crate) mod process;
 pub(crate) mod redact;
 

@@ -1,10 +1,11 @@
 use std::collections::BTreeMap;
 
 use assize_projections::config::Problem;
-use assize_projections::event::{Confidence, Verdict};
+use assize_projections::event::{BlockKind, Confidence, Place, TicketKind, Verdict};
 use assize_projections::flow::AgentRequest;
 use assize_projections::ids::TicketId;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::Value;
 
 /// A verb that may change state, with its arguments. Files have been read by now.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -52,6 +53,102 @@ pub enum Command {
         reason: Option<String>,
         confidence: Option<Confidence>,
     },
+    Report {
+        report: Value,
+    },
+    /// Like `post`, but it queues nothing and may have no tickets.
+    Reindex {
+        tickets: Vec<Submission>,
+    },
+    Edit(Box<Edit>),
+    Link {
+        ticket: String,
+        #[serde(deserialize_with = "one_or_many")]
+        after: Vec<String>,
+    },
+    Unlink {
+        ticket: String,
+        #[serde(deserialize_with = "one_or_many")]
+        after: Vec<String>,
+    },
+    /// A worker may leave out its own ticket.
+    Comment {
+        ticket: Option<String>,
+        text: String,
+        #[serde(rename = "as")]
+        author: Option<String>,
+    },
+    Block {
+        #[serde(alias = "run", alias = "ref")]
+        ticket: Option<String>,
+        kind: Option<BlockKind>,
+        reason: String,
+    },
+    Unblock {
+        ticket: String,
+    },
+    Remove {
+        ticket: String,
+        #[serde(default)]
+        force: bool,
+    },
+    Claim {
+        ticket: Option<String>,
+        #[serde(rename = "as")]
+        worker: String,
+        ttl: Option<String>,
+    },
+    Heartbeat {
+        run: String,
+        ttl: Option<String>,
+    },
+    Complete {
+        run: String,
+        #[serde(default)]
+        summary: String,
+    },
+    Reclaim {
+        run: String,
+    },
+    Approve {
+        run: String,
+        reason: Option<String>,
+    },
+    Reject {
+        run: String,
+        reason: Option<String>,
+    },
+    KvSet {
+        key: String,
+        value: Value,
+        #[serde(default)]
+        if_absent: bool,
+    },
+}
+
+/// What `edit` changes. `None` leaves a field as it is.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Edit {
+    pub ticket: String,
+    pub title: Option<String>,
+    pub body: Option<String>,
+    pub priority: Option<i32>,
+    pub project: Option<String>,
+    pub flow: Option<String>,
+    pub target: Option<String>,
+    pub model: Option<String>,
+    pub effort: Option<String>,
+    pub max_turns: Option<u32>,
+}
+
+/// A flag that may be repeated, which a client may well send as one string.
+pub(crate) fn one_or_many<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<String>, D::Error> {
+    match Value::deserialize(from)? {
+        Value::String(one) => Ok(vec![one]),
+        many => Vec::deserialize(many).map_err(serde::de::Error::custom),
+    }
 }
 
 impl Command {
@@ -69,17 +166,46 @@ impl Command {
             Self::Stop { .. } => "stop",
             Self::Note { .. } => "note",
             Self::Verdict { .. } => "verdict",
+            Self::Report { .. } => "report",
+            Self::Reindex { .. } => "reindex",
+            Self::Edit(_) => "edit",
+            Self::Link { .. } => "link",
+            Self::Unlink { .. } => "unlink",
+            Self::Comment { .. } => "comment",
+            Self::Block { .. } => "block",
+            Self::Unblock { .. } => "unblock",
+            Self::Remove { .. } => "remove",
+            Self::Claim { .. } => "claim",
+            Self::Heartbeat { .. } => "heartbeat",
+            Self::Complete { .. } => "complete",
+            Self::Reclaim { .. } => "reclaim",
+            Self::Approve { .. } => "approve",
+            Self::Reject { .. } => "reject",
+            Self::KvSet { .. } => "kv_set",
         }
     }
 
     /// The ticket or run that it names, as it was typed.
     pub(crate) fn reference(&self) -> Option<&str> {
         match self {
-            Self::Run { ticket, .. } => ticket.as_deref(),
-            Self::Retry { ticket, .. } | Self::Hold { ticket } | Self::Ready { ticket } => {
-                Some(ticket)
-            }
-            Self::Cancel { run } => Some(run),
+            Self::Run { ticket, .. }
+            | Self::Comment { ticket, .. }
+            | Self::Block { ticket, .. }
+            | Self::Claim { ticket, .. } => ticket.as_deref(),
+            Self::Retry { ticket, .. }
+            | Self::Hold { ticket }
+            | Self::Ready { ticket }
+            | Self::Link { ticket, .. }
+            | Self::Unlink { ticket, .. }
+            | Self::Unblock { ticket }
+            | Self::Remove { ticket, .. } => Some(ticket),
+            Self::Edit(edit) => Some(&edit.ticket),
+            Self::Cancel { run }
+            | Self::Heartbeat { run, .. }
+            | Self::Complete { run, .. }
+            | Self::Reclaim { run }
+            | Self::Approve { run, .. }
+            | Self::Reject { run, .. } => Some(run),
             _ => None,
         }
     }
@@ -92,6 +218,16 @@ impl Command {
 pub enum When {
     #[default]
     Now,
+    /// The daemon works out `at_ms`, the next time that the clock shows `local_time`.
+    At {
+        local_time: String,
+        #[serde(default)]
+        at_ms: u64,
+    },
+    Every {
+        interval_ms: u64,
+    },
+    Overnight,
 }
 
 /// Whether registering a ticket also asks for a run of it.
@@ -103,6 +239,12 @@ pub enum Start {
     Auto,
     Manual,
     Hold,
+    /// As for [`When::At`].
+    At {
+        time: String,
+        #[serde(default)]
+        at_ms: u64,
+    },
 }
 
 /// A ticket as its author gave it, not yet checked against the board.
@@ -114,12 +256,21 @@ pub struct Submission {
     pub id: Option<TicketId>,
     pub name: String,
     pub body: String,
+    /// For an edit that leaves the body as it is.
+    pub keeps_body: bool,
     pub project: Option<String>,
     pub blocked_by: Vec<String>,
     pub flow: Option<String>,
     pub agent: AgentRequest,
     pub priority: i32,
     pub start: Start,
+    pub key: Option<String>,
+    /// `None` has it inferred.
+    pub kind: Option<TicketKind>,
+    pub goal: bool,
+    pub max_turns: Option<u32>,
+    pub git_ref: Option<String>,
+    pub place: Place,
     /// The line of each frontmatter key, for errors that only the board can find.
     pub lines: BTreeMap<String, u32>,
     /// What reading the file found, so that all of its errors can come at once.

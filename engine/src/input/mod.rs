@@ -3,8 +3,8 @@
 mod command;
 
 use assize_projections::config::{Config, Problem};
-use assize_projections::event::{Ending, Event, Output, RunEvent, Stamp};
-use assize_projections::ids::{CommitId, ExecutionId, LogId, RunId, Seq};
+use assize_projections::event::{Channel, Ending, Event, Output, RunEvent, Stamp};
+use assize_projections::ids::{CommitId, ExecutionId, LogId, RunId, Seq, TicketId};
 use assize_projections::{Json, State};
 use bincode::{Decode, Encode};
 
@@ -56,6 +56,8 @@ pub enum Observation {
         execution: ExecutionId,
         ending: Ending,
         output: Output,
+        /// For a goal's turn: the last JSON object that the worker printed.
+        last_object: Option<Json<serde_json::Value>>,
     },
     /// The run's git task number `step` is over, and `answer` is the event that it proposes.
     GitAnswered {
@@ -70,6 +72,12 @@ pub enum Observation {
     },
     WorkspaceRemoved {
         run: RunId,
+        error: Option<String>,
+    },
+    Notified {
+        ticket: TicketId,
+        about: Seq,
+        channel: Channel,
         error: Option<String>,
     },
 }
@@ -108,6 +116,7 @@ impl Observation {
             Self::GitAnswered { .. } => "git_answered",
             Self::BranchMerged { .. } => "branch_merged",
             Self::WorkspaceRemoved { .. } => "workspace_removed",
+            Self::Notified { .. } => "notified",
         }
     }
 }

@@ -45,6 +45,16 @@ pub struct Gate {
     pub active_agents: usize,
     pub max_agents: u32,
     pub storage: Storage,
+    pub cooldowns: Vec<Cooldown>,
+    /// When the running hours open next, if they are closed.
+    pub closed_until_ms: Option<u64>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Cooldown {
+    pub target: String,
+    pub until_ms: u64,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -58,6 +68,7 @@ impl Reader<'_> {
     pub(super) fn dashboard(&self, limit: Option<usize>) -> Dashboard {
         let (state, board, settings) = (self.state, &self.state.board, &self.state.settings);
         let limit = limit.unwrap_or(RECENT);
+        let hours = settings.config().and_then(|config| config.running_hours.as_ref());
         let queued = TicketState::ALL.into_iter().flat_map(|state| board.queued_in_state(state));
         let pinned =
             queued.filter_map(|t| Some(trigger_json(&t.trigger.as_ref()?.trigger, Some(&t.id))));
@@ -67,7 +78,11 @@ impl Reader<'_> {
             [TicketState::Failed, TicketState::NeedsReview].map(|state| board.in_state(state));
         let waiting = state.runs.values().filter(|run| run.waits_for_a_person());
         let waiting = waiting.filter_map(|run| board.get(&run.id.ticket));
-        let mut attention: Vec<_> = stopped.into_iter().flatten().chain(waiting).collect();
+        let blocked = board.in_state(TicketState::Blocked).filter(|ticket| ticket.block.is_some());
+        let follow_ups =
+            board.queued_in_state(TicketState::Held).filter(|ticket| ticket.spec.origin.is_some());
+        let mut attention: Vec<_> =
+            stopped.into_iter().flatten().chain(waiting).chain(blocked).chain(follow_ups).collect();
         attention.sort_by_key(|ticket| std::cmp::Reverse(ticket.registered_at));
 
         Dashboard {
@@ -79,6 +94,17 @@ impl Reader<'_> {
             gate: Gate {
                 active_agents: slots_in_use(state),
                 max_agents: settings.config().map_or(0, |config| config.max_parallel_tasks),
+                cooldowns: settings
+                    .cooling
+                    .iter()
+                    .map(|(target, until_ms)| Cooldown {
+                        target: target.clone(),
+                        until_ms: *until_ms,
+                    })
+                    .collect(),
+                closed_until_ms: hours
+                    .map(|hours| hours.next_opening(self.now_ms))
+                    .filter(|at_ms| *at_ms > self.now_ms),
                 storage: Storage {
                     writable: self.storage_fault.is_none(),
                     reason: self.storage_fault.map(Into::into),

@@ -1,15 +1,16 @@
 use std::ops::ControlFlow;
 
 use assize_projections::board::TicketState;
-use assize_projections::event::{Event, Fact, Outcome, Stamp};
+use assize_projections::event::{Event, Fact, Outcome, Stamp, event_types};
 use assize_projections::ids::{RunId, Seq, TicketId};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Reader, Referent};
+use super::{Reader, Referent, RunView, usage};
 use crate::answer::Rejection;
 use crate::input::Commit;
 use crate::log::{self, LogError};
+use crate::text::{clip, suggest};
 
 const PAGE_EVENTS: usize = 1000;
 const PAGE_BYTES: usize = 1 << 20;
@@ -73,6 +74,13 @@ pub struct EventView {
 }
 
 impl EventView {
+    /// Event `seq`, if `commit` holds it.
+    pub(crate) fn at(commit: &Commit, seq: Seq) -> Option<Self> {
+        commit
+            .stamped()
+            .find(|(stamp, _)| stamp.seq == seq)
+            .map(|(stamp, event)| Self::new(commit, stamp, event))
+    }
     pub(crate) fn new(commit: &Commit, stamp: Stamp, event: &Event) -> Self {
         let tagged = match &event.fact {
             Fact::System(event) => serde_json::to_value(event),
@@ -102,6 +110,14 @@ struct Filter<'a> {
 impl Reader<'_> {
     pub(crate) fn events(&self, query: &EventsQuery) -> Result<EventsPage, Rejection> {
         let scope = query.scope.as_deref().map(|text| self.resolve(text)).transpose()?;
+        let known = event_types();
+        if let Some(unknown) = query.types.iter().find(|name| !known.contains(&name.as_str())) {
+            return Err(usage(format!(
+                "there is no event type `{}`; {}",
+                clip(unknown, 80),
+                suggest(unknown, known)
+            )));
+        }
         let filter = Filter { scope, types: &query.types };
         let mut after = query.after.unwrap_or(0);
         if let Some(count) = query.tail {
@@ -203,8 +219,8 @@ impl Reader<'_> {
                 Some(Standing {
                     id: ticket.id.to_string(),
                     state: state.to_string(),
-                    settled: state.settled() || cancelled,
-                    succeeded: state.succeeded(),
+                    settled: state.settled() || cancelled || ticket.block.is_some(),
+                    succeeded: ticket.succeeded,
                     waiting: ticket
                         .live_run()
                         .and_then(|run| self.state.run(&run))
@@ -213,18 +229,20 @@ impl Reader<'_> {
                 })
             }
             Referent::Run(id) => {
-                let live = self.state.run(id).map(|run| self.run_view(run));
-                let run = live.map_or_else(|| self.run(id), Ok)?;
-                let succeeded =
-                    [Outcome::Merged, Outcome::Done].iter().any(|o| o.to_string() == run.state);
-                let (id, settled, waiting) = (id.to_string(), run.terminal, run.reason.is_some());
-                Some(Standing {
-                    id,
-                    state: run.state,
-                    settled,
-                    succeeded,
-                    waiting,
-                    reason: run.reason,
+                let history =
+                    self.state.run(id).is_none().then(|| self.history(&id.ticket)).transpose()?;
+                let run = history.as_ref().map_or(self.state.run(id), |history| history.run(id));
+                run.map(|run| {
+                    let succeeded = run.end.as_ref().is_some_and(|(_, end)| end.succeeded());
+                    let RunView { state, terminal: settled, reason, .. } = self.run_view(run);
+                    Standing {
+                        id: id.to_string(),
+                        state,
+                        settled,
+                        succeeded,
+                        waiting: reason.is_some(),
+                        reason,
+                    }
                 })
             }
             Referent::Project(_) | Referent::Pattern(_) => None,

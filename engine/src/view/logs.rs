@@ -1,6 +1,6 @@
 use std::collections::VecDeque;
 
-use assize_projections::ids::{ExecutionId, RunId};
+use assize_projections::ids::{ExecutionId, ExecutionKey, RunId};
 use assize_projections::run::{Execution, Run};
 use serde::{Deserialize, Serialize};
 
@@ -47,6 +47,7 @@ pub struct LogEntry {
     pub source: String,
     pub stage: String,
     pub attempt: u32,
+    pub execution: ExecutionKey,
     pub reviewer: Option<u32>,
     pub target: Option<String>,
     /// `stdout` or `stderr`.
@@ -130,6 +131,7 @@ impl Reader<'_> {
             source: if execution.agent.is_some() { "agent" } else { "stage" }.into(),
             stage: execution.stage.clone(),
             attempt: execution.key.attempt,
+            execution: execution.key,
             reviewer: execution.key.role.seat(),
             target: execution.agent.as_ref().map(|agent| agent.target.clone()),
             stream: if entry.stderr { "stderr" } else { "stdout" }.into(),

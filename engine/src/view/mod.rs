@@ -1,10 +1,14 @@
 //! The answers to verbs that only read. These types are the JSON that clients rely on.
 
+mod board;
 mod dashboard;
 mod events;
+mod kv;
 mod logs;
+mod result;
 mod run;
 mod ticket;
+mod verbs;
 mod waiting;
 
 use assize_projections::State;
@@ -14,11 +18,15 @@ use assize_projections::ids::{RunId, TicketId};
 use regex_lite::RegexBuilder;
 use serde::{Deserialize, Serialize};
 
+pub use self::board::*;
 pub use self::dashboard::*;
 pub use self::events::*;
+pub use self::kv::*;
 pub use self::logs::*;
+pub use self::result::*;
 pub use self::run::*;
 pub use self::ticket::*;
+pub(crate) use self::verbs::VERBS;
 use crate::answer::{Code, Rejection};
 use crate::log::{self, Log, LogError};
 use crate::site::Site;
@@ -74,6 +82,9 @@ impl From<LogError> for Rejection {
 }
 
 impl<'a> Reader<'a> {
+    pub fn new(site: &'a Site, log: &'a dyn Log, state: &'a State) -> Self {
+        Self { site, log, state, now_ms: crate::effects::now_ms(), storage_fault: None }
+    }
     pub fn show(&self, reference: Option<&str>, limit: Option<usize>) -> Result<Shown, Rejection> {
         if limit == Some(0) {
             return Err(Code::InvalidArguments.because("the limit must be at least 1"));
@@ -105,6 +116,8 @@ impl<'a> Reader<'a> {
             Ok(Referent::Ticket(ticket))
         } else if config.is_some_and(|config| config.projects.contains_key(text)) {
             Ok(Referent::Project(text.into()))
+        } else if let Some(missing) = self.missing_id(text) {
+            Err(missing)
         } else {
             let pattern =
                 RegexBuilder::new(text).case_insensitive(true).size_limit(1 << 20).build();
@@ -115,10 +128,28 @@ impl<'a> Reader<'a> {
         }
     }
 
+    /// What is shaped like one of our ids is a slip, not a pattern.
+    fn missing_id(&self, text: &str) -> Option<Rejection> {
+        let ticket: TicketId =
+            text.parse().map_or_else(|_| text.parse(), |run: RunId| Ok(run.ticket)).ok()?;
+        let ours =
+            ticket.numbered()?.0.eq_ignore_ascii_case(&self.state.settings.config()?.ticket_prefix);
+        let message = format!(
+            "there is no `{text}` in {}; `assize board` lists the tickets",
+            self.site.root.display()
+        );
+        ours.then(|| Code::NotFound.because(message))
+    }
+
     pub fn find_run(&self, text: &str) -> Result<RunId, Rejection> {
         self.state.board.find_run(text).ok_or_else(|| {
             let (text, root) = (clip(text, 80), self.site.root.display().to_string());
-            let message = format!("there is no run `{text}` in {root}; `assize show` lists them");
+            let message = match self.state.board.find(&text) {
+                Some(ticket) => {
+                    format!("{} has not run yet; `assize show {0}` says why", ticket.id)
+                }
+                None => format!("there is no run `{text}` in {root}; `assize show` lists them"),
+            };
             Code::NotFound.because(message).with(serde_json::json!({ "repository_root": root }))
         })
     }

@@ -5,7 +5,7 @@ use assize_projections::event::{Confidence, Ending, GitFailure, Halt, Verdict, V
 use assize_projections::flow::{Action, Check, Duty, FailAction, Panel, Stage};
 use assize_projections::ids::{CommitId, ExecutionId, ExecutionKey, Role, RunId, TicketId};
 use assize_projections::panel::Tally;
-use assize_projections::run::{Attempt, Execution, Landing, Run};
+use assize_projections::run::{Attempt, Execution, Landing, Run, Turn};
 use serde::{Deserialize, Serialize};
 
 use super::{NoteView, Reader, notes};
@@ -32,7 +32,10 @@ pub struct RunView {
     pub reason: Option<String>,
     pub flow: String,
     pub branch: String,
+    /// Empty for an outside worker's run, as the branch is for any but a worktree.
     pub worktree: String,
+    /// An outside worker's name.
+    pub worker: Option<String>,
     pub target_branch: String,
     pub head: Option<CommitId>,
     pub landed: Option<CommitId>,
@@ -86,6 +89,7 @@ pub struct StageRow {
     pub silent_for_ms: Option<u64>,
     pub integration_failure: Option<GitFailure>,
     pub reviewers: Vec<SeatRow>,
+    pub turns: Vec<TurnRow>,
     pub set_aside: Vec<SetAside>,
 }
 
@@ -104,6 +108,17 @@ pub struct SeatRow {
 
 #[derive(Debug, Serialize, Deserialize)]
 #[non_exhaustive]
+pub struct TurnRow {
+    pub turn: u32,
+    pub target: Option<String>,
+    /// `None` until it is judged.
+    pub accepted: Option<bool>,
+    pub summary: Option<String>,
+    pub reason: Option<String>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct SetAside {
     pub by: Duty,
     pub commit: CommitId,
@@ -117,6 +132,7 @@ pub struct ExecutionRow {
     pub stage: String,
     pub attempt: u32,
     pub reviewer: Option<u32>,
+    pub turn: Option<u32>,
     pub target: Option<String>,
     pub model: Option<String>,
     pub started_at_ms: u64,
@@ -138,8 +154,7 @@ impl Reader<'_> {
     pub(super) fn run_view(&self, run: &Run) -> RunView {
         let (workspace, end) = (&run.claim.workspace, run.end.as_ref().map(|(_, end)| end));
         let spec = self.state.board.get(&run.id.ticket).map(|ticket| &ticket.spec);
-        let agent =
-            run.executions.iter().rfind(|e| e.key.role == Role::Action && e.agent.is_some());
+        let agent = run.executions.iter().rfind(|e| e.key.role.acts() && e.agent.is_some());
         let exit_code = agent.and_then(|agent| agent.ending()?.exit_code());
         RunView {
             id: run.id.clone(),
@@ -154,9 +169,13 @@ impl Reader<'_> {
             reason: end.map_or_else(|| self.run_wait(run), |end| end.reason.clone()),
             flow: run.claim.flow.clone(),
             branch: workspace.branch.clone(),
-            worktree: self.site.root.join(&workspace.worktree).display().to_string(),
+            worktree: match run.is_outside() {
+                true => String::new(),
+                false => self.site.workspace_dir(workspace).display().to_string(),
+            },
+            worker: run.claim.outside.as_ref().map(|outside| outside.worker.clone()),
             target_branch: workspace.target_branch.clone(),
-            head: run.head().cloned(),
+            head: run.head().and_then(CommitId::tracked).cloned(),
             landed: match &run.landing {
                 Landing::Landed(commit) => Some(commit.clone()),
                 _ => None,
@@ -173,7 +192,10 @@ impl Reader<'_> {
     }
 
     fn stage_rows(&self, run: &Run) -> Vec<StageRow> {
-        let Some((config, flow)) = self.state.snapshot_of(&run.claim) else { return Vec::new() };
+        let Some((config, flow)) = self.state.snapshot_of(&run.claim).filter(|_| !run.is_outside())
+        else {
+            return Vec::new();
+        };
         let first = run.claim.resume.as_ref().map_or(0, |resume| resume.stage);
         let mut rows = Vec::new();
         for (index, stage) in flow.indexed() {
@@ -249,8 +271,9 @@ fn attempt_row(
         exit_code: last.filter(|_| !seated).and_then(|execution| execution.ending()?.exit_code()),
         verdict_source: finish.map(|finish| finish.source),
         reason: finish.and_then(|finish| finish.reason.clone().or_else(derived)),
-        confidence: report.map(|report| report.confidence),
-        commit: finish.map(|finish| finish.commit.clone()),
+        confidence: report.filter(|_| stage.check != Check::Human).map(|report| report.confidence),
+        commit: finish.and_then(|finish| finish.commit.tracked().cloned()),
+        turns: attempt.turns.iter().map(|turn| turn_row(run, attempt, turn)).collect(),
         integration_failure: finish.and_then(|finish| finish.git_failure.clone()),
         reviewers: panel.map(|panel| seat_rows(config, panel, run, attempt)).unwrap_or_default(),
         set_aside: taken
@@ -283,6 +306,18 @@ fn seat_rows(config: &Config, panel: &Panel, run: &Run, attempt: &Attempt) -> Ve
     rows.collect()
 }
 
+fn turn_row(run: &Run, attempt: &Attempt, turn: &Turn) -> TurnRow {
+    let (worker, judgement) =
+        (run.latest(attempt, Role::Turn(turn.number)), turn.judgement.as_ref());
+    TurnRow {
+        turn: turn.number,
+        target: worker.and_then(|worker| Some(worker.agent.as_ref()?.target.clone())),
+        accepted: judgement.map(|judgement| judgement.accepted),
+        summary: turn.report.as_ref().and_then(|report| Some(report["summary"].as_str()?.into())),
+        reason: judgement.map(|judgement| judgement.reason.clone()),
+    }
+}
+
 fn execution_row(execution: &Execution) -> ExecutionRow {
     let (agent, end) = (execution.agent.as_deref(), execution.end.as_ref());
     ExecutionRow {
@@ -290,6 +325,7 @@ fn execution_row(execution: &Execution) -> ExecutionRow {
         stage: execution.stage.clone(),
         attempt: execution.key.attempt,
         reviewer: execution.key.role.seat(),
+        turn: execution.key.role.turn(),
         target: agent.map(|agent| agent.target.clone()),
         model: agent.and_then(|agent| agent.model.clone()),
         started_at_ms: execution.started.at_ms,

@@ -1,9 +1,10 @@
 use assize_projections::board::{Ticket, TicketState};
+use assize_projections::event::{Block, BlockKind, Place, TicketKind};
 use assize_projections::history::History;
 use assize_projections::ids::{RunId, TicketId};
 use serde::{Deserialize, Serialize};
 
-use super::{Reader, RunView};
+use super::{Reader, RunView, TicketResult};
 use crate::answer::Rejection;
 
 /// A ticket on one line.
@@ -14,6 +15,7 @@ pub struct TicketRow {
     pub name: String,
     pub project: String,
     pub state: TicketState,
+    pub kind: TicketKind,
     pub priority: i32,
     /// Why it is where it is, and which command helps.
     pub reason: Option<String>,
@@ -37,6 +39,25 @@ pub struct TicketView {
     /// Newest first.
     pub runs: Vec<RunView>,
     pub notes: Vec<NoteView>,
+    pub key: Option<String>,
+    #[serde(rename = "ref")]
+    pub git_ref: Option<String>,
+    /// `worktree`, `scratch`, or a folder's path.
+    pub workspace: String,
+    /// The run whose worker added it.
+    pub origin: Option<RunId>,
+    /// Set whenever the state is `blocked`.
+    pub block: Option<Block>,
+    pub comments: Vec<CommentView>,
+    pub result: Option<TicketResult>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct CommentView {
+    pub author: String,
+    pub body: String,
+    pub at_ms: u64,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -76,12 +97,13 @@ pub(super) fn notes(history: &History) -> Vec<NoteView> {
 }
 
 impl Reader<'_> {
-    pub(super) fn row(&self, ticket: &Ticket) -> TicketRow {
+    pub(crate) fn row(&self, ticket: &Ticket) -> TicketRow {
         TicketRow {
             id: ticket.id.clone(),
             name: ticket.spec.name.clone(),
             project: ticket.spec.project.clone(),
             state: ticket.state(),
+            kind: ticket.spec.kind,
             priority: ticket.spec.priority,
             reason: self.ticket_reason(ticket),
             run: ticket.live_run(),
@@ -99,9 +121,35 @@ impl Reader<'_> {
             target: spec.agent.target.clone(),
             model: spec.agent.model.clone(),
             effort: spec.agent.effort.clone(),
-            body: history.text(ticket.text_at).map(|text| text.body.clone()).unwrap_or_default(),
+            body: history
+                .text(ticket.text_at)
+                .map(|text| text.body.to_string())
+                .unwrap_or_default(),
             runs: history.runs.iter().rev().map(|run| self.run_view(run)).collect(),
             notes: notes(&history),
+            key: spec.key.clone(),
+            git_ref: spec.git_ref.clone(),
+            workspace: match &spec.place {
+                Place::Worktree => "worktree".into(),
+                Place::Scratch => "scratch".into(),
+                Place::Folder(path) => path.clone(),
+            },
+            origin: spec.origin.clone(),
+            block: ticket.block.as_deref().cloned().or_else(|| {
+                ticket
+                    .waits_for_others()
+                    .then(|| Block { kind: BlockKind::Dependency, reason: self.blocked_by(ticket) })
+            }),
+            result: TicketResult::of(&history),
+            comments: history
+                .comments
+                .into_iter()
+                .map(|(stamp, it)| CommentView {
+                    author: it.author,
+                    body: it.body,
+                    at_ms: stamp.at_ms,
+                })
+                .collect(),
         })
     }
 

@@ -1,31 +1,42 @@
 //! Why a ticket or a run is where it is, and which command helps.
 
 use assize_projections::board::{Ticket, TicketState};
-use assize_projections::event::Outcome;
+use assize_projections::event::{Outcome, Wait};
 use assize_projections::run::{Landing, Run, Slot};
 
 use super::Reader;
-use crate::decide::slots_in_use;
+use crate::clock::local;
+use crate::decide::{Hindrance, Unavailable, hindrance, slots_in_use, waits_for_a_target};
 use crate::text::list;
 
 impl Reader<'_> {
     pub(super) fn ticket_reason(&self, ticket: &Ticket) -> Option<String> {
-        let id = &ticket.id;
+        let (id, last_run) = (&ticket.id, ticket.last_run());
         let ended = ticket.last_end.as_ref().and_then(|end| end.reason.as_deref());
-        let last_run = ticket.last_run();
         Some(match ticket.state() {
             TicketState::Ready => self.why_not_started(ticket),
-            TicketState::Held => format!("held; `assize ready {id}` releases it"),
-            TicketState::Blocked => {
-                let blockers = self.state.board.blockers(ticket);
-                let blockers = blockers.map(|parent| format!("{} ({})", parent.id, parent.state()));
-                format!("blocked by {}", list(blockers, 5))
+            TicketState::Held => {
+                let origin = ticket
+                    .spec
+                    .origin
+                    .as_ref()
+                    .map(|run| format!(", as a follow-up that {run} added"));
+                format!("held{}; `assize ready {id}` releases it", origin.unwrap_or_default())
             }
+            TicketState::Blocked => match &ticket.block {
+                Some(block) => format!(
+                    "{}: {}; `assize unblock {id}` lifts the block",
+                    block.kind, block.reason
+                ),
+                None => self.blocked_by(ticket),
+            },
             TicketState::Claimed => {
                 let run = self.state.run(&last_run?)?;
                 self.run_wait(run).unwrap_or_else(|| format!("claimed by run {}", run.id))
             }
-            TicketState::Failed => format!("{}; `assize retry {id}` runs it again", ended?),
+            TicketState::Failed => {
+                format!("{}; see `assize logs {id}`, and `assize retry {id}` runs it again", ended?)
+            }
             TicketState::NeedsReview => {
                 let kept = self.state.retention.kept(&last_run?).filter(|kept| kept.unmerged);
                 let accept = kept
@@ -36,6 +47,7 @@ impl Reader<'_> {
                     accept.unwrap_or_default()
                 )
             }
+            TicketState::Archived => return None,
             _ if ticket.last_end.as_ref()?.outcome == Outcome::NeedsReview => {
                 "merged by hand".into()
             }
@@ -43,38 +55,108 @@ impl Reader<'_> {
         })
     }
 
+    pub(super) fn blocked_by(&self, ticket: &Ticket) -> String {
+        let blockers = || self.state.board.blockers(ticket);
+        let named = blockers().map(|parent| match parent.state() {
+            TicketState::Done => format!("{} (done, with a BLOCK verdict)", parent.id),
+            state => format!("{} ({state})", parent.id),
+        });
+        let stuck = blockers().find(|parent| parent.state().settled() || parent.block.is_some());
+        let way_out = stuck.map(|parent| {
+            format!("; `assize unlink {} --after {}` stops the wait", ticket.id, parent.id)
+        });
+        format!("blocked by {}{}", list(named, 5), way_out.unwrap_or_default())
+    }
+
     fn why_not_started(&self, ticket: &Ticket) -> String {
-        let settings = &self.state.settings;
-        let slots = settings.config().map_or(0, |config| config.max_parallel_tasks);
-        if ticket.trigger.is_none() {
-            format!("ready but no queued trigger; enqueue with `assize run {}`", ticket.id)
-        } else if settings.paused {
-            "queued, but the daemon is paused; `assize resume` continues".into()
-        } else if settings.stopping {
-            "queued, but the daemon is stopping".into()
-        } else {
-            let busy = slots_in_use(self.state);
-            format!(
-                "queued for a slot ({busy} of {slots} busy); `scheduler.max_parallel_tasks` sets how many"
-            )
+        let (settings, id) = (&self.state.settings, &ticket.id);
+        let Some(config) = settings.config().filter(|_| ticket.trigger.is_some()) else {
+            return format!("ready but no queued trigger; enqueue with `assize run {id}`");
+        };
+        let closed = config.running_hours.as_ref().filter(|hours| !hours.is_open(self.now_ms));
+        match (hindrance(self.state, config, ticket), closed) {
+            (Some(Hindrance::NotBefore(at_ms)), _) => {
+                format!("scheduled for {}; `assize run {id}` runs it now", local(at_ms))
+            }
+            _ if settings.paused => {
+                "queued, but the daemon is paused; `assize resume` continues".into()
+            }
+            _ if settings.stopping => "queued, but the daemon is stopping".into(),
+            (_, Some(hours)) => {
+                format!(
+                    "queued until the running hours open at {}; see `scheduler.running_hours`",
+                    local(hours.next_opening(self.now_ms))
+                )
+            }
+            (Some(Hindrance::Target(Unavailable::Cooling(targets))), _) => {
+                format!(
+                    "{}; `assize edit {id} --target T` chooses another",
+                    self.out_of_quota(&targets)
+                )
+            }
+            (Some(Hindrance::Target(Unavailable::Busy(target))), _) => {
+                format!(
+                    "queued until target `{target}` has room; its `max_concurrent` sets how much"
+                )
+            }
+            (Some(Hindrance::FolderInUse(run)), _) => {
+                format!("queued until {run} has left its folder")
+            }
+            (None, None) => {
+                let (busy, slots) = (slots_in_use(self.state), config.max_parallel_tasks);
+                format!(
+                    "queued for a slot ({busy} of {slots} busy); `scheduler.max_parallel_tasks` sets how many"
+                )
+            }
         }
+    }
+
+    fn out_of_quota(&self, targets: &[String]) -> String {
+        let first =
+            targets.iter().filter_map(|target| self.state.settings.cooling.get(target)).min();
+        let until = local(first.copied().unwrap_or(self.now_ms));
+        format!("out of quota: {} cooling down until {until}", list(targets, 5))
     }
 
     /// What a live run is waiting for, other than its own processes.
     pub(super) fn run_wait(&self, run: &Run) -> Option<String> {
-        let queue = &self.state.landing_queue;
-        if run.cancelled {
-            Some("being cancelled".into())
-        } else if let Landing::Obstructed { obstacle, .. } = &run.landing {
-            Some(format!("waiting to land: {}, and it will land by itself", obstacle.message))
-        } else if run.slot == Slot::Wanted {
-            Some("waiting for a slot to go on in".into())
-        } else {
-            let place = queue.iter().position(|queued| *queued == run.id)?;
-            Some(format!(
-                "waiting for its turn to land, behind {}",
-                queue.get(place.checked_sub(1)?)?
-            ))
-        }
+        let (id, queue) = (&run.id, &self.state.landing_queue);
+        Some(match (&run.landing, &run.wait, run.claim.outside.as_ref().zip(run.lease_until_ms)) {
+            _ if run.is_ending() => "its processes are being ended".into(),
+            (.., Some((outside, until_ms))) => {
+                format!(
+                    "{} holds it as {id} until {}; `assize reclaim {id}` takes it back",
+                    outside.worker,
+                    local(until_ms)
+                )
+            }
+            (Landing::Obstructed { obstacle, .. }, ..) => {
+                format!("waiting to land: {}, and it will land by itself", obstacle.message)
+            }
+            (_, Some(Wait::Approval { .. }), _) => format!(
+                "stage `{}` waits for approval; `assize approve {id}`, or `assize reject {id} --reason R`",
+                run.open_attempt()?.stage
+            ),
+            (_, Some(Wait::Quota { targets }), _) => {
+                format!("{}; `assize cancel {id}` gives up", self.out_of_quota(targets))
+            }
+            (_, Some(Wait::Backoff { until_ms }), _) => {
+                format!(
+                    "its agent failed, and is launched again at {}; see `assize logs {id}`",
+                    local(*until_ms)
+                )
+            }
+            _ if run.slot == Slot::Wanted => "waiting for a slot to go on in".into(),
+            _ if waits_for_a_target(self.state, run) => {
+                "waiting for room under a target's `max_concurrent`".into()
+            }
+            _ => {
+                let place = queue.iter().position(|queued| queued == id)?;
+                format!(
+                    "waiting for its turn to land, behind {}",
+                    queue.get(place.checked_sub(1)?)?
+                )
+            }
+        })
     }
 }

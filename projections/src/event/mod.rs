@@ -4,13 +4,18 @@
 //! new ones go at the end; what must keep growing travels as [`Json`](crate::Json). The serde
 //! attributes only shape what `assize events --json` prints.
 
+mod claim;
+mod git;
 mod run;
 mod system;
 mod ticket;
 
 use bincode::{Decode, Encode};
 use serde::{Deserialize, Serialize};
+use strum::VariantNames;
 
+pub use self::claim::*;
+pub use self::git::*;
 pub use self::run::*;
 pub use self::system::*;
 pub use self::ticket::*;
@@ -40,8 +45,9 @@ pub enum Subject {
     Run(RunId),
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, Encode, Decode)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, Encode, Decode, strum::VariantNames)]
 #[serde(tag = "type", content = "data", rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 #[non_exhaustive]
 pub enum Refusal {
     CommandRefused {
@@ -69,6 +75,11 @@ impl Fact {
             _ => None,
         }
     }
+}
+
+/// The name of every type of event.
+pub fn event_types() -> Vec<&'static str> {
+    [SystemEvent::VARIANTS, TicketEvent::VARIANTS, RunEvent::VARIANTS, Refusal::VARIANTS].concat()
 }
 
 /// Where and when an event stands in the log.

@@ -1,15 +1,18 @@
 use bincode::{Decode, Encode};
 use serde::{Deserialize, Serialize};
 
-use super::display_as_word;
+use super::{
+    Block, BlockKind, Claim, Comment, Evidence, GitFailure, Obstacle, Tree, display_as_word,
+};
 use crate::Json;
 use crate::config::Agent;
-use crate::flow::{AgentRequest, Duty};
-use crate::ids::{CommitId, ConfigHash, ExecutionKey, RunId, Seq};
+use crate::flow::Duty;
+use crate::ids::{CommitId, ExecutionKey};
 
 /// What happens to one run.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, Encode, Decode)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, Encode, Decode, strum::VariantNames)]
 #[serde(tag = "type", content = "data", rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 #[non_exhaustive]
 pub enum RunEvent {
     /// Always a run's first event.
@@ -93,11 +96,12 @@ pub enum RunEvent {
         source: VerdictSource,
         reason: Option<String>,
     },
-    /// The walk goes back to stage `index`, or stays there and launches a process again.
+    /// The walk goes back to stage `index`, or stays there and will launch `execution` again.
     RetryScheduled {
         reason: RetryReason,
         index: u32,
         stage: String,
+        execution: Option<ExecutionKey>,
     },
     CancelRequested {},
     /// A run's one terminal event. Only events about its kept workspace may follow.
@@ -107,36 +111,63 @@ pub enum RunEvent {
     WorkspaceRemoved {
         error: Option<String>,
     },
+    /// The run gives up its slot, and its place in the landing queue, until `WaitEnded`.
+    RunWaiting(Wait),
+    WaitEnded {},
+    /// The run is to end and leave its ticket blocked. A worker that asked has `grace_ms` to exit.
+    BlockRequested {
+        block: Block,
+        grace_ms: u64,
+    },
+    CommentAdded(Comment),
+    TurnStarted {
+        stage: String,
+        turn: u32,
+    },
+    /// As the worker gave it. A later report in the same turn replaces it.
+    TurnReported {
+        turn: u32,
+        report: Json<serde_json::Value>,
+    },
+    TurnJudged {
+        turn: u32,
+        judgement: Judgement,
+    },
+    /// An outside worker's heartbeat.
+    LeaseRenewed {
+        until_ms: u64,
+    },
+    LeaseExpired {},
+    /// An outside worker's account of what it did.
+    WorkCompleted {
+        summary: String,
+    },
 }
 
-/// All that a run takes with it when it starts. Later edits to ticket or config do not reach it.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Claim {
-    pub trigger: u64,
-    pub config: ConfigHash,
-    pub flow: String,
-    /// The event that holds the ticket's text.
-    pub ticket_at: Seq,
-    pub agent: AgentRequest,
-    pub workspace: Workspace,
-    pub resume: Option<Resume>,
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, Encode, Decode)]
+#[serde(tag = "for", rename_all = "snake_case")]
+pub enum Wait {
+    /// The pause before an agent that crashed is launched again.
+    Backoff { until_ms: u64 },
+    /// For any of these targets to cool down.
+    Quota { targets: Vec<String> },
+    /// For a person to answer a `human` check.
+    Approval { until_ms: u64 },
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Workspace {
-    pub branch: String,
-    /// Relative to the repository's root.
-    pub worktree: String,
-    pub target_branch: String,
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, Encode, Decode)]
+pub struct Judgement {
+    pub accepted: bool,
+    pub reason: String,
+    /// What an accepted review concluded.
+    pub verdict: Option<ReviewVerdict>,
 }
 
-/// A run that continues in the workspace of an earlier one.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Resume {
-    pub run: RunId,
-    pub stage: u32,
-    /// What that run's builder left uncommitted, if it is still set aside.
-    pub leftovers: Option<CommitId>,
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, Encode, Decode)]
+#[serde(rename_all = "UPPERCASE")]
+pub enum ReviewVerdict {
+    Ship,
+    Block,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, Encode, Decode)]
@@ -158,6 +189,8 @@ pub enum Ending {
     },
     /// Its supervisor died without a result, as in a reboot.
     Lost,
+    /// Its provider refused it for now. That says nothing about the work.
+    OutOfQuota,
 }
 
 impl Ending {
@@ -188,8 +221,10 @@ pub struct Output {
 pub struct Report {
     pub stage: String,
     pub attempt: u32,
-    /// The panel seat; `None` for a `reported` stage.
+    /// The panel seat, if it comes from one.
     pub reviewer: Option<u32>,
+    /// The turn, if it comes from a goal's judge.
+    pub turn: Option<u32>,
     pub verdict: Verdict,
     pub confidence: Confidence,
     pub reason: Option<String>,
@@ -220,68 +255,8 @@ pub enum VerdictSource {
     ExitCode,
     Reported,
     Panel,
-}
-
-/// A worktree as git found it after a process ended.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, Encode, Decode)]
-pub struct Tree {
-    /// The tip of the run's work. A reviewer cannot move it.
-    pub head: CommitId,
-    /// Whether `head` has commits that the target branch lacks.
-    pub unmerged: bool,
-    /// Whether some of those are new since the stage began.
-    pub added: bool,
-    /// Whether tracked files, the index or `HEAD` differ from `head` on the run's branch.
-    pub changed: bool,
-    /// Whether there are untracked files that are not ignored, and that no command made.
-    pub strays: bool,
-}
-
-/// Changes that were taken out of a worktree. A ref under `refs/assize/` keeps `commit` alive.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, Encode, Decode)]
-pub struct Evidence {
-    pub commit: CommitId,
-    /// The first few that differ from the run's work.
-    pub paths: Vec<String>,
-}
-
-impl Evidence {
-    pub fn describe_tampering(&self) -> String {
-        let what = match self.paths.as_slice() {
-            [] => "HEAD".into(),
-            paths => paths.join(", "),
-        };
-        format!(
-            "a reviewer changed the work under review ({what}); the change was undone, and is kept \
-             as commit {}",
-            self.commit.short()
-        )
-    }
-}
-
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, Encode, Decode)]
-pub struct GitFailure {
-    pub kind: GitFailureKind,
-    pub message: String,
-    /// The target branch's tip, where that is what the run's work met.
-    pub target: Option<CommitId>,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, Encode, Decode)]
-#[serde(rename_all = "snake_case")]
-#[non_exhaustive]
-pub enum GitFailureKind {
-    Conflict,
-    FfOnlyRefused,
-    ExecutionError,
-}
-
-/// Why the target branch cannot move from `from` to `to` yet.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, Encode, Decode)]
-pub struct Obstacle {
-    pub message: String,
-    pub from: CommitId,
-    pub to: CommitId,
+    Human,
+    Goal,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, Encode, Decode)]
@@ -294,6 +269,9 @@ pub enum RetryReason {
     TargetMoved,
     /// A process was lost with its supervisor.
     Lost,
+    /// An agent crashed, timed out or did not start, or a judge gave no verdict.
+    Crashed,
+    OutOfQuota,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, Encode, Decode)]
@@ -302,6 +280,26 @@ pub struct RunEnd {
     /// Why the walk stopped short of the flow's end, if it did.
     pub halt: Option<Halt>,
     pub reason: Option<String>,
+    /// Set when the outcome is `Blocked`.
+    pub block: Option<BlockKind>,
+    /// What a finished review concluded.
+    pub verdict: Option<ReviewVerdict>,
+}
+
+impl RunEnd {
+    pub fn new(outcome: Outcome, halt: Option<Halt>, reason: Option<String>) -> Self {
+        Self { outcome, halt, reason, block: None, verdict: None }
+    }
+
+    pub fn blocked(block: Block) -> Self {
+        Self { block: Some(block.kind), ..Self::new(Outcome::Blocked, None, Some(block.reason)) }
+    }
+
+    /// Whether the tickets that wait for this one may go ahead.
+    pub fn succeeded(&self) -> bool {
+        matches!(self.outcome, Outcome::Merged | Outcome::Done)
+            && self.verdict != Some(ReviewVerdict::Block)
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, Encode, Decode)]
@@ -313,6 +311,9 @@ pub enum Outcome {
     Failed,
     NeedsReview,
     Cancelled,
+    Blocked,
+    /// Taken back from an outside worker, whose lease ran out or was revoked.
+    Reclaimed,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, Encode, Decode)]
@@ -328,4 +329,4 @@ pub enum Halt {
     CorruptLog,
 }
 
-display_as_word!(Verdict, Confidence, VerdictSource, Outcome, Halt, Duty);
+display_as_word!(Verdict, Confidence, VerdictSource, Outcome, Halt, Duty, ReviewVerdict);

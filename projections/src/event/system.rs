@@ -7,8 +7,9 @@ use crate::config::{Config, Problem};
 use crate::ids::{ConfigHash, LogId};
 
 /// What happens to the installation as a whole.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, Encode, Decode)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, Encode, Decode, strum::VariantNames)]
 #[serde(tag = "type", content = "data", rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 #[non_exhaustive]
 pub enum SystemEvent {
     /// Always the first event. `branch` is where work lands unless config names another.
@@ -40,5 +41,23 @@ pub enum SystemEvent {
     /// Demand for a run of whichever ticket fits.
     OpenTriggerQueued {
         trigger: Json<Trigger>,
+    },
+    /// The time that such a trigger was waiting for has come.
+    OpenTriggerDue {
+        number: u64,
+    },
+    /// The time came for the running hours to open, while work was waiting for that.
+    HoursOpened {},
+    /// An execution ran out of quota, so none starts on this target for a while.
+    TargetCooling {
+        target: String,
+        until_ms: u64,
+    },
+    TargetCooled {
+        target: String,
+    },
+    KvRecorded {
+        key: String,
+        value: Json<serde_json::Value>,
     },
 }

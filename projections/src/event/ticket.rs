@@ -4,20 +4,22 @@ use serde::{Deserialize, Serialize};
 use super::display_as_word;
 use crate::Json;
 use crate::flow::AgentRequest;
-use crate::ids::{CommitId, TicketId};
+use crate::ids::{CommitId, RunId, Seq, TicketId};
 
 /// What happens to a ticket outside its runs.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, Encode, Decode)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, Encode, Decode, strum::VariantNames)]
 #[serde(tag = "type", content = "data", rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 #[non_exhaustive]
 pub enum TicketEvent {
     TicketRegistered {
         spec: Json<TicketSpec>,
         body: String,
     },
+    /// `body` is `None` where it stays as it was.
     TicketUpdated {
         spec: Json<TicketSpec>,
-        body: String,
+        body: Option<String>,
     },
     TicketHeld {},
     TicketReleased {},
@@ -31,6 +33,88 @@ pub enum TicketEvent {
     MergedByHand {
         commit: CommitId,
     },
+    /// The time that its trigger was waiting for has come.
+    TriggerDue {},
+    /// A person blocked a ticket that had no live run.
+    TicketBlocked(Block),
+    TicketUnblocked {},
+    TicketArchived {},
+    CommentAdded(Comment),
+    /// A command of the user's was told of event `about`. Its failure changes nothing.
+    NotificationSent {
+        about: Seq,
+        channel: Channel,
+        error: Option<String>,
+    },
+}
+
+/// Why a ticket may not run until a person says so.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, Encode, Decode)]
+pub struct Block {
+    pub kind: BlockKind,
+    pub reason: String,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, Encode, Decode)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum BlockKind {
+    Dependency,
+    #[default]
+    NeedsInput,
+    Capability,
+    Transient,
+    Budget,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, Encode, Decode)]
+pub struct Comment {
+    pub author: String,
+    pub body: String,
+}
+
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, Encode, Decode,
+)]
+#[serde(rename_all = "snake_case")]
+pub enum Channel {
+    /// The `notify` command.
+    Notify,
+    /// The command that tickets are pulled from.
+    Source,
+}
+
+/// Decided once, when a ticket is registered.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum TicketKind {
+    #[default]
+    Implementation,
+    /// A request for a verdict, which must change nothing.
+    Review,
+}
+
+/// Where a ticket's runs work.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Place {
+    #[default]
+    Worktree,
+    /// A new, empty folder for each run.
+    Scratch,
+    /// A folder of the user's, which is never removed.
+    Folder(String),
+}
+
+impl Place {
+    /// Any word but the two that have a meaning is a folder's path.
+    pub fn named(text: &str) -> Self {
+        match text {
+            "worktree" => Self::Worktree,
+            "scratch" => Self::Scratch,
+            path => Self::Folder(path.strip_prefix("dir:").unwrap_or(path).into()),
+        }
+    }
 }
 
 /// Everything about a ticket but its body, which may be long.
@@ -46,6 +130,18 @@ pub struct TicketSpec {
     pub agent: AgentRequest,
     /// Higher runs first.
     pub priority: i32,
+    pub kind: TicketKind,
+    /// Overrides that of its flow's goals.
+    pub max_turns: Option<u32>,
+    /// What its worktrees start from, instead of the target branch.
+    pub git_ref: Option<String>,
+    pub place: Place,
+    /// No second ticket is made under the same key.
+    pub key: Option<String>,
+    /// The run whose worker added it.
+    pub origin: Option<RunId>,
+    /// A hash of the body, by which an unchanged ticket is recognised.
+    pub body_hash: String,
 }
 
 /// The record that somebody wants a run. A ready ticket does not start without one.
@@ -61,6 +157,10 @@ pub struct Trigger {
     pub only: Vec<TicketId>,
     /// Start at this stage, on the branch that the last run left.
     pub from_stage: Option<String>,
+    /// Not before this time.
+    pub due_at_ms: Option<u64>,
+    /// After each run that it starts, it comes due again on this cadence.
+    pub every_ms: Option<u64>,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
@@ -72,6 +172,10 @@ pub enum TriggerKind {
     Auto,
     Now,
     Retry,
+    Unblock,
+    At,
+    Every,
+    Overnight,
 }
 
-display_as_word!(TriggerKind);
+display_as_word!(TriggerKind, BlockKind, Channel, TicketKind);

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use super::{Attempt, Execution, ExecutionEnd, Finish, Landing, Run, SeatWorktrees, Slot};
-use crate::event::{Claim, RetryReason, RunEvent, Stamp, Tree};
+use super::{Attempt, Execution, ExecutionEnd, Finish, Landing, Run, SeatWorktrees, Slot, Turn};
+use crate::event::{Claim, Place, RunEvent, Stamp, Tree, Wait};
 use crate::flow::Duty;
 use crate::ids::{ExecutionKey, Role, RunId};
 
@@ -24,11 +24,20 @@ impl Run {
             tree: None,
             // Whoever worked in a kept worktree since, a person perhaps, did so as its builder.
             last_writer: Duty::Builder,
-            inspected: resume.is_none(),
+            inspected: resume.is_none() || claim.workspace.place != Place::Worktree,
             leftovers: resume.and_then(|resume| resume.leftovers.clone()),
             landing: Landing::NotStarted,
-            slot: Slot::Held,
+            slot: if claim.outside.is_some() { Slot::Released } else { Slot::Held },
+            wait: None,
+            lost_its_turn: resume.is_some(),
             cancelled: false,
+            blocking: None,
+            lease_until_ms: claim
+                .outside
+                .as_ref()
+                .map(|outside| stamp.at_ms.saturating_add(outside.ttl_ms)),
+            summary: None,
+            follow_ups: 0,
             corrupt_at: None,
             end: None,
             claim,
@@ -42,7 +51,7 @@ impl Run {
         if self.step(stamp, event).is_none() {
             self.corrupt_at.get_or_insert(stamp.seq);
         }
-        if !matches!(event, RunEvent::NoteRecorded { .. }) {
+        if !matches!(event, RunEvent::NoteRecorded { .. } | RunEvent::CommentAdded(_)) {
             self.last_seq = stamp.seq;
         }
     }
@@ -75,10 +84,22 @@ impl Run {
                 self.step_landing(stamp, event)?;
             }
             RunEvent::LandingStarted { .. } => self.step_landing(stamp, event)?,
-            RunEvent::RunResumed {} => self.slot = Slot::Held,
+            RunEvent::TurnStarted { .. }
+            | RunEvent::TurnReported { .. }
+            | RunEvent::TurnJudged { .. } => self.step_goal(event)?,
+            RunEvent::RunWaiting(_) | RunEvent::WaitEnded {} | RunEvent::RunResumed {} => {
+                self.step_wait(event)?
+            }
+            RunEvent::LeaseRenewed { until_ms } => *self.lease_until_ms.as_mut()? = *until_ms,
+            RunEvent::LeaseExpired {} => _ = self.lease_until_ms.take()?,
+            RunEvent::WorkCompleted { summary } => self.summary = Some(summary.as_str().into()),
+            RunEvent::BlockRequested { block, grace_ms } => {
+                self.blocking = Some((block.clone(), stamp.at_ms.saturating_add(*grace_ms)))
+            }
             RunEvent::CancelRequested {} => self.cancelled = true,
             RunEvent::RunFinished(end) => self.end = Some((stamp.at_ms, end.clone())),
             RunEvent::NoteRecorded { .. }
+            | RunEvent::CommentAdded(_)
             | RunEvent::LandingQueued {}
             | RunEvent::LandingLeft {} => {}
             RunEvent::TicketClaimed(_)
@@ -103,6 +124,9 @@ impl Run {
                     start_commit: tree.head.clone(),
                     reports: Vec::new(),
                     set_aside: Vec::new(),
+                    tampering: None,
+                    turns: Vec::new(),
+                    asked: false,
                     returned: None,
                     seat_worktrees: SeatWorktrees::None,
                     tampered_seats: Vec::new(),
@@ -110,6 +134,11 @@ impl Run {
                     obstructed_at_ms: None,
                     finish: None,
                 }));
+            }
+            RunEvent::VerdictReported(report) if report.turn.is_some() => {
+                let turn = self.open_turn_mut(report.turn?)?;
+                require(turn.judges_report.is_none())?;
+                turn.judges_report = Some(report.clone());
             }
             RunEvent::VerdictReported(report) => {
                 let open = self.named_attempt_mut(&report.stage, report.attempt)?;
@@ -129,7 +158,17 @@ impl Run {
                 self.named_attempt_mut(stage, *attempt)?.finish = Some(finish);
                 self.cursor = self.cursor.checked_add(1)?;
             }
-            RunEvent::RetryScheduled { reason: RetryReason::Lost, .. } => {}
+            RunEvent::RetryScheduled { execution: Some(key), .. } => {
+                let ended = self
+                    .executions
+                    .iter_mut()
+                    .rfind(|execution| execution.key == *key && execution.end.is_some())?;
+                Arc::make_mut(ended).retried = true;
+                // A launch that is done again starts its turn afresh.
+                if let Role::Turn(turn) = key.role {
+                    *self.open_turn_mut(turn)? = Turn { number: turn, ..Turn::default() };
+                }
+            }
             RunEvent::RetryScheduled { reason, index, .. } => {
                 let last = Arc::make_mut(self.attempts.last_mut()?);
                 require(last.failed() && *index < last.index)?;
@@ -139,6 +178,52 @@ impl Run {
             _ => return None,
         }
         Some(())
+    }
+
+    fn step_goal(&mut self, event: &RunEvent) -> Option<()> {
+        match event {
+            RunEvent::TurnStarted { turn, .. } => {
+                require(
+                    self.open_attempt()?.turns.iter().all(|earlier| earlier.judgement.is_some()),
+                )?;
+                require(*turn as usize == self.turns().count() + 1)?;
+                self.open_attempt_mut()?
+                    .turns
+                    .push(Arc::new(Turn { number: *turn, ..Turn::default() }));
+            }
+            RunEvent::TurnReported { turn, report } => {
+                self.open_turn_mut(*turn)?.report = Some(Arc::clone(&report.0))
+            }
+            RunEvent::TurnJudged { turn, judgement } => {
+                self.open_turn_mut(*turn)?.judgement = Some(judgement.clone())
+            }
+            _ => return None,
+        }
+        Some(())
+    }
+
+    fn step_wait(&mut self, event: &RunEvent) -> Option<()> {
+        match (event, self.wait.take()) {
+            (RunEvent::RunWaiting(wait), None) => {
+                self.open_attempt_mut()?.asked |= matches!(wait, Wait::Approval { .. });
+                (self.wait, self.slot, self.lost_its_turn) =
+                    (Some(wait.clone()), Slot::Released, true);
+            }
+            (RunEvent::WaitEnded {}, Some(wait)) => {
+                self.slot = Slot::Wanted;
+                // Whoever was asked may have mended something in the worktree before answering.
+                if matches!(wait, Wait::Approval { .. }) {
+                    self.note_writer(Duty::Builder);
+                }
+            }
+            (RunEvent::RunResumed {}, None) => self.slot = Slot::Held,
+            _ => return None,
+        }
+        Some(())
+    }
+
+    fn note_writer(&mut self, duty: Duty) {
+        (self.last_writer, self.inspected) = (duty, !self.has_worktree());
     }
 
     fn step_execution(&mut self, stamp: Stamp, event: &RunEvent) -> Option<()> {
@@ -155,6 +240,7 @@ impl Run {
                     stopping: false,
                     timed_out: false,
                     end: None,
+                    retried: false,
                 }));
             }
             RunEvent::ExecutionStopping { execution, timed_out, .. } => {
@@ -167,7 +253,7 @@ impl Run {
                 live.end = Some(ExecutionEnd { at_ms: stamp.at_ms, ending, output });
                 let duty = live.duty;
                 if !matches!(execution.role, Role::SeatSetup(_)) {
-                    (self.last_writer, self.inspected) = (duty, false);
+                    self.note_writer(duty);
                 }
             }
             _ => return None,
@@ -188,10 +274,14 @@ impl Run {
                     added: false,
                     changed: false,
                     strays: false,
+                    work: None,
                 });
             }
             RunEvent::TreeInspected(tree) => {
-                *self.tree.as_mut()? = tree.clone();
+                *self.tree.as_mut()? = Tree { work: None, ..tree.clone() };
+                if let Some(turn) = self.turn_that_just_worked() {
+                    turn.work.clone_from(&tree.work);
+                }
                 self.inspected = true;
             }
             RunEvent::ChangesSetAside { by, untracked, evidence } => {
@@ -202,9 +292,12 @@ impl Run {
                 if *by == Duty::Builder {
                     self.leftovers = Some(evidence.commit.clone());
                 }
-                // A reviewer's untracked notes are swept like a command's litter, and fail nothing.
-                let by = if *by == Duty::Reviewer && !tampered { Duty::Command } else { *by };
-                self.open_attempt_mut()?.set_aside.push((by, evidence.clone()));
+                self.open_attempt_mut()?.set_aside.push((*by, evidence.clone()));
+                match self.turn_that_just_worked() {
+                    _ if !tampered => {}
+                    Some(turn) => turn.tampering = Some(evidence.clone()),
+                    None => self.open_attempt_mut()?.tampering = Some(evidence.clone()),
+                }
             }
             RunEvent::ChangesReturned { commit, applied } => {
                 self.leftovers.take()?;
@@ -221,6 +314,7 @@ impl Run {
             }
             RunEvent::BranchSynced { onto, head } => {
                 self.open_attempt_mut()?.synced = true;
+                self.lost_its_turn = false;
                 let tree = self.tree.as_mut()?;
                 (tree.head, tree.unmerged) = (head.clone(), head != onto);
             }
@@ -241,7 +335,7 @@ impl Run {
             (Landing::Started, RunEvent::LandingObstructed(obstacle)) => {
                 let since_ms =
                     *self.open_attempt_mut()?.obstructed_at_ms.get_or_insert(stamp.at_ms);
-                self.slot = Slot::Released;
+                (self.slot, self.lost_its_turn) = (Slot::Released, true);
                 Landing::Obstructed { obstacle: obstacle.clone(), since_ms }
             }
             (Landing::Obstructed { .. }, RunEvent::LandingCleared {}) => {
@@ -260,6 +354,16 @@ impl Run {
 
     fn open_attempt_mut(&mut self) -> Option<&mut Attempt> {
         self.attempts.last_mut().filter(|attempt| attempt.finish.is_none()).map(Arc::make_mut)
+    }
+
+    fn open_turn_mut(&mut self, number: u32) -> Option<&mut Turn> {
+        let last = self.open_attempt_mut()?.turns.last_mut();
+        last.filter(|turn| turn.number == number && turn.judgement.is_none()).map(Arc::make_mut)
+    }
+
+    fn turn_that_just_worked(&mut self) -> Option<&mut Turn> {
+        let Role::Turn(turn) = self.executions.last()?.key.role else { return None };
+        self.open_turn_mut(turn)
     }
 
     fn named_attempt_mut(&mut self, stage: &str, number: u32) -> Option<&mut Attempt> {

@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::config::Agent;
 use crate::event::{
-    Claim, Ending, Evidence, GitFailure, Obstacle, Output, Report, RetryReason, RunEnd, Stamp,
-    Tree, Verdict, VerdictSource,
+    Block, Claim, Ending, Evidence, GitFailure, Judgement, Obstacle, Output, Place, Report,
+    RetryReason, RunEnd, Stamp, Tree, Verdict, VerdictSource, Wait, Work,
 };
 use crate::flow::Duty;
 use crate::ids::{CommitId, ExecutionKey, Role, RunId, Seq};
@@ -44,7 +44,19 @@ pub struct Run {
     pub leftovers: Option<CommitId>,
     pub landing: Landing,
     pub slot: Slot,
+    /// What it has given up its slot for, if not for the user's checkout.
+    pub wait: Option<Wait>,
+    /// Whether other runs could land since its last sync, because it had to wait.
+    pub lost_its_turn: bool,
     pub cancelled: bool,
+    /// The block that it is to end with, and until when its worker may finish by itself.
+    pub blocking: Option<(Block, u64)>,
+    /// For an outside worker.
+    pub lease_until_ms: Option<u64>,
+    /// What an outside worker said of its work.
+    pub summary: Option<Arc<str>>,
+    /// How many tickets its workers have added.
+    pub follow_ups: u32,
     /// The first event that could not have happened to this run.
     pub corrupt_at: Option<Seq>,
     pub end: Option<(u64, RunEnd)>,
@@ -84,6 +96,11 @@ pub struct Attempt {
     pub reports: Vec<Report>,
     /// What was taken out of the worktree during this attempt, and whose it was.
     pub set_aside: Vec<(Duty, Evidence)>,
+    /// What a reviewer changed in the run's own worktree.
+    pub tampering: Option<Evidence>,
+    pub turns: Vec<Arc<Turn>>,
+    /// Whether a person has been asked for the verdict.
+    pub asked: bool,
     /// Leftovers that were due back for this attempt, and whether they still applied.
     pub returned: Option<(CommitId, bool)>,
     pub seat_worktrees: SeatWorktrees,
@@ -93,6 +110,19 @@ pub struct Attempt {
     /// When the landing first had to wait for the user.
     pub obstructed_at_ms: Option<u64>,
     pub finish: Option<Finish>,
+}
+
+/// One turn of a goal.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Turn {
+    pub number: u32,
+    pub report: Option<Arc<serde_json::Value>>,
+    pub work: Option<Work>,
+    /// What the worker of a review changed, though it must change nothing.
+    pub tampering: Option<Evidence>,
+    pub judges_report: Option<Report>,
+    pub judgement: Option<Judgement>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -128,6 +158,8 @@ pub struct Execution {
     pub stopping: bool,
     pub timed_out: bool,
     pub end: Option<ExecutionEnd>,
+    /// Whether another launch has been scheduled in its place.
+    pub retried: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -158,11 +190,6 @@ impl Attempt {
         self.reports.iter().find(|report| report.reviewer == reviewer)
     }
 
-    /// What a reviewer changed in the run's own worktree.
-    pub fn tampering(&self) -> Option<&Evidence> {
-        self.set_aside.iter().find(|(by, _)| *by == Duty::Reviewer).map(|(_, evidence)| evidence)
-    }
-
     pub fn failed(&self) -> bool {
         self.finish.as_ref().is_some_and(|finish| finish.verdict == Verdict::Fail)
     }
@@ -183,6 +210,25 @@ impl Run {
 
     pub fn waits_for_a_person(&self) -> bool {
         matches!(self.landing, Landing::Obstructed { .. })
+            || matches!(self.wait, Some(Wait::Approval { .. }))
+    }
+
+    pub fn is_outside(&self) -> bool {
+        self.claim.outside.is_some()
+    }
+
+    pub fn has_worktree(&self) -> bool {
+        self.claim.workspace.place == Place::Worktree && !self.is_outside()
+    }
+
+    /// Whether it has been told to end.
+    pub fn is_ending(&self) -> bool {
+        self.cancelled || self.blocking.is_some()
+    }
+
+    /// Every turn so far, oldest first.
+    pub fn turns(&self) -> impl DoubleEndedIterator<Item = &Turn> {
+        self.attempts.iter().flat_map(|attempt| &attempt.turns).map(Arc::as_ref)
     }
 
     pub fn open_attempt(&self) -> Option<&Attempt> {
@@ -195,6 +241,11 @@ impl Run {
 
     pub fn execution(&self, key: ExecutionKey) -> Option<&Execution> {
         self.executions.iter().rev().map(Arc::as_ref).find(|execution| execution.key == key)
+    }
+
+    /// How many executions were started before this one.
+    pub fn place_of(&self, key: ExecutionKey) -> u32 {
+        self.executions.iter().take_while(|other| other.key != key).count() as u32
     }
 
     pub fn live_executions(&self) -> impl Iterator<Item = &Execution> {
@@ -215,5 +266,11 @@ impl Run {
     /// The last launch of the run's own `setup`.
     pub fn setup(&self) -> Option<&Execution> {
         self.executions.iter().map(Arc::as_ref).rfind(|execution| execution.key.role == Role::Setup)
+    }
+
+    /// The stage that it has yet to get through.
+    pub fn unfinished_stage(&self) -> u32 {
+        let failed = self.attempts.last().filter(|last| last.failed() && last.retry().is_none());
+        failed.map_or(self.cursor, |attempt| attempt.index)
     }
 }

@@ -61,11 +61,11 @@ impl<'a> Workbench<'a> {
         }
         let evidence_ref = evidence_ref(self.workspace, &run.id, run.git_steps);
         Ok(Some(match task {
-            GitTask::PrepareWorkspace => {
-                RunEvent::WorkspacePrepared { head: self.prepare(run.claim.resume.is_some())? }
-            }
-            GitTask::Inspect { after, known, since } => {
-                RunEvent::TreeInspected(self.inspect(*after, known, since.as_ref())?)
+            GitTask::PrepareWorkspace => RunEvent::WorkspacePrepared {
+                head: self.prepare(run.claim.resume.is_some(), run.claim.git_ref.as_deref())?,
+            },
+            GitTask::Inspect { after, known, since, describe } => {
+                RunEvent::TreeInspected(self.inspect(*after, known, since.as_ref(), *describe)?)
             }
             GitTask::SetAside { by, untracked, head } => {
                 let evidence = self.set_aside(head, *untracked, &evidence_ref)?;

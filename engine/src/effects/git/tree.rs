@@ -5,7 +5,7 @@ use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use assize_projections::event::{Evidence, Tree};
+use assize_projections::event::{Evidence, Tree, Work};
 use assize_projections::flow::Duty;
 use assize_projections::ids::CommitId;
 
@@ -14,6 +14,7 @@ use super::command::GitError;
 use super::status::{Status, nul_separated, paths, unfinished_operation};
 use super::workspace::ignore_missing;
 use crate::site::git_dir_of;
+use crate::text::clip;
 
 /// In the worktree's git directory: the untracked files that `setup` and other commands made.
 const ARTEFACTS: &str = "assize-artefacts";
@@ -25,6 +26,7 @@ impl Workbench<'_> {
         after: Duty,
         known: &Tree,
         since: Option<&CommitId>,
+        describe: bool,
     ) -> Result<Tree, GitError> {
         let status = Status::of_worktree(&self.git, &self.worktree)?;
         let unfinished = unfinished_operation(&self.worktree).is_some();
@@ -46,7 +48,38 @@ impl Workbench<'_> {
             _ => (self.has_commits_beyond(&head, None)?, false),
         };
         let changed = status.has_changes() || unfinished || astray;
-        Ok(Tree { head, unmerged, added, changed, strays: !self.strays(&status)?.is_empty() })
+        let strays = self.strays(&status)?;
+        let work = describe
+            .then(|| self.describe_work(&head, status.changed.iter().chain(&strays)))
+            .transpose()?;
+        Ok(Tree { head, unmerged, added, changed, strays: !strays.is_empty(), work })
+    }
+
+    fn describe_work<'p>(
+        &self,
+        head: &CommitId,
+        uncommitted: impl Iterator<Item = &'p PathBuf>,
+    ) -> Result<Work, GitError> {
+        const MOST: usize = 50;
+        let (at, target) = (&self.worktree, self.target_ref());
+        let log = self.git.call(at, "rev-list --oneline").arg(format!("--max-count={MOST}"));
+        let log = log.args([head.as_str(), "--not", &target, "--"]).text()?;
+        let files = self
+            .git
+            .call(at, "diff-tree -r -z --name-only --merge-base")
+            .args([&target, head.as_str()])
+            .run()?;
+        Ok(Work {
+            commits: log.lines().map(|line| clip(line, 200).into()).collect(),
+            changed_files: paths(&files)
+                .take(MOST)
+                .map(|path| path.display().to_string())
+                .collect(),
+            uncommitted_files: uncommitted
+                .take(MOST)
+                .map(|path| path.display().to_string())
+                .collect(),
+        })
     }
 
     /// Agents like to make a branch of their own. If it only adds to the run's, it is the run's

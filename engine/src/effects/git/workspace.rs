@@ -23,7 +23,11 @@ pub fn worktree_list() -> MutexGuard<'static, ()> {
 
 impl Workbench<'_> {
     /// Gives the commit that the worktree is at.
-    pub(super) fn prepare(&self, resuming: bool) -> Result<CommitId, GitError> {
+    pub(super) fn prepare(
+        &self,
+        resuming: bool,
+        git_ref: Option<&str>,
+    ) -> Result<CommitId, GitError> {
         let (root, branch) = (&self.site.root, &self.workspace.branch);
         self.hide_from_status()?;
         if resuming {
@@ -39,7 +43,14 @@ impl Workbench<'_> {
             }
             return Ok(head);
         }
-        let base = self.target_tip()?;
+        let base = match git_ref {
+            Some(name) => self.git.resolve(root, name)?.ok_or_else(|| {
+                GitError::Unusable(format!(
+                    "the ticket's ref `{name}` names no commit; fetch or create it, and retry"
+                ))
+            })?,
+            None => self.target_tip()?,
+        };
         // One that is there already was cut short, and no process has worked in it.
         self.discard_worktree(&self.worktree)?;
         self.add_worktree(&self.worktree, &["-B", branch], base.as_str(), &base)?;

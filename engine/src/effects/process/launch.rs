@@ -47,7 +47,7 @@ pub fn prepare(
     let (run, execution) = state.execution(id).ok_or_else(unknown)?;
     let (config, flow) = state.snapshot_of(&run.claim).ok_or_else(unknown)?;
     let check = flow.stage(id.key.stage).map(|stage| &stage.check);
-    let worktree = site.root.join(&run.claim.workspace.worktree);
+    let worktree = site.workspace_dir(&run.claim.workspace);
     let mut plan = Plan {
         argv: Vec::new(),
         directory: match (check, id.key.role.seat()) {
@@ -58,7 +58,7 @@ pub fn prepare(
         },
         stdin: None,
         if_missing: "install it where the daemon's PATH finds it, or correct the command".into(),
-        place: run.executions.iter().take_while(|other| other.key != id.key).count() as u32,
+        place: run.place_of(id.key),
         deadline_ms: execution.deadline_ms(),
         stall_after_ms: config.stall_after_ms,
         output_limit_bytes: config.output_limit_bytes,

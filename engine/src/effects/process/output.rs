@@ -171,6 +171,38 @@ pub fn digest(
     })
 }
 
+/// The last JSON object near the end of what execution number `place` printed on standard output.
+pub fn last_object(
+    execution_dir: &Path,
+    place: u32,
+    within_bytes: u64,
+) -> Option<serde_json::Value> {
+    let own = entries(execution_dir.parent()?, 0)
+        .filter(|(_, entry)| entry.execution == place && !entry.stderr);
+    let (mut recent, mut bytes) = (VecDeque::new(), 0);
+    for (_, entry) in own {
+        bytes += entry.length;
+        recent.push_back(entry);
+        while bytes > within_bytes + 2 * CHUNK as u64 {
+            bytes -= recent.pop_front().map_or(bytes, |oldest| oldest.length);
+        }
+    }
+    let text: Vec<u8> =
+        recent.iter().flat_map(|entry| entry.read(execution_dir).unwrap_or_default()).collect();
+    last_object_in(&text[text.len().saturating_sub(within_bytes as usize)..])
+}
+
+fn last_object_in(mut text: &[u8]) -> Option<serde_json::Value> {
+    let mut last = None;
+    while let Some(start) = text.iter().position(|byte| *byte == b'{') {
+        let mut values = serde_json::Deserializer::from_slice(&text[start..]).into_iter();
+        let object = values.next().and_then(Result::ok);
+        text = &text[start + if object.is_some() { values.byte_offset() } else { 1 }..];
+        last = object.or(last);
+    }
+    last
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -183,6 +215,12 @@ mod tests {
         pieces.iter().for_each(|piece| recorder.record(false, piece));
         recorder.finish();
         entries(run_dir.path(), 0).map(|(_, entry)| entry.read(&execution_dir).unwrap()).collect()
+    }
+
+    #[test]
+    fn the_last_object_is_the_outermost_one_whatever_surrounds_it() {
+        let text = b"Use {braces}. {\"a\": 1}\n```json\n{\"b\": {\"c\": \"}\"}}\n```\nDone {";
+        assert_eq!(last_object_in(text), Some(serde_json::json!({ "b": { "c": "}" } })));
     }
 
     #[test]

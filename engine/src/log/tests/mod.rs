@@ -45,7 +45,7 @@ fn event(seed: u64, seq: Seq, body_len: u64) -> Event {
         true => Fact::Ticket(ticket(seq - 1), TicketEvent::TicketRegistered { spec, body }),
         false => Fact::Ticket(
             ticket(random(seed, seq) % TICKETS),
-            TicketEvent::TicketUpdated { spec, body },
+            TicketEvent::TicketUpdated { spec, body: Some(body) },
         ),
     };
     Event { cause: None, fact }

@@ -3,20 +3,27 @@
 //! Both are rebuilt from the log, so they read the same after a restart. Neither says anything
 //! about a seat, so every reviewer on a panel reads the same words.
 
+mod context;
+mod goal;
+mod prompt;
+
 use assize_projections::State;
 use assize_projections::config::Config;
-use assize_projections::event::{GitFailureKind, RetryReason, Verdict};
+use assize_projections::event::{GitFailureKind, RetryReason, TicketKind, Verdict};
 use assize_projections::flow::{Action, Check, Duty, Stage};
 use assize_projections::history::History;
-use assize_projections::ids::{CommitId, ExecutionId, RunId, TicketId};
+use assize_projections::ids::{CommitId, ExecutionId, Role, RunId, TicketId};
 use assize_projections::panel::Tally;
 use assize_projections::run::{Attempt, Run};
 use serde::{Deserialize, Serialize};
 
+pub use self::context::*;
+pub use self::goal::*;
+pub use self::prompt::Room;
 use crate::answer::{Code, Rejection};
 use crate::log::{self, Log};
 use crate::site::Site;
-use crate::text::clip;
+use crate::view::Reader;
 
 #[derive(Debug, Serialize, Deserialize)]
 #[non_exhaustive]
@@ -34,6 +41,8 @@ pub struct Brief {
     pub instructions: Vec<String>,
     /// Why a builder is back.
     pub previous_failure: Option<Failure>,
+    pub goal: Option<GoalBrief>,
+    pub context: Context,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -42,6 +51,7 @@ pub struct Assignment {
     pub id: TicketId,
     pub name: String,
     pub body: String,
+    pub kind: TicketKind,
     pub blocked_by: Vec<TicketId>,
     pub target: Option<String>,
     pub model: Option<String>,
@@ -72,14 +82,6 @@ pub struct Failure {
     pub leftovers: Option<(CommitId, bool)>,
 }
 
-/// How long a prompt may be.
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Room {
-    Unlimited,
-    /// Linux refuses a single argument above 128 KiB.
-    OneArgument,
-}
-
 impl Brief {
     pub(crate) fn read(
         site: &Site,
@@ -87,9 +89,15 @@ impl Brief {
         state: &State,
         id: &ExecutionId,
     ) -> Result<Self, Rejection> {
-        let history =
-            log::history(log, state, &id.run.ticket).map_err(|e| Code::Internal.because(e))?;
-        Self::compose(site, state, &history, id).ok_or_else(Rejection::bad_token)
+        let history = log::history(log, state, &id.run.ticket)?;
+        let known = Self::compose(site, state, &history, id).zip(state.board.get(&id.run.ticket));
+        let (brief, ticket) = known.ok_or_else(Rejection::bad_token)?;
+        // A seat reads only what was said before its panel sat, so all read the same.
+        let sitting = state.run(&id.run).and_then(|run| {
+            run.executions_of(run.open_attempt()?).find(|it| it.key.role.seat().is_some())
+        });
+        let until = sitting.map_or(state.seq, |first| first.started.seq);
+        Ok(Self { context: Context::read(log, state, ticket, &history, until)?, ..brief })
     }
 
     fn compose(site: &Site, state: &State, history: &History, id: &ExecutionId) -> Option<Self> {
@@ -105,7 +113,8 @@ impl Brief {
             ticket: Assignment {
                 id: run.id.ticket.clone(),
                 name: text.spec.name.clone(),
-                body: text.body.clone(),
+                body: text.body.to_string(),
+                kind: run.claim.kind,
                 blocked_by: text.spec.blocked_by.clone(),
                 target: agent.target,
                 model: agent.model,
@@ -113,7 +122,7 @@ impl Brief {
             },
             worktree: match isolated {
                 true => ".".into(),
-                false => site.root.join(&workspace.worktree).display().to_string(),
+                false => site.workspace_dir(workspace).display().to_string(),
             },
             branch: workspace.branch.clone(),
             target_branch: workspace.target_branch.clone(),
@@ -123,109 +132,56 @@ impl Brief {
                 result_check: stage.check.name().into(),
             },
             duty: execution.duty,
-            definition_of_done: vec![definition_of_done(stage, execution.duty).into()],
-            instructions: instructions(config, stage, seated, builds),
+            definition_of_done: vec![definition_of_done(stage, execution.duty, id.key.role).into()],
+            instructions: instructions(config, stage, id.key.role, builds),
             previous_failure: previous_failure(state, history, run).filter(|_| builds),
+            goal: match &stage.check {
+                Check::Goal(goal) => GoalBrief::new(run, goal, id.key.role),
+                _ => None,
+            },
+            context: Context::default(),
         })
     }
-
-    /// The whole brief as one text for an agent. Where `room` is short each long part is cut, and
-    /// the agent is sent to `assize brief` for the rest.
-    pub fn prompt(&self, room: Room) -> String {
-        let fit = |text: &str, kib: usize| match room {
-            Room::OneArgument if text.len() > kib << 10 => {
-                format!("{}\n[cut short: `assize brief` has all of it]", clip(text, kib << 10))
-            }
-            _ => text.trim_end().to_owned(),
-        };
-        let ticket = &self.ticket;
-        let mut parts = vec![self.orientation(), format!("# {}: {}", ticket.id, ticket.name)];
-        parts.push(fit(&ticket.body, 32));
-        parts.extend(
-            self.instructions.iter().map(|text| format!("## Instructions\n\n{}", fit(text, 12))),
-        );
-        if let Some(failure) = &self.previous_failure {
-            parts.push("--- previous attempt failed ---".into());
-            parts.push(format!("Stage `{}` failed: {}", failure.stage, fit(&failure.reason, 4)));
-            parts.extend(
-                failure.objections.iter().map(|why| format!("A reviewer: {}", fit(why, 2))),
-            );
-            parts.extend(
-                failure.output.iter().map(|text| format!("Its output ended:\n{}", fit(text, 8))),
-            );
-            parts.extend(failure.advice());
-            parts.push("--- end of previous attempt ---".into());
-        }
-        parts.retain(|part| !part.is_empty());
-        // No argument can hold a NUL.
-        parts.join("\n\n").replace('\0', " ") + "\n"
-    }
-
-    fn orientation(&self) -> String {
-        let Self { ticket: Assignment { id, .. }, branch, target_branch, .. } = self;
-        let role = match self.duty {
-            Duty::Reviewer => format!(
-                "You are reviewing the work done for ticket {id}, which is checked out in the \
-                 current directory; `git diff {target_branch}...HEAD` shows it. Read and run what \
-                 you need, but leave its files and its history as they are."
-            ),
-            Duty::Builder | Duty::Command => format!(
-                "You are working unattended on ticket {id}, in a git worktree on the branch \
-                 {branch}. Stay in this worktree, and commit your work here before you finish: \
-                 only what is committed is checked. Do not push, and leave merging to Assize."
-            ),
-        };
-        let reports = self.duty == Duty::Reviewer || self.stage.result_check == "reported";
-        let verdict = "\n\nEnd by running exactly one of these. Only that command counts; without \
-            it your answer is a fail.\n\n    assize verdict pass --reason \"why\"\n    assize \
-            verdict fail --reason \"what must change\"";
-        let verdict = if reports { verdict } else { "" };
-        format!("{role} `assize brief` repeats your assignment at any time.{verdict}")
-    }
 }
 
-impl Failure {
-    fn advice(&self) -> impl Iterator<Item = String> {
-        let repair = match &self.conflicts_with {
-            Some(commit) => format!(
-                "Run `git merge {commit}`, resolve the conflicts so that both sides keep their \
-                 intent, and commit the merge."
-            ),
-            None => {
-                "Your earlier commits are on the branch. Repair the work in a new commit.".into()
-            }
-        };
-        let leftovers = self.leftovers.as_ref().map(|(commit, back)| match back {
-            true => {
-                "What you had left uncommitted was not checked. It is in the worktree again.".into()
-            }
-            false => {
-                format!("What you had left uncommitted no longer applies; see `git show {commit}`.")
-            }
-        });
-        [repair].into_iter().chain(leftovers)
-    }
+/// What `claim` tells a worker that we did not start: the ticket and its context, as one text.
+pub(crate) fn for_outsider(reader: &Reader, id: &TicketId) -> Result<String, Rejection> {
+    let Reader { log, state, .. } = *reader;
+    let (history, ticket) = (log::history(log, state, id)?, state.board.get(id));
+    let ticket =
+        ticket.ok_or_else(|| Code::NotFound.because(format!("there is no ticket {id}")))?;
+    let body = history.text(ticket.text_at).map_or("", |text| text.body.trim_end());
+    let mut parts = vec![format!("# {id}: {}", ticket.spec.name), body.into()];
+    parts.extend(Context::read(log, state, ticket, &history, state.seq)?.sections());
+    parts.retain(|part| !part.is_empty());
+    Ok(parts.join("\n\n"))
 }
 
-fn definition_of_done(stage: &Stage, duty: Duty) -> &'static str {
+fn definition_of_done(stage: &Stage, duty: Duty, role: Role) -> &'static str {
     match (duty, &stage.check) {
+        (Duty::Reviewer, _) if role.acts() && role.turn().is_some() => {
+            "Send a completed report with one verdict; the work is not yours to change"
+        }
+        (Duty::Builder | Duty::Command, Check::Goal(_)) => {
+            "Meet the objective and send a report; a judge decides whether it is met"
+        }
         (Duty::Reviewer, _) => {
             "Your review counts only through your reported verdict; the work is not yours to change"
         }
         (_, Check::Reported) => "The stage passes only on your reported verdict",
         (_, Check::Commits) => "Commit your work to the run branch",
         (_, Check::None) => "Your exit status is the verdict",
-        (_, Check::Exec(_) | Check::Panel(_)) => {
+        (_, Check::Exec(_) | Check::Panel(_) | Check::Human) => {
             "An independent check judges your work after you exit"
         }
     }
 }
 
 /// `instructions.md` is written for builders, and may well tell its reader to commit.
-fn instructions(config: &Config, stage: &Stage, seated: bool, builds: bool) -> Vec<String> {
+fn instructions(config: &Config, stage: &Stage, role: Role, builds: bool) -> Vec<String> {
     let own = match (&stage.action, &stage.check) {
-        (_, Check::Panel(panel)) if seated => Some(&panel.prompt),
-        (Action::Agent { prompt, .. }, _) => prompt.as_ref(),
+        (_, Check::Panel(panel)) if !role.acts() => Some(&panel.prompt),
+        (Action::Agent { prompt, .. }, _) if role.acts() => prompt.as_ref(),
         _ => None,
     };
     config.instructions.iter().filter(|_| builds).chain(own).cloned().collect()

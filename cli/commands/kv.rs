@@ -1,0 +1,39 @@
+//! `kv`.
+
+use assize_engine::answer::Code;
+use assize_engine::view::KvEntry;
+use serde_json::{Value, json};
+
+use crate::args::Kv;
+use crate::render::{harmless, items, text};
+use crate::session::{Outcome, Session, verbatim};
+
+pub fn kv(session: &mut Session, action: Kv) -> Outcome {
+    // JSON spells out most control characters itself, and a value must read back as it was set.
+    let line = |value: &Value| harmless(&value.to_string());
+    match action {
+        Kv::Get { key } => {
+            let data = session.call("kv_get", json!({ "key": key }))?;
+            let value = line(&verbatim::<KvEntry>(data.clone())?.value);
+            session.answer(data, |_: &Value| value)
+        }
+        Kv::Set { key, value, if_absent } => {
+            let value: Value = serde_json::from_str(&value).map_err(|error| {
+                Code::InvalidArguments.because(format!(
+                    "the value is not JSON ({error}); a string needs quotes, as in '\"text\"'"
+                ))
+            })?;
+            let mut data = session
+                .call("kv_set", json!({ "key": key, "value": value, "if_absent": if_absent }))?;
+            data["value"] = value;
+            session.answer(data, |data: &Value| format!("{} is set", text(&data["key"])))
+        }
+        Kv::List { prefix } => {
+            let data = session.call("kv_list", json!({ "prefix": prefix.unwrap_or_default() }))?;
+            let lines = items(&data["entries"])
+                .map(|it| format!("{}  {}\n", harmless(&text(&it["key"])), line(&it["value"])));
+            let lines: String = lines.collect();
+            session.answer(data, |_: &Value| lines)
+        }
+    }
+}

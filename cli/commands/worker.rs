@@ -1,0 +1,49 @@
+//! The verbs that only a worker inside a run has.
+
+use std::path::Path;
+
+use assize_engine::answer::Code;
+use serde_json::{Value, json};
+
+use super::tickets::read_file;
+use crate::args::Verdict;
+use crate::render::{self, text};
+use crate::session::{Outcome, Session, is_worker};
+
+const REPORT_LIMIT: u64 = 1 << 20;
+
+fn as_worker(session: &mut Session) -> Outcome<&mut Session> {
+    let message = "this verb is for an agent inside a run, which has ASSIZE_SOCKET and ASSIZE_TOKEN \
+                   set; to look at a ticket yourself, use `assize show`";
+    if is_worker() { Ok(session) } else { Err(Code::Unauthorized.because(message).into()) }
+}
+
+pub fn brief(session: &mut Session) -> Outcome {
+    as_worker(session)?.ask("brief", json!({}), render::brief)
+}
+
+pub fn note(session: &mut Session, words: &[String]) -> Outcome {
+    as_worker(session)?.ask("note", json!({ "text": words.join(" ") }), |_: &Value| "noted".into())
+}
+
+pub fn verdict(session: &mut Session, args: Verdict) -> Outcome {
+    as_worker(session)?.ask("verdict", args, |data: &Value| {
+        let report = &data["verdict"];
+        format!(
+            "verdict `{}` recorded for stage {}",
+            text(&report["verdict"]),
+            text(&report["stage"])
+        )
+    })
+}
+
+pub fn report(session: &mut Session, file: &Path) -> Outcome {
+    let session = as_worker(session)?;
+    let report: Value = serde_json::from_str(&read_file(file, REPORT_LIMIT)?).map_err(|error| {
+        Code::InvalidArguments
+            .because(format!("the report is not JSON: {error}; `assize brief` shows its shape"))
+    })?;
+    session.ask("report", json!({ "report": report }), |data: &Value| {
+        format!("report recorded for turn {}", data["turn"])
+    })
+}

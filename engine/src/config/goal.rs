@@ -1,0 +1,19 @@
+//! The options of a goal, which `config.yaml` and a stage both give.
+
+use assize_projections::flow::{AgentRequest, Goal};
+
+use super::agent::Targets;
+use super::field::Field;
+use crate::decide::MOST_TURNS;
+
+pub(super) fn read(field: Field, defaults: &Goal, targets: Targets) -> Option<Goal> {
+    let (table, mut goal) = (field.table(&["max_turns", "judge"])?, defaults.clone());
+    table.set("max_turns", &mut goal.max_turns, |n| n.number(1..=MOST_TURNS));
+    table.set("judge", &mut goal.judge, |judge| match judge.scalar() {
+        Some(_) => {
+            Some(AgentRequest { target: Some(targets.target(judge)?), ..AgentRequest::default() })
+        }
+        None => targets.reviewer(judge),
+    });
+    Some(goal)
+}

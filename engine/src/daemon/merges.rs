@@ -1,0 +1,55 @@
+//! Noticing that a person has merged the branch of a ticket that needs review.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use assize_projections::board::TicketState;
+
+use super::{Daemon, blocking};
+use crate::effects::git::Repository;
+use crate::effects::{Fingerprint, now_ms};
+use crate::input::Observation;
+
+const BRANCH_POLL: Duration = Duration::from_secs(1);
+
+/// Runs git only when a target branch's files have changed, so an idle daemon starts nothing.
+pub async fn watch_for_merges(daemon: &Arc<Daemon>) {
+    let mut seen = None;
+    loop {
+        tokio::time::sleep(BRANCH_POLL).await;
+        let state = daemon.writer.now().state.clone();
+        let mut waiting = BTreeMap::<String, Vec<_>>::new();
+        for run in
+            state.board.in_state(TicketState::NeedsReview).filter_map(|ticket| ticket.last_run())
+        {
+            if let Some(kept) = state.retention.kept(&run).filter(|kept| kept.unmerged) {
+                let branch = waiting.entry(kept.claim.workspace.target_branch.clone()).or_default();
+                branch.extend(kept.head.clone().map(|head| (run, head)));
+            }
+        }
+        let files =
+            waiting.keys().flat_map(|branch| Repository::files_of_branch(&daemon.site, branch));
+        let now = Fingerprint::of(&files.collect::<Vec<_>>(), now_ms())
+            .map(|files| (files, waiting.clone()));
+        if now.is_some() && now == seen {
+            continue;
+        }
+        seen = now;
+        let timeout =
+            Duration::from_millis(state.settings.config().map_or(0, |c| c.git_timeout_ms));
+        for (branch, runs) in waiting {
+            let (site, heads) =
+                (daemon.site.clone(), Vec::from_iter(runs.iter().map(|(_, head)| head.clone())));
+            let merged =
+                blocking(move || Repository::new(&site, timeout).merged(&branch, &heads)).await;
+            let merged =
+                merged.inspect_err(|error| tracing::warn!(%error, "cannot look for merges"));
+            for (run, commit) in
+                runs.into_iter().filter(|(_, head)| merged.iter().flatten().any(|m| m == head))
+            {
+                daemon.writer.observe(Observation::BranchMerged { run, commit }).await;
+            }
+        }
+    }
+}

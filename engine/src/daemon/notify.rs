@@ -1,0 +1,45 @@
+//! Telling the user's own commands what has happened.
+
+use assize_projections::State;
+use assize_projections::event::Channel;
+use assize_projections::outbox::Notice;
+use serde_json::json;
+
+use super::Daemon;
+use crate::effects::hook;
+use crate::effects::redact::Redactor;
+use crate::log;
+use crate::view::{EventView, Reader};
+
+/// Gives the reason if it failed. This blocks.
+pub fn send(daemon: &Daemon, state: &State, notice: &Notice) -> Option<String> {
+    let config = state.settings.config()?;
+    let sent = || {
+        let commit =
+            log::commit_at(&*daemon.log, notice.about).map_err(|error| error.to_string())?;
+        let event = commit.as_ref().and_then(|commit| EventView::at(commit, notice.about));
+        let (event, ticket) =
+            event.zip(state.board.get(&notice.ticket)).ok_or("the event is not in the log")?;
+        let (argv, input) = match notice.channel {
+            Channel::Source => {
+                let outcome = event.data["outcome"].as_str().unwrap_or("merged");
+                (
+                    &config.ticket_source,
+                    json!({ "verb": "report", "ticket": ticket.id, "outcome": outcome }),
+                )
+            }
+            Channel::Notify => {
+                let row = Reader::new(&daemon.site, &*daemon.log, state).row(ticket);
+                let mut input = json!(event);
+                (input["name"], input["state"], input["reason"]) =
+                    (json!(row.name), json!(row.state), json!(row.reason));
+                (&config.notify, input)
+            }
+        };
+        let argv = argv.as_ref().ok_or("the command is no longer configured")?;
+        hook::run(&daemon.site, argv, &input).map_err(|error| format!("the command {error}"))
+    };
+    let error = Redactor::new(Some(config)).redact(&sent().err()?);
+    tracing::warn!(about = notice.about, channel = %notice.channel, error, "a notification failed");
+    Some(error)
+}

@@ -1,0 +1,36 @@
+//! The verbs that only read, as the daemon serves them.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::{Daemon, blocking};
+use crate::answer::{Answer, Rejection};
+use crate::view::Reader;
+
+const LONGEST_POLL: Duration = Duration::from_secs(60);
+
+pub async fn answer(daemon: &Arc<Daemon>, verb: String, args: Value) -> Answer {
+    if let ("events", Some(wait_ms), Some(after)) =
+        (verb.as_str(), args["wait_ms"].as_u64(), args["after"].as_u64())
+    {
+        let patience = Duration::from_millis(wait_ms).min(LONGEST_POLL);
+        daemon.writer.wait_until(patience, |state| state.seq > after).await;
+    }
+    read(daemon, move |reader| reader.answer(&verb, args)).await
+}
+
+/// Runs `view` on the durable state, off the thread that serves the sockets.
+pub async fn read<T: Serialize>(
+    daemon: &Arc<Daemon>,
+    view: impl FnOnce(&Reader) -> Result<T, Rejection> + Send + 'static,
+) -> Answer {
+    let (daemon, durable) = (Arc::clone(daemon), daemon.writer.now());
+    blocking(move || {
+        let reader = Reader::new(&daemon.site, &*daemon.log, &durable.state);
+        Ok(json!(view(&Reader { storage_fault: durable.storage_fault.as_deref(), ..reader })?))
+    })
+    .await
+}

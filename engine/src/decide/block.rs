@@ -1,0 +1,124 @@
+//! Blocks, which only a person lifts, and the gates that only a person opens.
+
+use assize_projections::board::{Ticket, TicketState};
+use assize_projections::event::{
+    Block, BlockKind, Confidence, Report, RunEvent, TicketEvent, Trigger, TriggerKind, Verdict,
+    Wait,
+};
+use assize_projections::ids::{RunId, Seq};
+use serde_json::json;
+
+use super::board::{moved, queue, require};
+use super::{Draft, control};
+use crate::answer::{Answer, Code, Rejection};
+use crate::text::{clip, list};
+
+/// A blocked ticket's row keeps its reason, and rows must stay small.
+const REASON_LIMIT: usize = 4096;
+
+pub(super) fn checked(kind: Option<BlockKind>, reason: &str) -> Result<Block, Rejection> {
+    if !(1..=REASON_LIMIT).contains(&reason.trim().len()) {
+        let message = format!("--reason must say why, within the limit of {REASON_LIMIT} bytes");
+        return Err(Code::InvalidArguments.because(message));
+    }
+    Ok(Block { kind: kind.unwrap_or_default(), reason: reason.trim().into() })
+}
+
+/// By a run's name it is fenced, as an outside worker needs. By a ticket's it is a person's word.
+pub(super) fn block(draft: &mut Draft, reference: &str, block: Block) -> Answer {
+    let run = match draft.state.board.find(reference).cloned() {
+        Some(ticket) if ticket.live_run().is_none() => {
+            require(draft, &ticket, "blocked", &[TicketState::Ready, TicketState::Blocked])?;
+            let answer =
+                json!({ "ticket": ticket.id, "state": "blocked", "block": block, "run": null });
+            draft.emit_ticket(None, &ticket.id, TicketEvent::TicketBlocked(block));
+            return Ok(answer);
+        }
+        Some(_) => draft.run_id(reference)?,
+        None => draft.live_run(reference)?.id.clone(),
+    };
+    block_run(draft, None, &run, block, 0)
+}
+
+pub(super) fn block_run(
+    draft: &mut Draft,
+    cause: Option<Seq>,
+    id: &RunId,
+    block: Block,
+    grace_ms: u64,
+) -> Answer {
+    if control::stoppable(draft, id, "blocked")?.is_ending() {
+        return Err(Code::Conflict.because(format!("{id} is already ending")));
+    }
+    let answer = json!({ "ticket": id.ticket, "state": "blocked", "block": block, "run": id });
+    draft.emit_run(cause, id, RunEvent::BlockRequested { block, grace_ms });
+    Ok(answer)
+}
+
+pub(super) fn unblock(draft: &mut Draft, reference: &str) -> Answer {
+    let ticket = draft.ticket(reference)?;
+    require(draft, &ticket, "unblocked", &[TicketState::Blocked])?;
+    if ticket.block.is_none() {
+        let (id, parents) =
+            (&ticket.id, list(draft.state.board.blockers(&ticket).map(|it| &it.id), 5));
+        let message =
+            format!("{id} only waits for {parents}; `assize unlink {id} --after ID` ends that");
+        return Err(Code::Conflict.because(message));
+    }
+    let cause = draft.emit_ticket(None, &ticket.id, TicketEvent::TicketUnblocked {});
+    if let Some(trigger) = continuation(draft, &ticket) {
+        queue(draft, Some(cause), &ticket.id, trigger);
+    }
+    Ok(moved(draft, &ticket))
+}
+
+/// The trigger that takes up a run of ours that the block ended, where that run had got to.
+fn continuation(draft: &Draft, ticket: &Ticket) -> Option<Trigger> {
+    let kept = draft.state.retention.kept(&ticket.last_run()?).filter(|_| ticket.blocked_in_run)?;
+    let stage = || {
+        let (_, flow) = draft.state.snapshot_of(&kept.claim)?;
+        let span = flow.landing_span().filter(|span| span.contains(&kept.stage));
+        Some(flow.stage(span.map_or(kept.stage, |span| *span.start()))?.name.clone())
+    };
+    // A ticket that has since moved to another flow or place starts afresh.
+    let same =
+        kept.claim.flow == ticket.spec.flow && kept.claim.workspace.place == ticket.spec.place;
+    let from_stage = stage().filter(|_| kept.resumable && same);
+    Some(Trigger { kind: TriggerKind::Unblock, from_stage, ..Trigger::default() })
+}
+
+pub(super) fn answer_gate(
+    draft: &mut Draft,
+    reference: &str,
+    verdict: Verdict,
+    reason: Option<&str>,
+) -> Answer {
+    let (id, reason) =
+        (draft.run_id(reference)?, reason.filter(|reason| !reason.trim().is_empty()));
+    if verdict == Verdict::Fail && reason.is_none() {
+        return Err(
+            Code::InvalidArguments.because("--reason must say what is wrong: the agent reads it")
+        );
+    }
+    let waiting =
+        draft.state.run(&id).filter(|run| matches!(run.wait, Some(Wait::Approval { .. })));
+    let Some(attempt) = waiting.and_then(|run| run.open_attempt()) else {
+        let message =
+            format!("{id} is not waiting for approval; see `assize show {}`", clip(reference, 80));
+        return Err(Code::Conflict.because(message));
+    };
+    let report = Report {
+        stage: attempt.stage.clone(),
+        attempt: attempt.number,
+        reviewer: None,
+        turn: None,
+        verdict,
+        confidence: Confidence::default(),
+        reason: reason.map(Into::into),
+    };
+    let answer =
+        json!({ "run": id, "stage": report.stage, "attempt": report.attempt, "verdict": verdict });
+    let cause = draft.emit_run(None, &id, RunEvent::VerdictReported(report));
+    draft.emit_run(Some(cause), &id, RunEvent::WaitEnded {});
+    Ok(answer)
+}

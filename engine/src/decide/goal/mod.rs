@@ -1,0 +1,176 @@
+//! The goal loop: turns of one agent, each ending in a report, until one is accepted.
+//!
+//! A review is accepted by rule. Implementation is accepted by a judge. An outage of either agent
+//! is no rejection, and costs no turn.
+
+pub(crate) mod kind;
+pub(crate) mod report;
+pub(crate) mod verdict;
+
+use assize_projections::event::{
+    Block, BlockKind, Judgement, Outcome, ReviewVerdict, RunEnd, RunEvent, TicketKind, Tree,
+    Verdict, VerdictSource,
+};
+use assize_projections::flow::Goal;
+use assize_projections::ids::Role;
+use assize_projections::run::{Attempt, Execution, Turn};
+
+use self::report::{Report, Status};
+use super::launch::describe_ending;
+use super::retry::{Progress, block_kind};
+use super::stage::finished;
+use super::walk::{Step, Walk, comment};
+use crate::text::{clip, list};
+
+/// A reviewer whose report was rejected must not take that as a request to repair something.
+pub(crate) const READ_ONLY_GUARD: &str = "do not modify the reviewed implementation";
+
+/// For reasons that a settled ticket's row keeps.
+const REASON_LIMIT: usize = 600;
+
+impl Walk<'_> {
+    pub(super) fn pursue(&self, attempt: &Attempt, tree: &Tree, goal: &Goal) -> Step {
+        let judged = attempt.turns.last().map(|turn| (turn, turn.judgement.as_ref()));
+        match judged {
+            Some((turn, None)) => self.play(attempt, tree, turn),
+            Some((_, Some(judgement))) if judgement.accepted => self.reach_goal(attempt, judgement),
+            Some((_, Some(judgement))) if attempt.turns.len() as u32 >= self.most_turns(goal) => {
+                let (turns, why) = (attempt.turns.len(), clip(&judgement.reason, REASON_LIMIT));
+                let reason =
+                    self.guarded(format!("the goal was not reached in {turns} turn(s): {why}"));
+                self.block(attempt, BlockKind::Budget, reason)
+            }
+            _ => {
+                let turn = self.run.turns().count() as u32 + 1;
+                RunEvent::TurnStarted { stage: attempt.stage.clone(), turn }.into()
+            }
+        }
+    }
+
+    fn most_turns(&self, goal: &Goal) -> u32 {
+        self.run.claim.max_turns.unwrap_or(goal.max_turns)
+    }
+
+    fn reviews(&self) -> bool {
+        self.run.claim.kind == TicketKind::Review
+    }
+
+    fn play(&self, attempt: &Attempt, tree: &Tree, turn: &Turn) -> Step {
+        let role = Role::Turn(turn.number);
+        match self.progress(attempt, role) {
+            Progress::Ended(..) => {}
+            Progress::GaveUp(worker) => return self.give_up(attempt, "the agent", worker),
+            pending => return self.start(attempt, tree, role, pending),
+        }
+        let Some(report) = turn.report.as_deref().and_then(|report| Report::read(report).ok())
+        else {
+            return self.reject(turn, "the turn ended without a valid report".into());
+        };
+        let summary = clip(report.summary, REASON_LIMIT);
+        match (report.status, &turn.tampering) {
+            (_, Some(evidence)) => self.reject(turn, evidence.describe_tampering()),
+            (Status::Blocked, _) => {
+                let words =
+                    report.blockers.iter().map(|b| b.as_str().map_or(b.to_string(), Into::into));
+                let blockers = Some(list(words, 5)).filter(|text| !text.is_empty());
+                let blockers = blockers.map(|text| format!(" ({})", clip(&text, REASON_LIMIT)));
+                let reason =
+                    format!("the agent is blocked: {summary}{}", blockers.unwrap_or_default());
+                self.block(attempt, BlockKind::NeedsInput, reason)
+            }
+            (Status::Incomplete, _) => {
+                self.reject(turn, format!("the report is incomplete: {summary}"))
+            }
+            (Status::Completed, _) if self.reviews() => self.weigh_review(turn, &report),
+            (Status::Completed, _) => self.consult_judge(attempt, tree, turn),
+        }
+    }
+
+    fn weigh_review(&self, turn: &Turn, report: &Report) -> Step {
+        let findings = report.findings.len();
+        match report.verdict.or_else(|| verdict::verdict_in(report.summary)) {
+            None => self.reject(
+                turn,
+                "the report has no single verdict; set `verdict` to SHIP or BLOCK".into(),
+            ),
+            Some(ReviewVerdict::Block) if findings == 0 => {
+                self.reject(turn, "a BLOCK verdict needs at least one entry in `findings`".into())
+            }
+            Some(verdict) => {
+                accept(turn, format!("{verdict} verdict with {findings} finding(s)"), Some(verdict))
+            }
+        }
+    }
+
+    fn consult_judge(&self, attempt: &Attempt, tree: &Tree, turn: &Turn) -> Step {
+        let role = Role::Judge(turn.number);
+        if let Some(report) = &turn.judges_report {
+            let reason = report.reason.clone().unwrap_or_default();
+            return match report.verdict {
+                Verdict::Pass => accept(turn, clip(&reason, REASON_LIMIT).into(), None),
+                Verdict::Fail => self.reject(turn, reason),
+            };
+        }
+        match self.progress(attempt, role) {
+            Progress::Ended(judge, _) | Progress::GaveUp(judge) => {
+                self.give_up(attempt, "the judge", judge)
+            }
+            pending => self.start(attempt, tree, role, pending),
+        }
+    }
+
+    fn reject(&self, turn: &Turn, reason: String) -> Step {
+        let number = turn.number;
+        let said = format!(
+            "Goal completion rejected on turn {number}: {}",
+            clip(&reason, 4 * REASON_LIMIT)
+        );
+        let judgement = Judgement { accepted: false, reason, verdict: None };
+        Step::Emit(vec![
+            RunEvent::TurnJudged { turn: number, judgement },
+            comment(self.guarded(said)),
+        ])
+    }
+
+    fn guarded(&self, text: String) -> String {
+        match self.reviews() {
+            true => format!("{text} (this is a review: {READ_ONLY_GUARD})"),
+            false => text,
+        }
+    }
+
+    /// A review is over with its verdict, whichever that is. It has nothing to land.
+    fn reach_goal(&self, attempt: &Attempt, judgement: &Judgement) -> Step {
+        let reason = Some(judgement.reason.clone());
+        let passed = finished(attempt, Verdict::Pass, VerdictSource::Goal, reason.clone());
+        let end = RunEnd { verdict: judgement.verdict, ..RunEnd::new(Outcome::Done, None, reason) };
+        Step::Emit(
+            [passed]
+                .into_iter()
+                .chain(self.reviews().then_some(RunEvent::RunFinished(end)))
+                .collect(),
+        )
+    }
+
+    fn give_up(&self, attempt: &Attempt, who: &str, last: &Execution) -> Step {
+        let target = last.agent.as_ref().map_or("", |agent| &agent.target);
+        let (launches, ending) = (last.key.launch, describe_ending(self.config, last));
+        let owed = if matches!(last.key.role, Role::Judge(_)) { "verdict" } else { "report" };
+        let reason =
+            format!("{who} `{target}` gave no {owed} in {launches} launch(es); the last: {ending}");
+        self.block(attempt, block_kind(last), reason)
+    }
+
+    fn block(&self, attempt: &Attempt, kind: BlockKind, reason: String) -> Step {
+        let failed = finished(attempt, Verdict::Fail, VerdictSource::Goal, Some(reason.clone()));
+        Step::Emit(vec![failed, RunEvent::RunFinished(RunEnd::blocked(Block { kind, reason }))])
+    }
+}
+
+fn accept(turn: &Turn, reason: String, verdict: Option<ReviewVerdict>) -> Step {
+    RunEvent::TurnJudged {
+        turn: turn.number,
+        judgement: Judgement { accepted: true, reason, verdict },
+    }
+    .into()
+}

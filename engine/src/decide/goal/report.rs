@@ -1,0 +1,124 @@
+//! The report with which a worker ends a turn.
+
+use assize_projections::event::ReviewVerdict;
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::text::clip;
+
+/// Not itself a valid report, so an agent that echoes its prompt has reported nothing.
+pub(crate) const SHAPE: &str = r#"{"status": "completed | incomplete | blocked", "summary": "...", "verdict": "SHIP | BLOCK (reviews only)", "changed_files": [], "tests_run": [], "artifacts": [], "findings": [], "blockers": []}"#;
+
+const LISTS: [&str; 5] = ["changed_files", "tests_run", "artifacts", "findings", "blockers"];
+const DEEPEST: usize = 64;
+
+#[derive(Debug, Clone, Copy, PartialEq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Status {
+    Completed,
+    Incomplete,
+    Blocked,
+}
+
+/// The parts that the rules read. The log keeps the report itself as it was given.
+#[derive(Debug, PartialEq)]
+pub(crate) struct Report<'a> {
+    pub status: Status,
+    pub summary: &'a str,
+    pub verdict: Option<ReviewVerdict>,
+    pub findings: Vec<&'a Value>,
+    pub blockers: Vec<&'a Value>,
+}
+
+impl<'a> Report<'a> {
+    /// The error lists everything that is wrong.
+    pub fn read(report: &'a Value) -> Result<Self, String> {
+        if !report.is_object() {
+            return Err("it must be a JSON object".into());
+        }
+        let mut complaints = Vec::new();
+        let mut complain = |key: &str, must_be: &str| {
+            let found = report.get(key).map_or("missing".into(), |value| value.to_string());
+            complaints.push(format!("`{key}` must be {must_be}, but is {}", clip(&found, 60)));
+        };
+        let status = Status::deserialize(&report["status"]).ok();
+        if status.is_none() {
+            complain("status", "\"completed\", \"incomplete\" or \"blocked\"");
+        }
+        let summary = report["summary"].as_str();
+        if summary.is_none() {
+            complain("summary", "a string");
+        }
+        let stated = report["verdict"].as_str().map(|word| word.trim().to_ascii_uppercase());
+        let verdict = stated.as_deref().and_then(super::verdict::named);
+        if verdict.is_none() && !report["verdict"].is_null() && stated.as_deref() != Some("") {
+            complain("verdict", "\"SHIP\" or \"BLOCK\", or left out");
+        }
+        for key in LISTS.into_iter().filter(|key| !report[key].is_null() && !report[key].is_array())
+        {
+            complain(key, "a list");
+        }
+        complaints.extend(too_deep(report));
+        let (Some(status), Some(summary), true) = (status, summary, complaints.is_empty()) else {
+            return Err(complaints.join("; "));
+        };
+        let entries =
+            |key| report[key].as_array().into_iter().flatten().filter(says_something).collect();
+        Ok(Self {
+            status,
+            summary,
+            verdict,
+            findings: entries("findings"),
+            blockers: entries("blockers"),
+        })
+    }
+}
+
+fn says_something(entry: &&Value) -> bool {
+    match entry {
+        Value::Null => false,
+        Value::String(text) => !text.trim().is_empty(),
+        Value::Object(fields) => !fields.is_empty(),
+        _ => true,
+    }
+}
+
+/// The complaint about a value that is nested past the limit.
+pub(crate) fn too_deep(value: &Value) -> Option<String> {
+    fn depth(value: &Value) -> usize {
+        match value {
+            Value::Array(items) => 1 + items.iter().map(depth).max().unwrap_or(0),
+            Value::Object(fields) => 1 + fields.values().map(depth).max().unwrap_or(0),
+            _ => 0,
+        }
+    }
+    (depth(value) > DEEPEST).then(|| format!("it is nested past the limit of {DEEPEST} levels"))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn every_fault_is_named_at_once() {
+        let report = json!({ "status": "done", "verdict": "SHIP or BLOCK", "findings": "none" });
+        let complaint = Report::read(&report).unwrap_err();
+        for key in ["`status`", "`summary`", "`verdict`", "`findings`"] {
+            assert!(complaint.contains(key), "{complaint}");
+        }
+    }
+
+    #[test]
+    fn blank_findings_do_not_count() {
+        let report =
+            json!({ "status": "completed", "summary": "", "findings": ["", null, {}, "a bug"] });
+        assert_eq!(Report::read(&report).unwrap().findings, ["a bug"]);
+    }
+
+    #[test]
+    fn the_example_in_the_prompt_is_not_a_report() {
+        assert!(Report::read(&serde_json::from_str(SHAPE).unwrap()).is_err());
+    }
+}

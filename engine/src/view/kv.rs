@@ -1,0 +1,47 @@
+use assize_projections::event::{Fact, SystemEvent};
+use assize_projections::ids::Seq;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::Reader;
+use crate::answer::{Code, Rejection};
+use crate::log;
+use crate::text::clip;
+
+#[derive(Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct KvEntry {
+    pub key: String,
+    pub value: Value,
+    /// The event that set it.
+    pub seq: Seq,
+}
+
+impl Reader<'_> {
+    pub(crate) fn kv_get(&self, key: &str) -> Result<KvEntry, Rejection> {
+        let missing = || {
+            Code::NotFound
+                .because(format!("`{}` is not set; `assize kv list` shows what is", clip(key, 80)))
+        };
+        self.kv_at(*self.state.kv.get(key).ok_or_else(missing)?)
+    }
+
+    pub(crate) fn kv_list(&self, prefix: &str) -> Result<Vec<KvEntry>, Rejection> {
+        let entries =
+            self.state.kv.range(prefix.to_owned()..).take_while(|(key, _)| key.starts_with(prefix));
+        entries.map(|(_, seq)| self.kv_at(*seq)).collect()
+    }
+
+    pub(crate) fn kv_at(&self, seq: Seq) -> Result<KvEntry, Rejection> {
+        let commit = log::commit_at(self.log, seq)?;
+        match commit.iter().flat_map(|commit| commit.stamped()).find(|(stamp, _)| stamp.seq == seq)
+        {
+            Some((_, event))
+                if let Fact::System(SystemEvent::KvRecorded { key, value }) = &event.fact =>
+            {
+                Ok(KvEntry { key: key.clone(), value: Value::clone(value), seq })
+            }
+            _ => Err(Code::Internal.because(format!("event {seq} holds no value"))),
+        }
+    }
+}

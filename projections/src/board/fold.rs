@@ -1,0 +1,221 @@
+//! How each event changes the board.
+
+use std::sync::Arc;
+
+use super::{Board, Queued, Ticket, TicketState};
+use crate::event::{Block, Outcome, RunEnd, Stamp, TicketEvent, TicketSpec, Trigger};
+use crate::ids::{RunId, Seq, TicketId};
+
+impl Board {
+    pub(crate) fn apply(&mut self, stamp: Stamp, id: &TicketId, event: &TicketEvent) {
+        use TicketState::{Failed, Held, NeedsReview, Ready};
+        match event {
+            TicketEvent::TicketRegistered { spec, .. } => self.register(stamp.seq, id, &spec.0),
+            TicketEvent::TicketUpdated { spec, .. } => self.update(id, |ticket| {
+                ticket.spec = Arc::clone(&spec.0);
+                ticket.text_at = stamp.seq;
+            }),
+            TicketEvent::TicketHeld {} => self.shift(id, &[Ready], Held),
+            TicketEvent::TicketReleased {} => self.shift(id, &[Held], Ready),
+            TicketEvent::TicketReopened {} => self.shift(id, &[Failed, NeedsReview], Ready),
+            TicketEvent::MergedByHand { .. } => self.update(id, |ticket| {
+                if ticket.own_state == NeedsReview {
+                    (ticket.own_state, ticket.succeeded) = (TicketState::Merged, true);
+                }
+            }),
+            TicketEvent::TicketBlocked(block) => self.update(id, |ticket| {
+                if matches!(ticket.own_state, Ready | TicketState::Blocked) {
+                    (ticket.own_state, ticket.block) =
+                        (TicketState::Blocked, Some(Arc::new(block.clone())));
+                }
+            }),
+            TicketEvent::TicketUnblocked {} => self.shift(id, &[TicketState::Blocked], Ready),
+            TicketEvent::TicketArchived {} => self.update(id, |ticket| {
+                if ticket.own_state != TicketState::Claimed {
+                    ticket.own_state = TicketState::Archived;
+                }
+            }),
+            TicketEvent::TriggerDue {} => self.update(id, |ticket| {
+                if let Some(queued) = &mut ticket.trigger {
+                    queued.not_before_ms = None;
+                }
+            }),
+            TicketEvent::CommentAdded(_) | TicketEvent::NotificationSent { .. } => {}
+            TicketEvent::TriggerQueued { trigger } => {
+                let queued = self.issue(stamp.seq, &trigger.0);
+                self.update(id, |ticket| ticket.trigger = Some(queued));
+            }
+        }
+    }
+
+    pub(crate) fn queue_open_trigger(&mut self, at: Seq, trigger: &Arc<Trigger>) {
+        let queued = self.issue(at, trigger);
+        self.open_trigger_due(trigger.number);
+        self.scheduled.extend(queued.not_before_ms.map(|at_ms| (at_ms, trigger.number, None)));
+        self.open_triggers.insert(trigger.number, queued);
+    }
+
+    pub(crate) fn open_trigger_due(&mut self, number: u64) {
+        if let Some(at_ms) =
+            self.open_triggers.get_mut(&number).and_then(|queued| queued.not_before_ms.take())
+        {
+            self.scheduled.remove(&(at_ms, number, None));
+        }
+    }
+
+    pub(crate) fn claim(&mut self, run: &RunId, trigger: u64) {
+        self.open_trigger_due(trigger);
+        self.open_triggers.remove(&trigger);
+        self.update(&run.ticket, |ticket| {
+            ticket.own_state = TicketState::Claimed;
+            ticket.runs = run.number;
+            ticket.last_end = None;
+            ticket.trigger.take_if(|queued| queued.trigger.number == trigger);
+        });
+    }
+
+    pub(crate) fn settle(&mut self, id: &TicketId, end: &RunEnd, lapsed: bool) {
+        self.update(id, |ticket| {
+            ticket.succeeded = end.succeeded();
+            ticket.lapses = if lapsed && end.block.is_none() { ticket.lapses + 1 } else { 0 };
+            ticket.block = end.block.map(|kind| {
+                Arc::new(Block { kind, reason: end.reason.clone().unwrap_or_default() })
+            });
+            ticket.blocked_in_run = true;
+            ticket.last_end = Some(Arc::new(end.clone()));
+            ticket.own_state = match end.outcome {
+                Outcome::Merged => TicketState::Merged,
+                Outcome::Done => TicketState::Done,
+                Outcome::Failed => TicketState::Failed,
+                Outcome::NeedsReview => TicketState::NeedsReview,
+                Outcome::Blocked => TicketState::Blocked,
+                Outcome::Cancelled | Outcome::Reclaimed => TicketState::Ready,
+            };
+        });
+    }
+
+    pub(crate) fn count_event(&mut self, id: &TicketId) {
+        if let Some(ticket) = self.by_id.get(id).and_then(|age| self.by_age.get_mut(age)) {
+            Arc::make_mut(ticket).events += 1;
+        }
+    }
+
+    fn issue(&mut self, at: Seq, trigger: &Arc<Trigger>) -> Queued {
+        self.triggers_issued = self.triggers_issued.max(trigger.number);
+        Queued { trigger: Arc::clone(trigger), at, not_before_ms: trigger.due_at_ms }
+    }
+
+    fn register(&mut self, at: Seq, id: &TicketId, spec: &Arc<TicketSpec>) {
+        if self.by_id.contains_key(id) {
+            return;
+        }
+        if let Some((prefix, number)) = id.numbered() {
+            self.highest_number.insert(prefix.into(), number.max(self.highest_number(prefix)));
+        }
+        self.by_id.insert(id.clone(), at);
+        self.by_key.extend(spec.key.clone().map(|key| (key, id.clone())));
+        let ticket = Ticket {
+            id: id.clone(),
+            spec: Arc::clone(spec),
+            registered_at: at,
+            text_at: at,
+            own_state: TicketState::Ready,
+            unmet: 0,
+            succeeded: false,
+            block: None,
+            blocked_in_run: false,
+            lapses: 0,
+            trigger: None,
+            runs: 0,
+            last_end: None,
+            events: 0,
+        };
+        self.link(&ticket);
+        self.put(ticket);
+    }
+
+    fn shift(&mut self, id: &TicketId, from: &[TicketState], to: TicketState) {
+        self.update(id, |ticket| {
+            if from.contains(&ticket.own_state) {
+                ticket.own_state = to;
+            }
+        });
+    }
+
+    /// The one way in which a row changes, so that no index can fall out of step.
+    fn update(&mut self, id: &TicketId, change: impl FnOnce(&mut Ticket)) {
+        let Some(before) = self.get(id).cloned() else { return };
+        let mut ticket = before.clone();
+        change(&mut ticket);
+        let newly_succeeded = ticket.succeeded && !before.succeeded;
+        if matches!(
+            ticket.own_state,
+            TicketState::Merged | TicketState::Done | TicketState::Archived
+        ) {
+            ticket.trigger = None;
+        }
+        if ticket.own_state != TicketState::Blocked {
+            (ticket.block, ticket.blocked_in_run) = (None, false);
+        }
+        if !Arc::ptr_eq(&before.spec, &ticket.spec) {
+            self.unlink(&before);
+            self.link(&ticket);
+        }
+        self.take(&before);
+        self.put(ticket);
+        if newly_succeeded {
+            self.recount_dependents(before.registered_at);
+        }
+    }
+
+    fn recount_dependents(&mut self, parent: Seq) {
+        let pairs = self.dependents.range((parent, 0)..=(parent, Seq::MAX));
+        let children: Vec<_> = pairs.filter_map(|(_, age)| self.by_age.get(age).cloned()).collect();
+        for child in children {
+            self.take(&child);
+            self.put(Ticket::clone(&child));
+        }
+    }
+
+    fn take(&mut self, ticket: &Ticket) {
+        let entry = (ticket.state(), ticket.rank());
+        self.by_state.remove(&entry);
+        self.queued.remove(&entry);
+        if let Some(entry) = ticket.schedule_entry() {
+            self.scheduled.remove(&entry);
+        }
+        self.counts[ticket.state() as usize] -= 1;
+    }
+
+    fn put(&mut self, mut ticket: Ticket) {
+        ticket.unmet = self.blockers(&ticket).count() as u32;
+        let entry = (ticket.state(), ticket.rank());
+        self.by_state.insert(entry);
+        self.scheduled.extend(ticket.schedule_entry());
+        if ticket.trigger.is_some() {
+            self.queued.insert(entry);
+        }
+        self.counts[ticket.state() as usize] += 1;
+        self.by_age.insert(ticket.registered_at, Arc::new(ticket));
+    }
+
+    fn link(&mut self, ticket: &Ticket) {
+        for parent in ticket.spec.blocked_by.iter().filter_map(|id| self.by_id.get(id)) {
+            self.dependents.insert((*parent, ticket.registered_at));
+        }
+        if let Some(file) = &ticket.spec.file {
+            self.by_file.insert(file.clone(), ticket.id.clone());
+        }
+    }
+
+    fn unlink(&mut self, ticket: &Ticket) {
+        for parent in ticket.spec.blocked_by.iter().filter_map(|id| self.by_id.get(id)) {
+            self.dependents.remove(&(*parent, ticket.registered_at));
+        }
+        if let Some(file) = &ticket.spec.file
+            && self.by_file.get(file) == Some(&ticket.id)
+        {
+            self.by_file.remove(file);
+        }
+    }
+}

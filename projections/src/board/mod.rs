@@ -1,0 +1,225 @@
+//! Ticket state: one small row a ticket, and the indexes that keep scheduling and the dashboard
+//! independent of how many tickets have settled.
+
+mod fold;
+
+use std::sync::Arc;
+
+use imbl::{OrdMap, OrdSet};
+use serde::{Deserialize, Serialize};
+
+use crate::event::{Block, RunEnd, TicketSpec, Trigger, display_as_word};
+use crate::ids::{RunId, Seq, TicketId};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum TicketState {
+    Ready,
+    Held,
+    Blocked,
+    Claimed,
+    Merged,
+    Done,
+    Failed,
+    NeedsReview,
+    Archived,
+}
+
+display_as_word!(TicketState);
+
+impl TicketState {
+    pub const ALL: [Self; 9] = [
+        Self::Ready,
+        Self::Held,
+        Self::Blocked,
+        Self::Claimed,
+        Self::Merged,
+        Self::Done,
+        Self::Failed,
+        Self::NeedsReview,
+        Self::Archived,
+    ];
+
+    /// Whether nothing more will happen without a command.
+    pub fn settled(self) -> bool {
+        matches!(
+            self,
+            Self::Merged | Self::Done | Self::Failed | Self::NeedsReview | Self::Archived
+        )
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Ticket {
+    pub id: TicketId,
+    pub spec: Arc<TicketSpec>,
+    /// The event that registered it, which orders tickets by age.
+    pub registered_at: Seq,
+    /// The event that holds its current text.
+    pub text_at: Seq,
+    /// Its state, leaving dependencies aside: see [`Ticket::state`].
+    own_state: TicketState,
+    /// How many of `blocked_by` have yet to succeed.
+    unmet: u32,
+    /// Whether it lets the tickets that wait for it go ahead. Only success does, and for good.
+    pub succeeded: bool,
+    /// A block that only a person lifts. Waiting for other tickets is not one.
+    pub block: Option<Arc<Block>>,
+    /// Whether that block ended its last run.
+    pub blocked_in_run: bool,
+    /// How many outside workers in a row have let their lease run out.
+    pub lapses: u32,
+    pub trigger: Option<Queued>,
+    pub runs: u32,
+    /// How its last run ended; `None` while one is live.
+    pub last_end: Option<Arc<RunEnd>>,
+    /// How many events name it, so that a reader can tell that its history is whole.
+    pub events: u64,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Queued {
+    pub trigger: Arc<Trigger>,
+    pub at: Seq,
+    /// The time that it is still waiting for.
+    pub not_before_ms: Option<u64>,
+}
+
+impl Ticket {
+    pub fn state(&self) -> TicketState {
+        match self.own_state {
+            TicketState::Ready if self.unmet > 0 => TicketState::Blocked,
+            state => state,
+        }
+    }
+
+    /// Whether it is blocked only until other tickets succeed.
+    pub fn waits_for_others(&self) -> bool {
+        self.own_state == TicketState::Ready && self.unmet > 0
+    }
+
+    pub fn last_run(&self) -> Option<RunId> {
+        (self.runs > 0).then(|| RunId { ticket: self.id.clone(), number: self.runs })
+    }
+
+    pub fn live_run(&self) -> Option<RunId> {
+        self.last_run().filter(|_| self.own_state == TicketState::Claimed)
+    }
+
+    fn schedule_entry(&self) -> Option<(u64, u64, Option<TicketId>)> {
+        let queued = self.trigger.as_ref()?;
+        Some((queued.not_before_ms?, queued.trigger.number, Some(self.id.clone())))
+    }
+
+    /// Sorts by priority, highest first, and then by age.
+    fn rank(&self) -> Rank {
+        (-i64::from(self.spec.priority), self.registered_at)
+    }
+}
+
+type Rank = (i64, Seq);
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Board {
+    by_id: OrdMap<TicketId, Seq>,
+    by_age: OrdMap<Seq, Arc<Ticket>>,
+    by_file: OrdMap<String, TicketId>,
+    by_key: OrdMap<String, TicketId>,
+    by_state: OrdSet<(TicketState, Rank)>,
+    /// Tickets with a trigger.
+    queued: OrdSet<(TicketState, Rank)>,
+    /// Pairs of a ticket and one that it blocks.
+    dependents: OrdSet<(Seq, Seq)>,
+    counts: [u64; TicketState::ALL.len()],
+    highest_number: OrdMap<String, u64>,
+    open_triggers: OrdMap<u64, Queued>,
+    /// Triggers that wait for a time: that time, their number and their ticket.
+    scheduled: OrdSet<(u64, u64, Option<TicketId>)>,
+    triggers_issued: u64,
+}
+
+impl Board {
+    pub fn get(&self, id: &TicketId) -> Option<&Ticket> {
+        self.by_age.get(self.by_id.get(id)?).map(Arc::as_ref)
+    }
+
+    /// The ticket that a user means by `text`, who may have typed `tick-3` for `TICK-3`.
+    pub fn find(&self, text: &str) -> Option<&Ticket> {
+        let lookup = |text: &str| self.get(&text.parse().ok()?);
+        lookup(text).or_else(|| lookup(&text.to_ascii_uppercase()))
+    }
+
+    /// The run that a user means by `text`. A ticket's id means its latest run.
+    pub fn find_run(&self, text: &str) -> Option<RunId> {
+        let Ok(RunId { ticket, number }) = text.parse() else {
+            return self.find(text)?.last_run();
+        };
+        let ticket = self.find(ticket.as_str())?;
+        (1..=ticket.runs).contains(&number).then(|| RunId { ticket: ticket.id.clone(), number })
+    }
+
+    pub fn by_file(&self, file: &str) -> Option<&Ticket> {
+        self.get(self.by_file.get(file)?)
+    }
+
+    pub fn by_key(&self, key: &str) -> Option<&Ticket> {
+        self.get(self.by_key.get(key)?)
+    }
+
+    /// The trigger whose time comes first: that time, its number and its ticket.
+    pub fn next_scheduled(&self) -> Option<&(u64, u64, Option<TicketId>)> {
+        self.scheduled.get_min()
+    }
+
+    pub fn newest_first(&self) -> impl Iterator<Item = &Ticket> {
+        self.by_age.values().rev().map(Arc::as_ref)
+    }
+
+    /// In the order in which they would run.
+    pub fn in_state(&self, state: TicketState) -> impl Iterator<Item = &Ticket> {
+        self.slice(&self.by_state, state)
+    }
+
+    /// Those that have a trigger, in the order in which they would run.
+    pub fn queued_in_state(&self, state: TicketState) -> impl Iterator<Item = &Ticket> {
+        self.slice(&self.queued, state)
+    }
+
+    /// Triggers that name no ticket, oldest first.
+    pub fn open_triggers(&self) -> impl Iterator<Item = &Queued> {
+        self.open_triggers.values()
+    }
+
+    /// The tickets in `ticket.blocked_by` that have yet to succeed.
+    pub fn blockers<'a>(&'a self, ticket: &'a Ticket) -> impl Iterator<Item = &'a Ticket> {
+        let parents = ticket.spec.blocked_by.iter().filter_map(|id| self.get(id));
+        parents.filter(|parent| !parent.succeeded)
+    }
+
+    pub fn count(&self, state: TicketState) -> u64 {
+        self.counts[state as usize]
+    }
+
+    pub fn total(&self) -> usize {
+        self.by_age.len()
+    }
+
+    pub fn highest_number(&self, prefix: &str) -> u64 {
+        self.highest_number.get(prefix).copied().unwrap_or(0)
+    }
+
+    pub fn next_trigger_number(&self) -> u64 {
+        self.triggers_issued.saturating_add(1)
+    }
+
+    fn slice<'a>(
+        &'a self,
+        index: &'a OrdSet<(TicketState, Rank)>,
+        state: TicketState,
+    ) -> impl Iterator<Item = &'a Ticket> {
+        let entries = index.range((state, (i64::MIN, 0))..=(state, (i64::MAX, Seq::MAX)));
+        entries.filter_map(|(_, (_, age))| self.by_age.get(age).map(Arc::as_ref))
+    }
+}

@@ -1,0 +1,50 @@
+use serde::{Deserialize, Serialize};
+
+use super::{Place, TicketKind};
+use crate::flow::AgentRequest;
+use crate::ids::{CommitId, ConfigHash, RunId, Seq};
+
+/// All that a run takes with it when it starts. Later edits to ticket or config do not reach it.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Claim {
+    pub trigger: u64,
+    pub config: ConfigHash,
+    pub flow: String,
+    /// The event that holds the ticket's text.
+    pub ticket_at: Seq,
+    pub agent: AgentRequest,
+    pub workspace: Workspace,
+    pub resume: Option<Resume>,
+    pub kind: TicketKind,
+    pub max_turns: Option<u32>,
+    pub git_ref: Option<String>,
+    /// Set for a worker that we did not start. Such a run has no workspace and walks no flow.
+    pub outside: Option<Outside>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Outside {
+    pub worker: String,
+    pub ttl_ms: u64,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Workspace {
+    pub place: Place,
+    /// Empty unless it is a worktree.
+    pub branch: String,
+    /// A worktree's path from the repository's root, or a scratch folder's name.
+    pub worktree: String,
+    pub target_branch: String,
+}
+
+/// A run that continues in the workspace of an earlier one.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Resume {
+    pub run: RunId,
+    pub stage: u32,
+    /// What that run's builder left uncommitted, if it is still set aside.
+    pub leftovers: Option<CommitId>,
+    /// Whether that run was only interrupted, so that its commits count for this one's first stage.
+    pub interrupted: bool,
+}

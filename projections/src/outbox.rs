@@ -1,0 +1,64 @@
+//! The fold of the events that the user's own commands have yet to be told of.
+
+use imbl::OrdSet;
+use serde::{Deserialize, Serialize};
+
+use crate::config::Config;
+use crate::event::{Channel, Fact, Outcome, RunEvent, TicketEvent, Wait};
+use crate::ids::{Seq, TicketId};
+
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Notice {
+    pub about: Seq,
+    pub channel: Channel,
+    pub ticket: TicketId,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Outbox {
+    notices: OrdSet<Notice>,
+}
+
+impl Outbox {
+    /// Notices go out one at a time, so that they arrive in order.
+    pub fn next(&self) -> Option<&Notice> {
+        self.notices.get_min()
+    }
+
+    pub(crate) fn apply(
+        &mut self,
+        config: Option<&Config>,
+        seq: Seq,
+        ticket: &TicketId,
+        fact: &Fact,
+    ) {
+        let notice = |about, channel| Notice { about, channel, ticket: ticket.clone() };
+        let (needs_attention, ends_work) = match fact {
+            Fact::Ticket(_, TicketEvent::NotificationSent { about, channel, .. }) => {
+                self.notices.remove(&notice(*about, *channel));
+                return;
+            }
+            Fact::Run(_, RunEvent::RunFinished(end)) => {
+                (!matches!(end.outcome, Outcome::Cancelled | Outcome::Reclaimed), true)
+            }
+            Fact::Ticket(_, TicketEvent::MergedByHand { .. }) => (true, true),
+            Fact::Ticket(_, TicketEvent::TicketBlocked(_))
+            | Fact::Run(
+                _,
+                RunEvent::LandingObstructed(_) | RunEvent::RunWaiting(Wait::Approval { .. }),
+            ) => (true, false),
+            // A follow-up that waits to be released.
+            Fact::Ticket(_, TicketEvent::TicketRegistered { spec, .. }) => (
+                spec.origin.is_some() && config.is_some_and(|config| !config.run_follow_ups),
+                false,
+            ),
+            _ => return,
+        };
+        if needs_attention && config.is_some_and(|config| config.notify.is_some()) {
+            self.notices.insert(notice(seq, Channel::Notify));
+        }
+        if ends_work && config.is_some_and(|config| config.ticket_source.is_some()) {
+            self.notices.insert(notice(seq, Channel::Source));
+        }
+    }
+}
