@@ -4,6 +4,8 @@
 pub(crate) mod folder;
 pub(crate) mod git;
 pub(crate) mod hook;
+#[allow(dead_code)]
+pub(crate) mod http;
 pub(crate) mod process;
 pub(crate) mod redact;
 
