@@ -13,6 +13,7 @@ mod effects;
 pub mod input;
 pub mod journal;
 pub mod log;
+pub mod sim;
 pub mod site;
 pub mod text;
 pub mod view;

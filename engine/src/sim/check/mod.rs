@@ -1,0 +1,69 @@
+//! The checkers. Each is a promise, tested against the raw events and what really happened.
+//!
+//! They share no logic with the rules, so that a mistake there cannot hide itself here. Only
+//! `replay` and `rest` call the core at all, because their promises are about its own functions.
+
+/// Ends a checker with a complaint unless `$holds`.
+macro_rules! ensure {
+    ($holds:expr, $($complaint:tt)*) => {
+        if !$holds {
+            return Err(format!($($complaint)*));
+        }
+    };
+}
+
+mod budgets;
+mod case;
+mod landing;
+mod order;
+mod processes;
+mod replay;
+mod rest;
+mod runs;
+mod tickets;
+mod verdicts;
+
+use self::case::Case;
+use super::trace::Trace;
+
+/// The first breach that a checker found.
+type Finding = Result<(), String>;
+
+type Checker = fn(&Case) -> Finding;
+
+macro_rules! named {
+    ($($module:ident::$checker:ident,)*) => {
+        &[$((stringify!($checker), $module::$checker),)*]
+    };
+}
+
+const CHECKERS: &[(&str, Checker)] = named![
+    budgets::slots_are_never_overdrawn,
+    budgets::returns_stay_within_their_attempts,
+    budgets::only_a_lost_process_is_launched_again,
+    landing::nothing_lands_unchecked,
+    landing::nothing_lands_twice_or_unrecorded,
+    landing::runs_land_in_turn,
+    order::causes_point_backwards,
+    order::a_repeated_request_gets_its_first_answer,
+    processes::no_process_starts_twice,
+    processes::a_worktree_has_one_writer,
+    processes::judges_see_the_committed_tree,
+    replay::replay_equals_live_state,
+    replay::snapshot_plus_tail_equals_the_full_fold,
+    rest::everything_settles,
+    rest::a_settled_core_is_idle,
+    runs::one_live_run_a_ticket,
+    runs::one_terminal_event_a_run,
+    runs::no_run_is_corrupt,
+    runs::a_live_run_keeps_its_worktree,
+    tickets::tickets_start_when_due_and_never_before,
+    verdicts::one_vote_a_seat_and_attempt,
+    verdicts::every_verdict_matches_its_evidence,
+];
+
+/// Each checker that complains, by name, with its complaint.
+pub fn all(trace: &Trace) -> Vec<(&'static str, String)> {
+    let case = Case::new(trace);
+    CHECKERS.iter().filter_map(|(name, check)| Some((*name, check(&case).err()?))).collect()
+}

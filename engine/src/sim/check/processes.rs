@@ -1,0 +1,99 @@
+//! Who is in a worktree, and what they find there.
+
+use std::collections::BTreeMap;
+
+use assize_projections::event::RunEvent;
+use assize_projections::flow::{Check, Duty};
+use assize_projections::ids::{ExecutionId, Role};
+
+use super::case::Moment;
+use super::{Case, Finding};
+use crate::sim::trace::{Place, Truth};
+
+/// Each process has exactly one intent, which is durable before it exists.
+pub fn no_process_starts_twice(case: &Case) -> Finding {
+    #[derive(Debug, Clone, Copy)]
+    enum Phase {
+        Intended,
+        Alive,
+        Gone,
+    }
+    let mut phases = BTreeMap::new();
+    for moment in case.moments() {
+        let (run, key, next) = match moment {
+            Moment::Run(run, RunEvent::ExecutionStarted { execution, .. }) => {
+                (run, *execution, Phase::Intended)
+            }
+            Moment::World(Truth::ProcessStarted { id, .. }) => (&id.run, id.key, Phase::Alive),
+            Moment::World(Truth::ProcessEnded(id, _)) => (&id.run, id.key, Phase::Gone),
+            _ => continue,
+        };
+        match (phases.insert((run, key), next), next) {
+            (None, Phase::Intended)
+            | (Some(Phase::Intended), Phase::Alive)
+            | (Some(Phase::Alive), Phase::Gone) => {}
+            (before, _) => return Err(format!("{run}/{key} went from {before:?} to {next:?}")),
+        }
+    }
+    Ok(())
+}
+
+/// Only the seats of a parallel panel, who are not to write, are ever in a workspace together.
+pub fn a_worktree_has_one_writer(case: &Case) -> Finding {
+    let mut alive: Vec<(&ExecutionId, &Place)> = Vec::new();
+    for moment in case.moments() {
+        match moment {
+            Moment::World(Truth::ProcessStarted { id, place, .. }) => {
+                for (other, its) in alive.iter().filter(|(_, its)| its.worktree == place.worktree) {
+                    let shared = *its == place;
+                    ensure!(sit_together(case, id, other, shared), "{id} started beside {other}");
+                }
+                alive.push((id, place));
+            }
+            Moment::World(Truth::ProcessEnded(id, _)) => alive.retain(|(other, _)| *other != id),
+            Moment::World(Truth::GitRan(path) | Truth::WorktreeRemoved(path)) => {
+                let occupied = alive.iter().any(|(_, place)| place.worktree == *path);
+                ensure!(!occupied, "git worked in {path} beside a live process");
+            }
+            Moment::Run(run, RunEvent::RunFinished(_)) => {
+                ensure!(alive.iter().all(|(id, _)| id.run != *run), "a process outlived {run}");
+            }
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
+fn sit_together(case: &Case, one: &ExecutionId, other: &ExecutionId, shared: bool) -> bool {
+    let check = case.stages(&one.run).get(one.key.stage as usize).map(|stage| &stage.check);
+    let seated = |id: &ExecutionId| match id.key.role {
+        Role::Seat(_) => true,
+        Role::SeatSetup(_) => !shared,
+        _ => false,
+    };
+    matches!(check, Some(Check::Panel(panel)) if panel.parallel)
+        && (&one.run, one.key.stage, one.key.attempt)
+            == (&other.run, other.key.stage, other.key.attempt)
+        && seated(one)
+        && seated(other)
+}
+
+/// Nor does anybody build on what a reviewer changed.
+pub fn judges_see_the_committed_tree(case: &Case) -> Finding {
+    for truth in case.truths() {
+        let Truth::ProcessStarted { id, duty, place, found } = truth else { continue };
+        let Some(dirt) = found else { return Err(format!("{id} had no worktree")) };
+        let fit = match (duty, id.key.role) {
+            (Duty::Builder, Role::Action) => matches!(dirt.tracked, None | Some(Duty::Builder)),
+            // It judges nothing, and one that was lost meets only what it had done itself.
+            (_, Role::Setup) if id.key.launch > 1 => {
+                matches!(dirt.tracked, None | Some(Duty::Command))
+            }
+            // A seat that was lost may find its own changes, for which it fails in any case.
+            _ if place.isolated.is_some() && id.key.launch > 1 => true,
+            _ => dirt.tracked.is_none() && dirt.untracked != Some(Duty::Builder),
+        };
+        ensure!(fit, "{id}, a {duty}, found {dirt:?}");
+    }
+    Ok(())
+}

@@ -1,0 +1,23 @@
+//! Once faults stop, the work gets done, and then nothing more happens.
+
+use super::{Case, Finding};
+use crate::decide::{Effect, decide, next_deadline, wanted};
+use crate::input::{Input, Stimulus};
+
+/// Other checkers see to it that no run or queued ticket is left behind.
+pub fn everything_settles(case: &Case) -> Finding {
+    ensure!(case.trace.came_to_rest, "still busy after {} inputs", case.trace.inputs);
+    Ok(())
+}
+
+pub fn a_settled_core_is_idle(case: &Case) -> Finding {
+    let state = &case.trace.state;
+    let mut effects = wanted(state);
+    effects.retain(|effect| *effect != Effect::WatchForMerges);
+    ensure!(effects.is_empty(), "it still wants {effects:?}");
+    ensure!(next_deadline(state).is_none(), "it still has a deadline");
+    let commit =
+        decide(state, "sim", Input { at_ms: u64::MAX, stimulus: Stimulus::Deadline }).commit;
+    ensure!(commit.is_none(), "the mere passing of time appends {commit:?}");
+    Ok(())
+}

@@ -1,0 +1,109 @@
+//! What can go wrong, and how often it does.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use super::dice::Dice;
+
+macro_rules! faults {
+    ($($(#[$doc:meta])* $name:ident: $ceiling:literal,)*) => {
+        #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+        #[serde(rename_all = "snake_case")]
+        #[non_exhaustive]
+        pub enum Fault {
+            $($(#[$doc])* $name,)*
+        }
+
+        impl Fault {
+            pub(super) const ALL: &[Self] = &[$(Self::$name,)*];
+
+            /// Out of a hundred opportunities, how many it takes at its worst.
+            fn ceiling(self) -> u32 {
+                match self {
+                    $(Self::$name => $ceiling,)*
+                }
+            }
+        }
+    };
+}
+
+faults! {
+    /// The daemon dies just before or just after a sync.
+    Restart: 3,
+    /// The daemon dies along with every process.
+    Reboot: 1,
+    FailedAppend: 5,
+    DuplicatedObservation: 15,
+    LateObservation: 15,
+    /// An input overtakes those that were waiting for the same sync.
+    ReorderedInput: 50,
+    /// A command or git task took effect, and whoever asked for it never heard.
+    LostReceipt: 8,
+    FailedLaunch: 3,
+    FailedProcess: 15,
+    SlowProcess: 10,
+    /// One process is lost with its supervisor.
+    LostProcess: 25,
+    SilentSeat: 25,
+    DoubleVote: 30,
+    /// A worker speaks after its process has ended.
+    StaleWorker: 20,
+    /// A worker asks for something that is malformed, or not its to ask.
+    ImproperRequest: 15,
+    Tampering: 15,
+    /// A process leaves something uncommitted.
+    Leftovers: 40,
+    /// A builder exits happily, having committed nothing.
+    IdleBuilder: 20,
+    /// A commit changes the one file that others fight over.
+    ConflictingCommit: 60,
+    GitError: 3,
+    /// Somebody else commits to the target branch.
+    TargetMoved: 40,
+    /// The user's uncommitted edits stand in the way of a landing.
+    UserEdits: 40,
+    /// The operator cancels a run, or all of them, just as it lands.
+    RacingCancel: 30,
+    // The scenario's own steps bring the rest, so they have no rate.
+    ConfigEdit: 0,
+    BrokenConfig: 0,
+    OperatorInterference: 0,
+}
+
+impl std::fmt::Display for Fault {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.serialize(f)
+    }
+}
+
+/// Decides when faults strike, and counts those that do.
+pub(super) struct Injector {
+    dice: Dice,
+    severities: BTreeMap<Fault, u32>,
+    pub counts: BTreeMap<Fault, u64>,
+}
+
+impl Injector {
+    pub fn new(seed: u64, severities: BTreeMap<Fault, u32>) -> Self {
+        Self { dice: Dice::new(seed), severities, counts: BTreeMap::new() }
+    }
+
+    /// Offers `fault` one opportunity.
+    pub fn strikes(&mut self, fault: Fault) -> bool {
+        let Some(severity) = self.severities.get(&fault) else { return false };
+        let strikes = self.dice.below(100 * 100) < severity * fault.ceiling();
+        if strikes {
+            self.count(fault);
+        }
+        strikes
+    }
+
+    pub fn count(&mut self, fault: Fault) {
+        *self.counts.entry(fault).or_default() += 1;
+    }
+
+    pub fn stop(&mut self) {
+        self.severities.clear();
+    }
+}

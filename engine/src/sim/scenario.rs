@@ -1,0 +1,86 @@
+//! The plan of one simulated world, as data that stays valid when a part is dropped or made smaller.
+
+use std::collections::BTreeMap;
+
+use super::Fault;
+use super::dice::{Dice, HOUR_MS, MINUTE_MS, SECOND_MS};
+
+#[derive(Debug, Clone)]
+pub struct Scenario {
+    /// Chooses the first config, and all that agents, git and the clock do.
+    pub seed: u64,
+    /// How hard each fault strikes, in percent of its worst. One that is absent never does.
+    pub severities: BTreeMap<Fault, u32>,
+    pub steps: Vec<Step>,
+}
+
+/// One thing that the operator does.
+#[derive(Debug, Clone, Copy)]
+pub struct Step {
+    /// Since the step before.
+    pub delay_ms: u64,
+    pub deed: Deed,
+    /// Chooses the details, so that they do not shift when another step is dropped.
+    pub seed: u64,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Deed {
+    Add,
+    Post,
+    Run,
+    Retry,
+    Hold,
+    Ready,
+    Cancel,
+    Pause,
+    Resume,
+    Stop,
+    /// Uses a worker's verb without a token.
+    Impersonate,
+    MergeByHand,
+    EditConfig,
+    BreakConfig,
+}
+
+impl Deed {
+    /// Weighted so that work gets done between the interruptions.
+    pub const WEIGHTS: &[(Self, usize)] = &[
+        (Self::Add, 20),
+        (Self::Post, 4),
+        (Self::Run, 4),
+        (Self::Retry, 10),
+        (Self::Hold, 1),
+        (Self::Ready, 3),
+        (Self::Cancel, 3),
+        (Self::Pause, 1),
+        (Self::Resume, 5),
+        (Self::Stop, 1),
+        (Self::Impersonate, 1),
+        (Self::MergeByHand, 2),
+        (Self::EditConfig, 2),
+        (Self::BreakConfig, 1),
+    ];
+
+    /// Each deed, as many times as its weight.
+    pub fn deck() -> Vec<Self> {
+        Self::WEIGHTS.iter().flat_map(|&(deed, weight)| vec![deed; weight]).collect()
+    }
+}
+
+impl Scenario {
+    pub fn from_seed(seed: u64) -> Self {
+        let mut dice = Dice::new(seed);
+        // Some bugs show only while another fault is absent, so each world goes without a few.
+        let severities =
+            Fault::ALL.iter().map(|fault| (*fault, dice.below(150).saturating_sub(49))).collect();
+        let deck = Deed::deck();
+        let steps = (0..dice.within(10..=60))
+            .map(|_| {
+                let most_ms = dice.pick(&[0, SECOND_MS, MINUTE_MS, 5 * MINUTE_MS, HOUR_MS]);
+                Step { delay_ms: dice.up_to_ms(most_ms), deed: dice.pick(&deck), seed: dice.seed() }
+            })
+            .collect();
+        Self { seed: dice.seed(), severities, steps }
+    }
+}

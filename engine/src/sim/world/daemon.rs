@@ -1,0 +1,197 @@
+//! The loop around the rules: group commit, then replies and effects, and death at any point.
+
+use std::mem::{replace, take};
+
+use assize_projections::ids::LogId;
+use assize_projections::outbox::Notice;
+
+use super::{Chore, Happening, World};
+use crate::decide::{Effect, next_deadline, wanted};
+use crate::input::{Input, Observation, Stimulus};
+use crate::journal::Journal;
+use crate::log::Log;
+use crate::sim::Fault;
+use crate::sim::dice::{HOUR_MS, MINUTE_MS, SECOND_MS};
+
+const SYNC_MS: u64 = 200;
+const SYNCS_PER_SNAPSHOT: u32 = 16;
+
+/// All that a restart forgets.
+pub struct Daemon {
+    journal: Journal,
+    /// The group that waits for the next sync.
+    inbox: Vec<Input>,
+    under_way: Vec<Effect>,
+    pub alarm_ms: Option<u64>,
+}
+
+impl World {
+    pub(super) fn start_daemon(&mut self) {
+        let journal = Journal::open(self.log.clone(), "sim").expect("a SimLog can always be read");
+        self.daemon =
+            Some(Daemon { journal, inbox: Vec::new(), under_way: Vec::new(), alarm_ms: None });
+        let log_id = LogId::new(&format!("{:016x}", self.seed));
+        let started = Observation::DaemonStarted { log_id, branch: "main".into() };
+        self.receive(Stimulus::Observation(started));
+        self.read_config();
+    }
+
+    pub(super) fn kill_daemon(&mut self) {
+        let Some(daemon) = self.daemon.take() else { return };
+        self.agenda.retain(|_, happening| !matches!(**happening, Happening::Chore(_)));
+        for input in daemon.inbox {
+            self.go_unanswered(input.stimulus);
+        }
+        let most_ms = self.dice.pick(&[SECOND_MS, MINUTE_MS, 10 * MINUTE_MS]);
+        self.within(most_ms, Happening::DaemonStarts);
+    }
+
+    pub(super) fn do_chore(&mut self, chore: Chore) {
+        match chore {
+            Chore::Sync => self.sync(),
+            Chore::Hear(observation) => self.receive(Stimulus::Observation(observation)),
+            Chore::Git { run, step, task, worktree, resumed } => {
+                let answer = self.run_git(&run, &task, &worktree, resumed);
+                self.finish_git(answer.map(|answer| Observation::GitAnswered {
+                    run,
+                    step,
+                    answer,
+                }));
+            }
+            Chore::RemoveWorkspace { run, worktree } => {
+                let error = self.remove_worktree(worktree);
+                self.finish_git(Some(Observation::WorkspaceRemoved { run, error }));
+            }
+            Chore::Exit => self.kill_daemon(),
+        }
+    }
+
+    pub(super) fn receive(&mut self, stimulus: Stimulus) {
+        let Some(daemon) = &mut self.daemon else { return self.go_unanswered(stimulus) };
+        let (input, waiting) = (Input { at_ms: self.now_ms, stimulus }, daemon.inbox.len());
+        let may_overtake = waiting > 0 && !keeps_its_place(&input.stimulus);
+        let overtakes = may_overtake && self.faults.strikes(Fault::ReorderedInput);
+        let fixed = daemon.inbox.iter().rposition(|input| keeps_its_place(&input.stimulus));
+        daemon.inbox.insert(if overtakes { fixed.map_or(0, |n| n + 1) } else { waiting }, input);
+        if waiting == 0 {
+            self.within(SYNC_MS, Happening::Chore(Chore::Sync));
+        }
+    }
+
+    /// Sends an effect's result on its way to the rules.
+    pub(super) fn report(&mut self, observation: Observation) {
+        if self.faults.strikes(Fault::DuplicatedObservation) {
+            self.within(SECOND_MS, Happening::Chore(Chore::Hear(observation.clone())));
+        }
+        let most_ms = if self.faults.strikes(Fault::LateObservation) { 10 * MINUTE_MS } else { 0 };
+        self.within(most_ms, Happening::Chore(Chore::Hear(observation)));
+    }
+
+    pub(super) fn under_way(&self) -> &[Effect] {
+        self.daemon.as_ref().map_or(&[], |daemon| &daemon.under_way)
+    }
+
+    fn notify(&mut self, Notice { about, channel, ticket }: Notice) {
+        let error = self.faults.strikes(Fault::FailedProcess).then(|| "exit 1".into());
+        self.report(Observation::Notified { ticket, about, channel, error });
+    }
+
+    fn finish_git(&mut self, result: Option<Observation>) {
+        match result {
+            Some(_) if self.faults.strikes(Fault::LostReceipt) => self.kill_daemon(),
+            Some(observation) => self.report(observation),
+            None => {}
+        }
+    }
+
+    fn sync(&mut self) {
+        if self.faults.strikes(Fault::Reboot) {
+            self.kill_daemon();
+            return self.lose_every_process();
+        }
+        let dies = self.faults.strikes(Fault::Restart);
+        if dies && self.dice.one_in(2) {
+            return self.kill_daemon();
+        }
+        let Some(daemon) = &mut self.daemon else { return };
+        self.log.set_full(self.faults.strikes(Fault::FailedAppend));
+        self.inputs += daemon.inbox.len() as u64;
+        let submitted = daemon.journal.submit(&daemon.inbox);
+        if daemon.journal.state().seq != self.durable.seq {
+            self.durable = daemon.journal.state().clone();
+        }
+        if dies {
+            return self.kill_daemon();
+        }
+        let group = take(&mut daemon.inbox).into_iter().map(|input| input.stimulus);
+        let Ok(answers) = submitted else { return self.refuse(group) };
+        if self.dice.one_in(SYNCS_PER_SNAPSHOT) {
+            self.take_snapshot();
+        }
+        for (stimulus, answer) in group.zip(answers) {
+            match answer {
+                Some(answer) => self.deliver(stimulus, &answer),
+                None => self.echo(stimulus),
+            }
+        }
+        self.start_effects();
+    }
+
+    fn take_snapshot(&mut self) {
+        self.log.save_snapshot(&self.durable);
+        self.snapshots += 1;
+        if self.dice.one_in(self.snapshots) {
+            self.sample = self.durable.clone();
+        }
+    }
+
+    /// After a failed append, callers are turned away and the daemon's own inputs wait their turn.
+    fn refuse(&mut self, group: impl Iterator<Item = Stimulus>) {
+        for stimulus in group {
+            match stimulus {
+                Stimulus::Command { .. } => self.go_unanswered(stimulus),
+                _ => self.receive(stimulus),
+            }
+        }
+    }
+
+    /// An observation that is already in the log may turn up again, however long after.
+    fn echo(&mut self, stimulus: Stimulus) {
+        if matches!(stimulus, Stimulus::Observation(_))
+            && !keeps_its_place(&stimulus)
+            && self.faults.strikes(Fault::DuplicatedObservation)
+        {
+            let most_ms = self.dice.pick(&[SECOND_MS, MINUTE_MS, HOUR_MS]);
+            self.within(most_ms, Happening::Arrives(stimulus));
+        }
+    }
+
+    fn start_effects(&mut self) {
+        let Some(daemon) = &mut self.daemon else { return };
+        daemon.alarm_ms = next_deadline(&self.durable);
+        let before = replace(&mut daemon.under_way, wanted(&self.durable));
+        let new = daemon.under_way.iter().filter(|effect| !before.contains(effect));
+        for effect in new.cloned().collect::<Vec<_>>() {
+            match effect {
+                Effect::Execute(id) => self.execute(id),
+                Effect::Stop(id) => self.stop(id),
+                Effect::Git { run, step, task } => self.start_git(run, step, task),
+                Effect::RemoveWorkspace(run) => self.start_removal(run),
+                Effect::WatchForMerges => self.look_for_merges(),
+                Effect::Notify(notice) => self.notify(notice),
+            }
+        }
+        if self.durable.settings.stopping && self.durable.runs.is_empty() {
+            self.after(0, Happening::Chore(Chore::Exit));
+        }
+    }
+}
+
+/// Nothing overtakes the start, and config files are read in the order of their edits.
+fn keeps_its_place(stimulus: &Stimulus) -> bool {
+    use Observation::{ConfigBroken, ConfigRead, DaemonStarted};
+    matches!(
+        stimulus,
+        Stimulus::Observation(DaemonStarted { .. } | ConfigRead(_) | ConfigBroken(_))
+    )
+}

@@ -1,0 +1,190 @@
+//! The git tasks. A restart may run any of them twice, so each looks before it acts.
+
+use assize_projections::event::{Evidence, GitFailure, GitFailureKind, Obstacle, RunEvent, Tree};
+use assize_projections::flow::Duty;
+use assize_projections::ids::{CommitId, RunId};
+
+use super::repository::{Oid, Worktree};
+use super::{Chore, Happening, World};
+use crate::decide::GitTask;
+use crate::sim::Fault;
+use crate::sim::dice::SECOND_MS;
+use crate::sim::trace::{Dirt, Truth};
+
+const TASK_MS: u64 = 3 * SECOND_MS;
+
+impl World {
+    /// Once started, a task goes through even if its run no longer wants it.
+    pub(super) fn start_git(&mut self, run: RunId, step: u32, task: GitTask) {
+        let Some(claim) = self.durable.run(&run).map(|run| &run.claim) else { return };
+        let (worktree, resumed) = (claim.workspace.worktree.clone(), claim.resume.is_some());
+        if matches!(task, GitTask::Land { .. }) && self.faults.strikes(Fault::RacingCancel) {
+            self.cancel_within(TASK_MS, &run);
+        }
+        self.within(TASK_MS, Happening::Chore(Chore::Git { run, step, task, worktree, resumed }));
+    }
+
+    pub(super) fn start_removal(&mut self, run: RunId) {
+        let Some(kept) = self.durable.retention.expired().get(&run) else { return };
+        let worktree = kept.claim.workspace.worktree.clone();
+        self.within(TASK_MS, Happening::Chore(Chore::RemoveWorkspace { run, worktree }));
+    }
+
+    /// The error, if there is one.
+    pub(super) fn remove_worktree(&mut self, path: String) -> Option<String> {
+        if self.faults.strikes(Fault::GitError) {
+            return Some("permission denied".into());
+        }
+        self.repository.worktrees.remove(&path);
+        self.witness(Truth::WorktreeRemoved(path));
+        None
+    }
+
+    /// `None` while the task has to wait.
+    pub(super) fn run_git(
+        &mut self,
+        run: &RunId,
+        task: &GitTask,
+        path: &str,
+        resumed: bool,
+    ) -> Option<RunEvent> {
+        match task {
+            GitTask::AwaitCheckout(_) => {
+                return (!self.repository.user_edits).then_some(RunEvent::LandingCleared {});
+            }
+            GitTask::Land { head, .. } if self.repository.has_landed(Oid::of(head)) => {
+                return Some(self.landed(path));
+            }
+            _ => self.witness(Truth::GitRan(path.into())),
+        }
+        let creates = *task == GitTask::PrepareWorkspace && !resumed;
+        let missing = !creates && !self.repository.worktrees.contains_key(path);
+        if missing || self.faults.strikes(Fault::GitError) {
+            return Some(self.failure(GitFailureKind::ExecutionError));
+        }
+        Some(match task {
+            GitTask::PrepareWorkspace => self.prepare(path),
+            GitTask::Inspect { since, .. } => self.inspect(path, since.as_ref()),
+            GitTask::SetAside { by, untracked, head } => {
+                self.set_aside(path, *by, *untracked, head)
+            }
+            GitTask::Return { leftovers } => self.give_back(path, leftovers),
+            GitTask::PrepareSeats { seats, .. } => self.prepare_seats(path, *seats),
+            GitTask::RemoveSeats { head, .. } => self.remove_seats(path, head),
+            GitTask::Sync { head } => self.sync_branch(path, Oid::of(head)),
+            GitTask::Land { head, ff_only } => self.land(run, path, Oid::of(head), *ff_only),
+            GitTask::AwaitCheckout(_) => return None,
+        })
+    }
+
+    fn worktree(&mut self, path: &str) -> &mut Worktree {
+        self.repository.add_worktree(path)
+    }
+
+    fn prepare(&mut self, path: &str) -> RunEvent {
+        let Worktree { work, dirt, .. } = self.worktree(path);
+        // A person who resumes a run vouches for its worktree: all of it is the builder's now.
+        dirt.tracked = dirt.tracked.and(Some(Duty::Builder));
+        dirt.untracked = dirt.untracked.and(Some(Duty::Builder));
+        RunEvent::WorkspacePrepared { head: work.id() }
+    }
+
+    fn inspect(&mut self, path: &str, since: Option<&CommitId>) -> RunEvent {
+        let Worktree { work, dirt, .. } = *self.worktree(path);
+        let unmerged = !self.repository.has_landed(work);
+        RunEvent::TreeInspected(Tree {
+            head: work.id(),
+            unmerged,
+            added: unmerged && since.is_some_and(|since| Oid::of(since) != work),
+            changed: dirt.tracked.is_some(),
+            strays: dirt.untracked.is_some(),
+            work: None,
+        })
+    }
+
+    fn set_aside(&mut self, path: &str, by: Duty, untracked: bool, head: &CommitId) -> RunEvent {
+        let dirt = &mut self.worktree(path).dirt;
+        *dirt = Dirt { tracked: None, untracked: dirt.untracked.filter(|_| !untracked) };
+        RunEvent::ChangesSetAside { by, untracked, evidence: self.evidence(head) }
+    }
+
+    fn give_back(&mut self, path: &str, leftovers: &CommitId) -> RunEvent {
+        let applies = !self.dice.one_in(5);
+        let dirt = &mut self.worktree(path).dirt;
+        dirt.tracked = dirt.tracked.or(applies.then_some(Duty::Builder));
+        RunEvent::ChangesReturned { commit: leftovers.clone(), applied: dirt.tracked.is_some() }
+    }
+
+    fn prepare_seats(&mut self, path: &str, seats: u32) -> RunEvent {
+        let worktree = self.worktree(path);
+        worktree.seats = vec![Dirt::default(); seats as usize];
+        worktree.tampered_seats.clear();
+        RunEvent::SeatsPrepared {}
+    }
+
+    fn remove_seats(&mut self, path: &str, head: &CommitId) -> RunEvent {
+        let Worktree { seats, tampered_seats, .. } = self.worktree(path);
+        let changed = (0..).zip(seats.drain(..)).filter(|(_, dirt)| dirt.tracked.is_some());
+        tampered_seats.extend(changed.map(|(seat, _)| seat));
+        let seats = tampered_seats.clone().into_iter();
+        RunEvent::SeatsRemoved { tampered: seats.map(|seat| (seat, self.evidence(head))).collect() }
+    }
+
+    fn sync_branch(&mut self, path: &str, head: Oid) -> RunEvent {
+        self.let_others_commit();
+        let worktree = self.worktree(path);
+        if worktree.synced_from == Some(head) {
+            worktree.work = head;
+        }
+        let (work, onto) = (worktree.work, self.repository.target());
+        let Some(merged) = self.repository.merge(work, onto) else {
+            return self.failure(GitFailureKind::Conflict);
+        };
+        let worktree = self.worktree(path);
+        (worktree.work, worktree.synced_from) = (merged, Some(work));
+        RunEvent::BranchSynced { onto: onto.id(), head: merged.id() }
+    }
+
+    fn land(&mut self, run: &RunId, path: &str, head: Oid, ff_only: bool) -> RunEvent {
+        self.let_others_commit();
+        self.let_user_edit();
+        let from = self.repository.target();
+        let fast_forward = self.repository.contains(head, from);
+        if ff_only && !fast_forward {
+            return self.failure(GitFailureKind::FfOnlyRefused);
+        }
+        let Some(to) = self.repository.merge(from, head) else {
+            return self.failure(GitFailureKind::Conflict);
+        };
+        if self.repository.user_edits {
+            let message = "your uncommitted edits would be overwritten".into();
+            return RunEvent::LandingObstructed(Obstacle { message, from: from.id(), to: to.id() });
+        }
+        self.repository.move_target(to);
+        let work = self.worktree(path).work.id();
+        self.witness(Truth::Landed { run: run.clone(), head: head.id(), work, fast_forward });
+        self.landed(path)
+    }
+
+    /// Stages after the merge work on what landed.
+    fn landed(&mut self, path: &str) -> RunEvent {
+        let target = self.repository.target();
+        self.worktree(path).work = target;
+        RunEvent::Merged { commit: target.id() }
+    }
+
+    fn evidence(&mut self, head: &CommitId) -> Evidence {
+        let commit = self.repository.commit([Oid::of(head); 2], false).id();
+        Evidence { commit, paths: vec!["src/lib.rs".into()] }
+    }
+
+    fn failure(&self, kind: GitFailureKind) -> RunEvent {
+        let (message, met_target) = match kind {
+            GitFailureKind::Conflict => ("conflict in src/lib.rs", true),
+            GitFailureKind::FfOnlyRefused => ("the target branch has moved", true),
+            _ => ("git failed", false),
+        };
+        let target = met_target.then(|| self.repository.target().id());
+        RunEvent::GitFailed(GitFailure { kind, message: message.into(), target })
+    }
+}

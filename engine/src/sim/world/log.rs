@@ -1,0 +1,86 @@
+//! The simulated disk.
+
+use std::io;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use assize_projections::State;
+use assize_projections::ids::{Seq, TicketId};
+
+use crate::input::Commit;
+use crate::log::{Head, Log, LogError, Visit};
+
+/// A log that fails on demand. It neither encodes nor hashes, which would cost more than the rules.
+#[derive(Default)]
+pub struct SimLog(Mutex<Disk>);
+
+#[derive(Default)]
+struct Disk {
+    commits: Vec<Commit>,
+    snapshot: State,
+    full: bool,
+}
+
+impl Disk {
+    fn head(&self) -> Head {
+        Head { seq: self.commits.last().map_or(self.snapshot.seq, Commit::last_seq), ..Head::EMPTY }
+    }
+}
+
+impl SimLog {
+    pub fn set_full(&self, full: bool) {
+        self.disk().full = full;
+    }
+
+    pub fn take_commits(&self) -> Vec<Commit> {
+        std::mem::take(&mut self.disk().commits)
+    }
+
+    pub fn take_commits_in_snapshot(&self) -> Vec<Commit> {
+        let disk = &mut *self.disk();
+        let covered = disk.commits.partition_point(|commit| commit.seq <= disk.snapshot.seq);
+        disk.commits.drain(..covered).collect()
+    }
+
+    fn disk(&self) -> MutexGuard<'_, Disk> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Log for SimLog {
+    fn head(&self) -> Head {
+        self.disk().head()
+    }
+
+    fn append(&self, expected: Seq, group: &[Commit]) -> Result<Head, LogError> {
+        let mut disk = self.disk();
+        if disk.full {
+            return Err(io::Error::from(io::ErrorKind::StorageFull).into());
+        }
+        if disk.head().seq != expected {
+            return Err(LogError::Conflict { expected });
+        }
+        disk.commits.extend_from_slice(group);
+        Ok(disk.head())
+    }
+
+    fn scan(&self, after: Seq, visit: Visit) -> Result<(), LogError> {
+        let first = self.disk().commits.partition_point(|commit| commit.last_seq() <= after);
+        _ = (first..).map_while(|n| self.disk().commits.get(n).cloned()).try_for_each(visit);
+        Ok(())
+    }
+
+    fn about(&self, ticket: &TicketId) -> Result<Vec<Commit>, LogError> {
+        let names_it = |commit: &&Commit| {
+            commit.events.iter().any(|event| event.fact.ticket() == Some(ticket))
+        };
+        Ok(self.disk().commits.iter().filter(names_it).cloned().collect())
+    }
+
+    fn snapshot_up_to(&self, seq: Seq) -> Option<State> {
+        Some(self.disk().snapshot.clone()).filter(|snapshot| snapshot.seq <= seq)
+    }
+
+    fn save_snapshot(&self, state: &State) {
+        self.disk().snapshot = state.clone();
+    }
+}

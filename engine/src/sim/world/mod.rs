@@ -1,0 +1,204 @@
+//! All that surrounds the rules: a daemon that can die, and the processes, repository and people
+//! that it deals with. Time jumps from one happening to the next.
+
+mod agent;
+mod client;
+mod daemon;
+mod git;
+mod log;
+mod operator;
+mod process;
+mod repository;
+mod user;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use assize_projections::State;
+use assize_projections::config::Config;
+use assize_projections::event::Ending;
+use assize_projections::ids::{ExecutionId, RunId, Seq};
+
+use self::daemon::Daemon;
+pub use self::log::SimLog;
+use self::operator::ConfigFiles;
+use self::process::Process;
+use self::repository::Repository;
+use super::dice::{Dice, HOUR_MS};
+use super::fault::Injector;
+use super::generate;
+use super::scenario::{Scenario, Step};
+use super::trace::{Trace, Truth};
+use crate::decide::GitTask;
+use crate::input::{Commit, Observation, Stimulus};
+use crate::sim::Fault;
+
+/// 2026-01-01, so that a simulated log reads like any other.
+const START_MS: u64 = 1_767_225_600_000;
+
+/// Far more than any scenario needs. A world that gets here would never rest.
+const MOST_HAPPENINGS: u32 = 200_000;
+
+enum Happening {
+    Operator(Step),
+    /// From here on nothing goes wrong, and the operator lifts whatever holds work back.
+    Calm,
+    DaemonStarts,
+    /// A command, or an echo of an old observation, reaches the daemon's socket.
+    Arrives(Stimulus),
+    ProcessActs(ExecutionId),
+    UserTidiesUp,
+    Chore(Chore),
+}
+
+/// A happening inside the daemon, which is lost if the daemon dies first.
+enum Chore {
+    Sync,
+    Hear(Observation),
+    Git { run: RunId, step: u32, task: GitTask, worktree: String, resumed: bool },
+    RemoveWorkspace { run: RunId, worktree: String },
+    Exit,
+}
+
+pub struct World {
+    now_ms: u64,
+    /// By time, and then in the order of scheduling. Boxed, because the tree moves its values.
+    agenda: BTreeMap<(u64, u64), Box<Happening>>,
+    scheduled: u64,
+    dice: Dice,
+    faults: Injector,
+    seed: u64,
+    steps: Box<dyn Iterator<Item = Step>>,
+
+    pub log: Arc<SimLog>,
+    /// The state at the last sync, which is all that effects and people can see.
+    pub durable: State,
+    /// `None` while it is down.
+    daemon: Option<Daemon>,
+    files: ConfigFiles,
+    processes: BTreeMap<ExecutionId, Process>,
+    /// What each supervisor recorded of a process that is gone.
+    endings: BTreeMap<ExecutionId, Ending>,
+    repository: Repository,
+
+    keys_issued: u64,
+    inputs: u64,
+    snapshots: u32,
+    /// One of those snapshots, each as likely as the others. The last would hold no live work.
+    sample: State,
+    truths: Vec<(Seq, Truth)>,
+}
+
+impl World {
+    pub fn new(scenario: &Scenario) -> Self {
+        let config = generate::config(&mut Dice::new(!scenario.seed));
+        Self::with(
+            scenario.seed,
+            config,
+            scenario.severities.clone(),
+            scenario.steps.clone().into_iter(),
+        )
+    }
+
+    /// It comes to rest only if `steps` end.
+    pub fn with(
+        seed: u64,
+        config: Config,
+        severities: BTreeMap<Fault, u32>,
+        steps: impl Iterator<Item = Step> + 'static,
+    ) -> Self {
+        let mut dice = Dice::new(seed);
+        let mut world = Self {
+            now_ms: START_MS,
+            agenda: BTreeMap::new(),
+            scheduled: 0,
+            files: ConfigFiles::new(config),
+            faults: Injector::new(dice.seed(), severities),
+            dice,
+            seed,
+            steps: Box::new(steps),
+            log: Arc::default(),
+            durable: State::default(),
+            daemon: None,
+            processes: BTreeMap::new(),
+            endings: BTreeMap::new(),
+            repository: Repository::new(),
+            keys_issued: 0,
+            inputs: 0,
+            snapshots: 0,
+            sample: State::default(),
+            truths: Vec::new(),
+        };
+        world.after(0, Happening::DaemonStarts);
+        world.plan_next_step();
+        world
+    }
+
+    fn plan_next_step(&mut self) {
+        match self.steps.next() {
+            Some(step) => self.after(step.delay_ms, Happening::Operator(step)),
+            None => self.after(HOUR_MS, Happening::Calm),
+        }
+    }
+
+    /// Hands over the commits that no restart will read again, and forgets what led to them.
+    pub fn shed_history(&mut self) -> Vec<Commit> {
+        self.truths.clear();
+        self.log.take_commits_in_snapshot()
+    }
+
+    /// Goes on until nothing more will happen.
+    pub fn play(mut self) -> Trace {
+        let came_to_rest = (0..MOST_HAPPENINGS).any(|_| !self.advance());
+        Trace {
+            commits: self.log.take_commits(),
+            truths: self.truths,
+            state: self.durable,
+            snapshot: self.sample,
+            came_to_rest,
+            inputs: self.inputs,
+            faults: self.faults.counts,
+        }
+    }
+
+    /// Plays the next happening or deadline. `false` if there is none.
+    pub fn advance(&mut self) -> bool {
+        let next_ms = self.agenda.first_key_value().map_or(u64::MAX, |((at_ms, _), _)| *at_ms);
+        if let Some(daemon) = &mut self.daemon
+            && let Some(alarm_ms) = daemon.alarm_ms.take_if(|alarm_ms| *alarm_ms < next_ms)
+        {
+            self.now_ms = self.now_ms.max(alarm_ms);
+            self.receive(Stimulus::Deadline);
+            return true;
+        }
+        let Some((_, happening)) = self.agenda.pop_first() else { return false };
+        self.now_ms = next_ms;
+        match *happening {
+            Happening::Operator(step) => {
+                self.plan_next_step();
+                self.operate(step);
+            }
+            Happening::Calm => self.calm_down(),
+            Happening::DaemonStarts => self.start_daemon(),
+            Happening::Arrives(stimulus) => self.receive(stimulus),
+            Happening::ProcessActs(id) => self.act(&id),
+            Happening::UserTidiesUp => self.tidy_checkout(),
+            Happening::Chore(chore) => self.do_chore(chore),
+        }
+        true
+    }
+
+    fn after(&mut self, delay_ms: u64, happening: Happening) {
+        self.scheduled += 1;
+        self.agenda.insert((self.now_ms + delay_ms, self.scheduled), Box::new(happening));
+    }
+
+    fn within(&mut self, most_ms: u64, happening: Happening) {
+        let delay_ms = self.dice.up_to_ms(most_ms);
+        self.after(delay_ms, happening);
+    }
+
+    fn witness(&mut self, truth: Truth) {
+        self.truths.push((self.durable.seq, truth));
+    }
+}

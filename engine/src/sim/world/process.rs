@@ -1,0 +1,124 @@
+//! Processes under their supervisors. They outlive the daemon, and each is started only once.
+
+use std::collections::VecDeque;
+
+use assize_projections::event::{Ending, Output};
+use assize_projections::flow::{Check, Duty};
+use assize_projections::ids::ExecutionId;
+
+use super::agent::Act;
+use super::{Happening, World};
+use crate::decide::Effect;
+use crate::input::{Caller, Observation};
+use crate::sim::Fault;
+use crate::sim::dice::{DAY_MS, HOUR_MS, MINUTE_MS, SECOND_MS};
+use crate::sim::trace::{Place, Truth};
+
+const GRACE_MS: u64 = 5 * SECOND_MS;
+
+pub struct Process {
+    duty: Duty,
+    place: Place,
+    script: VecDeque<Act>,
+}
+
+impl World {
+    pub(super) fn execute(&mut self, id: ExecutionId) {
+        match self.endings.get(&id) {
+            Some(ending) => self.report_end(id, ending.clone()),
+            None if self.processes.contains_key(&id) => {}
+            None => self.launch(id),
+        }
+    }
+
+    pub(super) fn stop(&mut self, id: ExecutionId) {
+        match self.processes.get_mut(&id) {
+            None => _ = self.endings.entry(id).or_insert(Ending::Stopped),
+            Some(Process { script, .. }) => {
+                // Within its grace it may do one more thing, even finish.
+                script.truncate(self.dice.below(2) as usize);
+                script.push_back(Act::End(Ending::Stopped));
+                for _ in 0..script.len() {
+                    self.within(GRACE_MS, Happening::ProcessActs(id.clone()));
+                }
+            }
+        }
+    }
+
+    pub(super) fn lose_every_process(&mut self) {
+        // An orderly shutdown lets each supervisor record that it was stopped.
+        let ending = self.dice.pick(&[Ending::Lost, Ending::Stopped]);
+        for id in self.processes.keys().cloned().collect::<Vec<_>>() {
+            self.end(&id, ending.clone());
+        }
+    }
+
+    /// Does the next thing in a process's script.
+    pub(super) fn act(&mut self, id: &ExecutionId) {
+        let Some(Process { duty, place, script }) = self.processes.get_mut(id) else {
+            return;
+        };
+        match script.pop_front() {
+            Some(Act::Write(change)) => {
+                let (duty, place) = (*duty, place.clone());
+                self.write(id, duty, &place, change);
+                self.carry_on(id.clone());
+            }
+            // It carries on when it has the answer.
+            Some(Act::Ask(command)) => {
+                let request = self.request(Caller::Worker(id.clone()), command);
+                self.receive(request);
+            }
+            Some(Act::End(ending)) => self.end(id, ending),
+            None => {}
+        }
+    }
+
+    pub(super) fn carry_on(&mut self, id: ExecutionId) {
+        let most_ms = match self.faults.strikes(Fault::SlowProcess) {
+            true => self.dice.pick(&[10 * MINUTE_MS, 2 * HOUR_MS, 2 * DAY_MS]),
+            false => self.dice.pick(&[100, MINUTE_MS]),
+        };
+        self.within(most_ms, Happening::ProcessActs(id));
+    }
+
+    fn launch(&mut self, id: ExecutionId) {
+        let Some((run, execution)) = self.durable.execution(&id) else { return };
+        let flow = self.durable.snapshot_of(&run.claim).map(|(_, flow)| flow);
+        let check = flow.and_then(|flow| flow.stage(id.key.stage)).map(|stage| &stage.check);
+        let isolate = matches!(check, Some(Check::Panel(panel)) if panel.isolate);
+        let (duty, reported) = (execution.duty, check == Some(&Check::Reported));
+        let worktree = run.claim.workspace.worktree.clone();
+        let place = Place { worktree, isolated: id.key.role.seat().filter(|_| isolate) };
+
+        let found = self.repository.dirt(&place).copied();
+        self.witness(Truth::ProcessStarted { id: id.clone(), duty, place: place.clone(), found });
+        let script = self.script(id.key.role, duty, reported);
+        self.processes.insert(id.clone(), Process { duty, place, script });
+        self.carry_on(id);
+    }
+
+    fn end(&mut self, id: &ExecutionId, ending: Ending) {
+        self.processes.remove(id);
+        self.endings.insert(id.clone(), ending.clone());
+        self.witness(Truth::ProcessEnded(id.clone(), ending.clone()));
+        if self.faults.strikes(Fault::StaleWorker) {
+            let vote = self.vote();
+            let request = self.request(Caller::Worker(id.clone()), vote);
+            let most_ms = self.dice.pick(&[SECOND_MS, 10 * MINUTE_MS]);
+            self.within(most_ms, Happening::Arrives(request));
+        }
+        if self.under_way().contains(&Effect::Execute(id.clone())) {
+            self.report_end(id.clone(), ending);
+        }
+    }
+
+    fn report_end(&mut self, execution: ExecutionId, ending: Ending) {
+        self.report(Observation::ExecutionEnded {
+            execution,
+            ending,
+            output: Output::default(),
+            last_object: None,
+        });
+    }
+}
