@@ -7,9 +7,10 @@ use std::time::Duration;
 
 use super::file::{check_header, why_unreadable};
 use super::mirror::{self, HEAD, MIRROR, same_file};
-use super::record::{self, Position, records_in};
+use super::record::{self, Position, Record, records_in};
 use super::salvage::Scratch;
 use super::{DiskLog, FileLog, Head, Log, LogError, naming};
+use crate::input::Commit;
 
 /// How long a live writer is given to finish with the head.
 const HEAD_TRIES: u32 = 50;
@@ -20,26 +21,52 @@ pub fn export(state_dir: &Path, to: &Path) -> Result<Head, LogError> {
     let path = state_dir.join(MIRROR);
     let (file, end) = acknowledged(state_dir, &path)?;
     refuse_own_files(state_dir, to)?;
+    write_whole(to, |write| {
+        let mut records = records_in(&file, Position::START);
+        while records.at.offset < end.offset {
+            let record = records.read()?.ok_or_else(|| why_unreadable(&file, &path, records.at))?;
+            record.check_format()?;
+            write(&record)?;
+        }
+        if records.at == end { Ok(end.head) } else { Err(LogError::Damaged { seq: end.head.seq }) }
+    })
+}
+
+/// Writes `commits`, which start at the first event, as an export.
+pub fn write_export(
+    commits: impl IntoIterator<Item = Commit>,
+    to: &Path,
+) -> Result<Head, LogError> {
+    write_whole(to, |write| {
+        let mut at = Position::START;
+        for commit in commits {
+            let record = Record::new(at, &commit)?;
+            write(&record)?;
+            at = record.end;
+        }
+        Ok(at.head)
+    })
+}
+
+/// Makes `to` of the records that `fill` writes, or leaves it as it was.
+fn write_whole(
+    to: &Path,
+    fill: impl FnOnce(&mut dyn FnMut(&Record) -> io::Result<()>) -> Result<Head, LogError>,
+) -> Result<Head, LogError> {
     let folder = to.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."));
     // Readable by its owner alone, as every temporary file is: it holds the text of tickets.
     let copy = tempfile::NamedTempFile::new_in(folder).map_err(naming(to))?;
-    let mut out = BufWriter::new(copy.as_file());
+    let (mut out, mut bytes) = (BufWriter::new(copy.as_file()), Vec::new());
     out.write_all(&record::header())?;
-    let (mut records, mut bytes) = (records_in(&file, Position::START), Vec::new());
-    while records.at.offset < end.offset {
-        let record = records.read()?.ok_or_else(|| why_unreadable(&file, &path, records.at))?;
-        record.check_format()?;
+    let head = fill(&mut |record| {
         bytes.clear();
         record.write_to(&mut bytes);
-        out.write_all(&bytes)?;
-    }
-    if records.at != end {
-        return Err(LogError::Damaged { seq: end.head.seq });
-    }
+        out.write_all(&bytes)
+    })?;
     out.into_inner().map_err(io::Error::from)?.sync_all()?;
     copy.persist(to).map_err(|failure| naming(to)(failure.error))?;
     File::open(folder)?.sync_all()?;
-    Ok(end.head)
+    Ok(head)
 }
 
 /// The mirror, and how far it is acknowledged.

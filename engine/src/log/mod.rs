@@ -21,7 +21,7 @@ use assize_projections::State;
 use assize_projections::ids::{Seq, TicketId};
 
 pub use self::disk::DiskLog;
-pub use self::export::{export, import};
+pub use self::export::{export, import, write_export};
 pub use self::file::FileLog;
 pub use self::memory::MemoryLog;
 pub use self::query::{catch_up, commit_at, commits_about, history, seq_at_time, state_at};
