@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{Attempt, Execution, ExecutionEnd, Finish, Landing, Run, SeatWorktrees, Slot, Turn};
-use crate::event::{Claim, Place, RunEvent, Stamp, Tree, Wait};
+use crate::event::{Claim, Place, RetryReason, RunEvent, Stamp, Tree, Wait};
 use crate::flow::Duty;
 use crate::ids::{ExecutionKey, Role, RunId};
 
@@ -174,6 +174,8 @@ impl Run {
                 require(last.failed() && *index < last.index)?;
                 last.finish.as_mut()?.retry = Some(*reason);
                 self.cursor = *index;
+                // One wait buys one free return, even if the sync that follows fails.
+                self.lost_its_turn &= *reason != RetryReason::TargetMoved;
             }
             _ => return None,
         }
