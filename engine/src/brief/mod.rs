@@ -41,6 +41,8 @@ pub struct Brief {
     pub instructions: Vec<String>,
     /// Why a builder is back.
     pub previous_failure: Option<Failure>,
+    /// Whether a builder takes over from a launch that was cut short.
+    pub takes_over: bool,
     pub goal: Option<GoalBrief>,
     pub context: Context,
 }
@@ -135,6 +137,7 @@ impl Brief {
             definition_of_done: vec![definition_of_done(stage, execution.duty, id.key.role).into()],
             instructions: instructions(config, stage, id.key.role, builds),
             previous_failure: previous_failure(state, history, run).filter(|_| builds),
+            takes_over: builds && id.key.launch > 1,
             goal: match &stage.check {
                 Check::Goal(goal) => GoalBrief::new(run, goal, id.key.role),
                 _ => None,

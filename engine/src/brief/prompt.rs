@@ -8,6 +8,18 @@ use crate::decide::goal::READ_ONLY_GUARD;
 use crate::decide::goal::report::SHAPE;
 use crate::text::clip;
 
+const TAKING_OVER: &str = "## Work in progress\n\nAn agent before you was cut short. Whatever it had \
+    done is still here, so look before you start, and carry on from there.";
+
+const STATUSES: &str = "Use `completed` only when all that the ticket asks for is done: a judge \
+    checks it. Use `incomplete` to go on in another turn, and `blocked`, with `blockers`, if you \
+    need a person. Leave out `verdict`.";
+
+const REVIEW_STATUSES: &str = "Finding faults completes a review: use `completed`, and set \
+    `verdict` to one word. BLOCK needs at least one entry in `findings`; say where each fault is \
+    and how to see it. Use `incomplete` to go on in another turn, and `blocked`, with `blockers`, \
+    only if you cannot review without a person.";
+
 /// How long a prompt may be.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Room {
@@ -31,8 +43,7 @@ impl Room {
 impl Brief {
     pub fn prompt(&self, room: Room) -> String {
         let ticket = &self.ticket;
-        let mut parts =
-            vec![self.role(), self.how_to_end(), format!("# {}: {}", ticket.id, ticket.name)];
+        let mut parts = vec![self.role(), format!("# {}: {}", ticket.id, ticket.name)];
         parts.push(room.fit(&ticket.body, 24));
         parts.extend(
             self.instructions
@@ -47,6 +58,9 @@ impl Brief {
                 .flat_map(|goal| goal.sections(ticket.kind))
                 .map(|text| room.fit(&text, 6)),
         );
+        parts.extend(self.takes_over.then(|| TAKING_OVER.into()));
+        // Last, so that the last JSON object in an echoed prompt is never somebody's example report.
+        parts.push(self.how_to_end());
         parts.retain(|part| !part.is_empty());
         // No argument can hold a NUL.
         parts.join("\n\n").replace('\0', " ") + "\n"
@@ -69,10 +83,19 @@ impl Brief {
                 "You are the judge of ticket {id}. Decide whether its objective, the ticket below, \
                  has been met in full by the work in the current directory{diff}. {look}"
             ),
-            Duty::Reviewer if self.goal.is_some() => format!(
-                "You are carrying out the review that ticket {id} asks for, of what is checked out \
-                 in the current directory. It is read-only: {READ_ONLY_GUARD}."
-            ),
+            Duty::Reviewer if let Some(goal) = &self.goal => {
+                let subject =
+                    goal.git_ref.as_ref().map_or(format!("{target} checked out"), |name| {
+                        format!(
+                            "{name} checked out, and `git diff {target}...HEAD` shows what it adds"
+                        )
+                    });
+                format!(
+                    "You are carrying out the review that ticket {id} asks for. The current \
+                     directory has {subject}. Read and run what you need, but \
+                     {READ_ONLY_GUARD}: an edit or a commit voids your report."
+                )
+            }
             Duty::Reviewer => format!(
                 "You are reviewing the work done for ticket {id}, which is in the current \
                  directory{diff}. {look}"
@@ -94,16 +117,16 @@ impl Brief {
 
     fn how_to_end(&self) -> String {
         if self.goal.is_some() && !self.judges() {
-            let review = " Finding faults completes a review: report `completed`, with one verdict, \
-                          and for BLOCK at least one finding.";
-            let review = if self.ticket.kind == TicketKind::Review { review } else { "" };
+            let reviews = self.ticket.kind == TicketKind::Review;
+            let statuses = if reviews { REVIEW_STATUSES } else { STATUSES };
             format!(
-                "End your turn by piping a JSON report of this shape to `assize report -`.{review}\n\n    {SHAPE}"
+                "## How to finish\n\nEnd your turn by piping a JSON report to `assize report -`. \
+                 {statuses}\n\n    {SHAPE}"
             )
         } else if self.duty == Duty::Reviewer || self.stage.result_check == "reported" {
-            "End by running exactly one of these. Only that command counts; without it you have \
-             approved nothing.\n\n    assize verdict pass --reason \"why\"\n    assize verdict fail \
-             --reason \"what must change\""
+            "## How to finish\n\nEnd by running exactly one of these. Only that command counts; \
+             without it you have approved nothing.\n\n    assize verdict pass --reason \"why\"\n    \
+             assize verdict fail --reason \"what must change\""
                 .into()
         } else {
             String::new()

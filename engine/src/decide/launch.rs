@@ -64,8 +64,15 @@ impl Walk<'_> {
             Some(request) => targets::choose(self.state, self.config, &request, starting)?,
             None => None,
         };
-        let change =
-            replaced.zip(agent.as_ref()).and_then(|(old, new)| provider_change(old, &new.target));
+        // A lost launch may reach another provider only after its own has refused it.
+        let launches = attempt.into_iter().flat_map(|attempt| self.run.executions_of(attempt));
+        let lost = launches
+            .filter(|it| it.key.role == role)
+            .rfind(|it| it.ending() != Some(&Ending::OutOfQuota))
+            .filter(|it| it.ending() == Some(&Ending::Lost) && Some(*it) != replaced);
+        let changes = replaced.into_iter().chain(lost);
+        let changes: Vec<_> =
+            changes.filter_map(|old| provider_change(old, &agent.as_ref()?.target)).collect();
         let own_timeout = attempt.and_then(|_| self.flow.stage(index)?.timeout_ms);
         let start = RunEvent::ExecutionStarted {
             execution: ExecutionKey { stage: index, attempt: number, role, launch },
@@ -74,7 +81,7 @@ impl Walk<'_> {
             agent: agent.map(Json::new),
             timeout_ms: own_timeout.unwrap_or(self.config.timeout_ms),
         };
-        Ok(change.map(comment).into_iter().chain([start]).collect())
+        Ok(changes.into_iter().map(comment).chain([start]).collect())
     }
 
     /// The git task, if any, that must come before a process with the duty `next`. A judge sees

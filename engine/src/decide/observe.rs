@@ -12,7 +12,7 @@ use assize_projections::outbox::Notice;
 use serde_json::Value;
 
 use super::Draft;
-use super::goal::report::Report;
+use super::goal::report;
 use super::targets::is_out_of_quota;
 use super::walk::{self, Step};
 use crate::input::Observation;
@@ -109,7 +109,7 @@ fn execution_ended(
         .turns()
         .next_back()
         .filter(|turn| id.key.role == Role::Turn(turn.number) && turn.report.is_none());
-    let printed = last_object.filter(|object| ending.succeeded() && Report::read(object).is_ok());
+    let printed = last_object.filter(|object| ending.succeeded() && report::is_attempted(object));
     let report = unreported
         .zip(printed)
         .map(|(turn, report)| RunEvent::TurnReported { turn: turn.number, report: report.clone() });

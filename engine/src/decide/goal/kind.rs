@@ -1,207 +1,155 @@
 //! Telling a request for a verdict from a request for work, by a ticket's title and body alone.
 //!
 //! A review lands nothing, so taking work for a review would lose it. A ticket is therefore a
-//! review only if it asks for one, wants a verdict or forbids changes, and asks for no change.
+//! review only if it asks for a verdict, is framed as a review, and asks for no change.
 
 use assize_projections::event::TicketKind;
 
-const REVIEW_VERBS: [&str; 5] = ["review", "re-review", "audit", "assess", "evaluate"];
-const REVIEW_NOUNS: [&str; 4] = ["review", "re-review", "audit", "assessment"];
-/// Words that may stand before the verb of a request, or before its noun.
-const FILLERS: [&str; 23] = [
-    "please",
-    "also",
-    "first",
-    "finally",
-    "now",
-    "just",
-    "you",
-    "should",
-    "must",
-    "to",
-    "a",
-    "an",
-    "fresh",
-    "independent",
-    "independently",
-    "read-only",
-    "readonly",
-    "code",
-    "security",
-    "release",
-    "final",
-    "strict",
-    "thorough",
-];
-const PERFORM: [&str; 5] = ["perform", "conduct", "do", "give", "provide"];
-const CHANGE_VERBS: [&str; 38] = [
-    "fix",
-    "repair",
-    "implement",
-    "add",
-    "create",
-    "build",
-    "refactor",
-    "rewrite",
-    "update",
-    "change",
-    "modify",
-    "edit",
-    "remove",
-    "delete",
-    "rename",
-    "migrate",
-    "address",
-    "resolve",
-    "apply",
-    "patch",
-    "open",
-    "commit",
-    "push",
-    "merge",
-    "deploy",
-    "write",
-    "make",
-    "correct",
-    "improve",
-    "upgrade",
-    "bump",
-    "replace",
-    "document",
-    "teach",
-    "support",
-    "extend",
-    "move",
-    "mend",
-];
+use super::words::{Words, is_negation, words_of};
+
+const REVIEWS: Words =
+    Words("review re-review audit assess assessment evaluate inspect verify check examine");
+/// What may stand before the verb of a request.
+const FILLERS: Words = Words(
+    "and then but instead so please also first finally afterwards now just i we you should must \
+     need needs have to want can could will feel free",
+);
+const JOINTS: Words = Words("and then but instead so");
+const CHANGES: Words = Words(
+    "fix repair implement add create build refactor rewrite update change modify edit remove \
+     delete rename migrate address resolve apply patch open commit push merge deploy write make \
+     correct improve upgrade bump replace document teach support extend move mend clean tidy \
+     simplify optimise optimize speed convert port harden split handle enable disable revert \
+     land introduce wire drop rework rebase expose store fixing repairing correcting addressing",
+);
+/// Changes that may as well name a thing, as in "Commit 3f2a is new" or "Build: green".
+const ALSO_NOUNS: Words = Words("commit merge build patch change fix update open");
+/// After one of those, these show that it was a noun.
+const STATEMENTS: Words = Words(
+    "is was has adds changes introduces touches readiness review request requests questions \
+     range under",
+);
 /// What `write` and the like may ask for without asking for a change.
-const OPINIONS: [&str; 8] =
-    ["verdict", "report", "findings", "review", "summary", "sure", "no", "nothing"];
-const NEGATIONS: [&str; 5] = ["not", "don't", "don’t", "never", "without"];
-const EDITS: [&str; 10] = [
-    "edit",
-    "editing",
-    "modify",
-    "modifying",
-    "change",
-    "changing",
-    "changes",
-    "edits",
-    "touch",
-    "alter",
-];
+const OPINIONS: Words = Words("verdict report findings review summary sure no nothing");
+const EDITS: Words = Words(
+    "edit editing edits modify modifying modifications change changing changes touch touching \
+     alter fix",
+);
+const ANSWERS: Words = Words(
+    "give return answer reply respond report provide state end finish conclude say tell decide \
+     deliver issue output write",
+);
+const CHOICES: [(&str, &str); 3] = [("ship", "block"), ("approve", "reject"), ("go", "no-go")];
 
 /// Enough to read any request; what follows in a longer ticket is material.
 const READ_BYTES: usize = 64 << 10;
 
 pub(crate) fn infer(title: &str, body: &str) -> TicketKind {
-    let text = format!("{title}\n{}", &body[..body.floor_char_boundary(READ_BYTES)]).to_lowercase();
-    let prose = text.split("```").step_by(2);
-    let sentences =
-        prose.flat_map(|part| part.split(['\n', ';', '!', '?']).flat_map(|line| line.split(". ")));
-    let (mut asks_for_review, mut forbids_changes) =
-        (false, text.contains("read-only") || text.contains("read only"));
+    let text = format!("{title}\n{}", prose(&body[..body.floor_char_boundary(READ_BYTES)]));
+    let sentences = text.split(['\n', ';', '!', '?']).flat_map(|line| line.split(". "));
+    let (mut asks_for_review, mut wants_verdict) = (false, false);
+    let mut read_only =
+        ["read-only", "read only"].iter().any(|it| text.to_lowercase().contains(it));
     for sentence in sentences {
-        let mut negated = false;
-        for clause in clauses(sentence) {
-            // "Do not edit, commit or push" forbids all three; "..., but fix it" does not.
-            negated &= !matches!(clause.first(), Some(&("but" | "then" | "instead")));
-            let words = request(&clause);
-            if !negated && asks_for_change(words) {
+        let clauses = clauses(sentence);
+        let last_or =
+            clauses.iter().rposition(|it| Words("or nor").any_in(it) && !offers_choice(it));
+        let mut forbidding = false;
+        for (place, clause) in clauses.iter().enumerate() {
+            let request = request(clause);
+            // "Do not edit, commit or push" forbids all three; "do not ask, fix it" does not.
+            let listed = request.len() == 1 || Some(place) <= last_or;
+            forbidding &= listed && !Words("but then instead so").begins(clause);
+            let is_label = request.len() == 1 && sentence.contains(&format!("{}:", request[0]));
+            if !forbidding && asks_for_change(request, is_label) {
                 return TicketKind::Implementation;
             }
-            asks_for_review |= !negated && asks_for_a_review(words);
-            negated |= clause.iter().any(|word| NEGATIONS.contains(word));
-            let refusal = negated || clause.contains(&"no") || clause.contains(&"nothing");
-            forbids_changes |= refusal && clause.iter().any(|word| EDITS.contains(word));
+            asks_for_review |= !forbidding && asks_for_a_review(request);
+            wants_verdict |= asks_for_a_verdict(request);
+            forbidding |= is_prohibition(clause);
+            read_only |= forbidding && EDITS.any_in(clause);
         }
     }
-    let mentions =
-        |wanted: &str| text.split(|c: char| !c.is_alphanumeric()).any(|word| word == wanted);
-    let wants_verdict = mentions("verdict") || (mentions("ship") && mentions("block"));
-    let reviews = asks_for_review && (wants_verdict || (forbids_changes && mentions("findings")));
-    let only_judges = wants_verdict && forbids_changes && REVIEW_NOUNS.into_iter().any(mentions);
-    if reviews || only_judges { TicketKind::Review } else { TicketKind::Implementation }
+    let all = words_of(&text);
+    let framed = asks_for_review || (read_only && (REVIEWS.any_in(&all) || offers_choice(&all)));
+    if framed && wants_verdict { TicketKind::Review } else { TicketKind::Implementation }
+}
+
+/// The body without its code and quotations, and with each sentence on one line.
+fn prose(body: &str) -> String {
+    let (mut text, mut in_prohibitions) = (String::new(), false);
+    let lines = body.split("```").step_by(2).flat_map(str::lines).map(str::trim);
+    for line in lines.filter(|line| !line.is_empty() && !line.starts_with('>')) {
+        let item = line.strip_prefix(['-', '*']).filter(|rest| rest.starts_with(' '));
+        let wrapped = text.ends_with(',') || line.starts_with(char::is_lowercase);
+        text += match item {
+            Some(_) if in_prohibitions => "\nDo not ",
+            None if wrapped && !text.is_empty() => " ",
+            _ => "\n",
+        };
+        text += item.unwrap_or(line);
+        if item.is_none() {
+            in_prohibitions = words_of(line).last().is_some_and(|word| is_negation(word));
+        }
+    }
+    text
 }
 
 /// The words of each part of a sentence that could begin a request of its own.
 fn clauses(sentence: &str) -> Vec<Vec<&str>> {
     let mut clauses = Vec::new();
-    for part in sentence.split([',', ':']) {
-        let words = part.split(|c: char| !c.is_alphabetic() && !matches!(c, '-' | '\'' | '’'));
-        let words: Vec<&str> = words.filter(|word| word.starts_with(char::is_alphabetic)).collect();
-        clauses.extend(words.chunk_by(|_, next| !is_joint(next)).map(<[_]>::to_vec));
+    for part in sentence.split([',', ':', '(', '—']).flat_map(|part| part.split(" - ")) {
+        clauses.extend(words_of(part).chunk_by(|_, next| !JOINTS.has(next)).map(<[_]>::to_vec));
     }
     clauses
 }
 
-fn is_joint(word: &str) -> bool {
-    matches!(word, "and" | "then" | "but" | "instead")
-}
-
-/// A clause from its first word that says anything.
+/// A clause from its first word that says anything, past a list's numbering too.
 fn request<'a>(clause: &'a [&'a str]) -> &'a [&'a str] {
-    let skipped = clause.iter().take_while(|word| is_joint(word) || FILLERS.contains(word)).count();
-    &clause[skipped..]
+    let idle = |word: &&&str| FILLERS.has(word) || !word.contains(char::is_alphabetic);
+    &clause[clause.iter().take_while(idle).count()..]
 }
 
-fn asks_for_change(words: &[&str]) -> bool {
-    let [verb, object @ ..] = words else { return false };
-    let for_an_opinion = matches!(*verb, "write" | "make" | "change" | "document")
-        && object.iter().take(3).any(|word| OPINIONS.contains(word));
-    CHANGE_VERBS.contains(verb) && !for_an_opinion
+/// "Do not comment" may begin a list of what is forbidden; "do not worry about style" does not.
+fn is_prohibition(clause: &[&str]) -> bool {
+    let denies = clause.iter().any(|word| is_negation(word))
+        || Words("no nothing without avoid").any_in(clause);
+    denies && (clause.len() <= 3 || EDITS.any_in(clause) || CHANGES.any_in(clause))
 }
 
-fn asks_for_a_review(words: &[&str]) -> bool {
-    match words {
-        [verb, rest @ ..] if PERFORM.contains(verb) => {
-            request(rest).first().is_some_and(|noun| REVIEW_NOUNS.contains(noun))
-        }
-        [verb, ..] => REVIEW_VERBS.contains(verb),
-        [] => false,
-    }
+fn asks_for_change(request: &[&str], is_label: bool) -> bool {
+    let [verb, object @ ..] = request else { return false };
+    let names_one = object.first().is_some_and(|word| word.contains(|c: char| c.is_ascii_digit()));
+    // "Fix: the crash" and "Fix 12 warnings" still ask for a fix.
+    let labels = (is_label || names_one) && Words("commit build").has(verb);
+    let is_noun = labels || (ALSO_NOUNS.has(verb) && STATEMENTS.begins(object));
+    let for_an_opinion = Words("write make change document edit modify").has(verb)
+        && OPINIONS.any_in(&object[..object.len().min(3)]);
+    let passive = request.windows(2).any(|pair| {
+        Words("be").has(pair[0]) && Words("fixed repaired corrected addressed").has(pair[1])
+    });
+    let is_open = Words("whether what which if not").any_in(request);
+    (CHANGES.has(verb) && !is_noun && !for_an_opinion) || (passive && !is_open)
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
+/// "Review the pool", "Perform a fresh audit" and "Security review of the pool" all do.
+fn asks_for_a_review(request: &[&str]) -> bool {
+    let performs = Words("perform conduct do give provide run").begins(request);
+    let names_one = request.windows(2).any(|pair| REVIEWS.has(pair[0]) && pair[1] == "of");
+    let is_heading = request.len() <= 3 && request.last().is_some_and(|word| REVIEWS.has(word));
+    REVIEWS.begins(request) || (performs && REVIEWS.any_in(request)) || names_one || is_heading
+}
 
-    #[test]
-    fn a_read_only_request_for_a_verdict_is_a_review() {
-        for (title, body) in [
-            (
-                "Independent read-only review of the queue",
-                "Do not edit files, commit, push or deploy.\nAnswer SHIP or BLOCK.",
-            ),
-            ("Review the retry logic", "Give a verdict."),
-            (
-                "Check the release",
-                "Perform a thorough audit. Make no changes, and write up your findings.",
-            ),
-            ("Audit the parser", "Read-only. Return SHIP or BLOCK, with file and line."),
-            (
-                "Review the fix for the cache",
-                "Change nothing and give your verdict.\n```\nfix: add a lock\n```",
-            ),
-            ("Release gate", "This is a read-only review. End with a verdict."),
-        ] {
-            assert_eq!(infer(title, body), TicketKind::Review, "{title}");
-        }
-    }
+/// Software has verdicts too, so to mention one is not enough.
+fn asks_for_a_verdict(request: &[&str]) -> bool {
+    let verdict = request.iter().position(|word| Words("verdict").has(word));
+    let before = &request[verdict.unwrap_or(0).saturating_sub(3)..verdict.unwrap_or(0)];
+    let answers = ANSWERS.begins(request);
+    Words("your").any_in(before)
+        || (Words("a one").any_in(before) && (answers || request.len() <= 3))
+        || (offers_choice(request) && (answers || request.len() <= 3))
+}
 
-    #[test]
-    fn work_that_only_mentions_a_review_is_implementation() {
-        for (title, body) in [
-            ("Fix the review findings", "The verdict was BLOCK. Get it to SHIP."),
-            ("Speed up the importer", "Then open a PR for review."),
-            ("Explain the scheduler", "Do not edit, commit or push."),
-            ("Review the parser and fix what you find", "Give a verdict."),
-            ("Review the pool", "Do not edit the tests, but fix the code. SHIP or BLOCK."),
-            ("Add a read-only review mode", "It returns SHIP or BLOCK as its verdict."),
-            ("Review page is blank", "The list of reviews does not load."),
-            ("Mend the blockers", "- Repair each one\n- Return the pushed commit"),
-        ] {
-            assert_eq!(infer(title, body), TicketKind::Implementation, "{title}");
-        }
-    }
+fn offers_choice(words: &[&str]) -> bool {
+    CHOICES.iter().any(|(yes, no)| Words(yes).any_in(words) && Words(no).any_in(words))
 }

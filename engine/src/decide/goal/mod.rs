@@ -6,6 +6,7 @@
 pub(crate) mod kind;
 pub(crate) mod report;
 pub(crate) mod verdict;
+mod words;
 
 use assize_projections::event::{
     Block, BlockKind, Judgement, Outcome, ReviewVerdict, RunEnd, RunEvent, TicketKind, Tree,
@@ -62,14 +63,22 @@ impl Walk<'_> {
             Progress::GaveUp(worker) => return self.give_up(attempt, "the agent", worker),
             pending => return self.start(attempt, tree, role, pending),
         }
-        let Some(report) = turn.report.as_deref().and_then(|report| Report::read(report).ok())
-        else {
-            return self.reject(turn, "the turn ended without a valid report".into());
+        if let Some(evidence) = &turn.tampering {
+            return self.reject(turn, evidence.describe_tampering());
+        }
+        let report = match turn.report.as_deref().map(Report::read) {
+            Some(Ok(report)) => report,
+            Some(Err(complaint)) => {
+                return self.reject(turn, format!("the printed report is malformed: {complaint}"));
+            }
+            None => {
+                let reason = "the turn ended without a report; send one with `assize report -`";
+                return self.reject(turn, reason.into());
+            }
         };
         let summary = clip(report.summary, REASON_LIMIT);
-        match (report.status, &turn.tampering) {
-            (_, Some(evidence)) => self.reject(turn, evidence.describe_tampering()),
-            (Status::Blocked, _) => {
+        match report.status {
+            Status::Blocked => {
                 let words =
                     report.blockers.iter().map(|b| b.as_str().map_or(b.to_string(), Into::into));
                 let blockers = Some(list(words, 5)).filter(|text| !text.is_empty());
@@ -78,11 +87,9 @@ impl Walk<'_> {
                     format!("the agent is blocked: {summary}{}", blockers.unwrap_or_default());
                 self.block(attempt, BlockKind::NeedsInput, reason)
             }
-            (Status::Incomplete, _) => {
-                self.reject(turn, format!("the report is incomplete: {summary}"))
-            }
-            (Status::Completed, _) if self.reviews() => self.weigh_review(turn, &report),
-            (Status::Completed, _) => self.consult_judge(attempt, tree, turn),
+            Status::Incomplete => self.reject(turn, format!("the report is incomplete: {summary}")),
+            Status::Completed if self.reviews() => self.weigh_review(turn, &report),
+            Status::Completed => self.consult_judge(attempt, tree, turn),
         }
     }
 

@@ -74,11 +74,18 @@ impl<'a> Report<'a> {
     }
 }
 
+/// Whether an object that a worker printed was meant as its report, even if as a faulty one.
+pub(crate) fn is_attempted(printed: &Value) -> bool {
+    let is_echo = serde_json::from_str::<Value>(SHAPE).is_ok_and(|shape| shape == *printed);
+    printed.get("status").is_some() && !is_echo && too_deep(printed).is_none()
+}
+
 fn says_something(entry: &&Value) -> bool {
     match entry {
         Value::Null => false,
         Value::String(text) => !text.trim().is_empty(),
-        Value::Object(fields) => !fields.is_empty(),
+        Value::Object(fields) => fields.values().any(|field| says_something(&field)),
+        Value::Array(items) => items.iter().any(|item| says_something(&item)),
         _ => true,
     }
 }
@@ -112,8 +119,7 @@ mod tests {
 
     #[test]
     fn blank_findings_do_not_count() {
-        let report =
-            json!({ "status": "completed", "summary": "", "findings": ["", null, {}, "a bug"] });
+        let report = json!({ "status": "completed", "summary": "", "findings": ["", null, {}, [], { "file": "" }, "a bug"] });
         assert_eq!(Report::read(&report).unwrap().findings, ["a bug"]);
     }
 
