@@ -197,11 +197,14 @@ impl Reader<'_> {
             return Vec::new();
         };
         let first = run.claim.resume.as_ref().map_or(0, |resume| resume.stage);
+        // A review ends with its verdict, wherever in the flow that is.
+        let reviewed = run.end.as_ref().is_some_and(|(_, end)| end.verdict.is_some());
         let mut rows = Vec::new();
         for (index, stage) in flow.indexed() {
+            let skipped = index < first || (reviewed && index >= run.cursor);
             let blank = || StageRow {
                 stage: stage.name.clone(),
-                state: if index < first { StageState::Skipped } else { StageState::Pending },
+                state: if skipped { StageState::Skipped } else { StageState::Pending },
                 advisory: stage.on_fail == FailAction::Continue,
                 ..StageRow::default()
             };
