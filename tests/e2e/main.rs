@@ -9,6 +9,7 @@ mod crashes;
 mod demo;
 mod durability;
 mod flows;
+mod goals;
 mod landing;
 mod panels;
 mod processes;
