@@ -41,7 +41,11 @@ pub enum Verb {
     /// Register or update tickets from files, all or nothing
     Post(Post),
     /// Register every ticket file, or pull from the ticket source, without queueing
-    Reindex,
+    Reindex {
+        /// sloop's flag; nothing here has to be waited for
+        #[arg(long, hide = true)]
+        wait: bool,
+    },
     /// Change a ticket; a live run keeps the text that it began with
     Edit(Box<Edit>),
     /// Make a ticket wait for others
@@ -64,7 +68,7 @@ pub enum Verb {
     Logs(Logs),
     /// Print the event log
     Events(Events),
-    /// End a run and all its processes, keeping its worktree
+    /// End a run and all its processes, keeping its worktree; or drop a trigger, such as TR3
     Cancel(RunRef),
     /// Run a ticket again that failed or needs review
     Retry(Retry),

@@ -1,12 +1,17 @@
 //! `kv`.
 
+use std::path::Path;
+
 use assize_engine::answer::Code;
 use assize_engine::view::KvEntry;
 use serde_json::{Value, json};
 
+use super::tickets::read_file;
 use crate::args::Kv;
 use crate::render::{harmless, items, text};
 use crate::session::{Outcome, Session, verbatim};
+
+const VALUE_LIMIT: u64 = 1 << 20;
 
 pub fn kv(session: &mut Session, action: Kv) -> Outcome {
     // JSON spells out most control characters itself, and a value must read back as it was set.
@@ -18,6 +23,7 @@ pub fn kv(session: &mut Session, action: Kv) -> Outcome {
             session.answer(data, |_: &Value| value)
         }
         Kv::Set { key, value, if_absent } => {
+            let value = if value == "-" { read_file(Path::new("-"), VALUE_LIMIT)? } else { value };
             let value: Value = serde_json::from_str(&value).map_err(|error| {
                 Code::InvalidArguments.because(format!(
                     "the value is not JSON ({error}); a string needs quotes, as in '\"text\"'"

@@ -22,7 +22,7 @@ pub fn dispatch(session: &mut Session, verb: Verb) -> Outcome {
         Verb::Template { kind } => setup::template(session, kind),
         Verb::Add(args) => tickets::add(session, *args),
         Verb::Post(args) => tickets::post(session, args),
-        Verb::Reindex => tickets::change(session, "reindex", none),
+        Verb::Reindex { .. } => tickets::change(session, "reindex", none),
         Verb::Edit(args) => tickets::edit(session, *args),
         Verb::Link(args) => tickets::change(session, "link", args),
         Verb::Unlink(args) => tickets::change(session, "unlink", args),

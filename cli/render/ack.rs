@@ -1,6 +1,6 @@
 //! What a command says when it has worked.
 
-use assize_engine::text::duration;
+use assize_engine::text::{duration, list};
 use assize_engine::view::Standing;
 use serde_json::Value;
 
@@ -24,17 +24,21 @@ pub fn registered(data: &Value) -> String {
         } else {
             ""
         };
+        let parents = || list(items(&entry["waits_for"]).map(text), 5);
         let next = match (now.as_str(), entry["queued"] == true) {
             ("held", _) => format!("held; `assize ready {id}` releases it"),
-            ("blocked", true) if ticket["block"].is_null() => {
-                "queued behind the tickets that it waits for".into()
+            ("blocked", _) if !ticket["block"].is_null() => {
+                format!("blocked; `assize unblock {id}` lifts the block")
             }
-            ("blocked", true) => format!("queued, but blocked; `assize unblock {id}` releases it"),
+            ("blocked", true) => format!("queued behind {}", parents()),
+            ("blocked", false) => {
+                format!("waits for {}, and is not queued; `assize run {id}` queues it", parents())
+            }
             ("claimed", _) if entry["changed"] == true && entry["created"] == false => {
                 "its live run keeps the earlier text".into()
             }
             ("ready", true) => format!("queued{}", due(&entry["trigger"])),
-            ("ready" | "blocked", _) => format!("not queued; `assize run {id}` runs it"),
+            ("ready", false) => format!("not queued; `assize run {id}` runs it"),
             ("failed" | "needs_review", _) => {
                 format!("not queued, as it is {now}; `assize retry {id}` runs it")
             }
@@ -68,6 +72,9 @@ pub fn moved(data: &Value) -> String {
     let (id, now) = (text(&data["ticket"]), text(&data["state"]));
     let next = match (now.as_str(), data["queued"] == true) {
         ("ready" | "blocked", true) => ", and queued".into(),
+        ("blocked", _) if !data["block"].is_null() => {
+            format!("; `assize unblock {id}` lifts the block")
+        }
         ("ready", false) if data.get("queued").is_some() => {
             format!("; `assize run {id}` queues it")
         }

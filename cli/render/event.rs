@@ -104,6 +104,7 @@ fn of_system(event: &SystemEvent) -> Option<String> {
             )
         }
         SystemEvent::OpenTriggerQueued { .. } => "a run of the next ready ticket was queued".into(),
+        SystemEvent::OpenTriggerCancelled { number } => format!("TR{number} was cancelled"),
         SystemEvent::OpenTriggerDue { number } => format!("the time came for TR{number}"),
         SystemEvent::HoursOpened {} => "the time came for the running hours to open".into(),
         SystemEvent::TargetCooling { target, until_ms } => {
@@ -132,6 +133,7 @@ fn of_ticket(event: &TicketEvent) -> Option<String> {
             ),
         },
         TicketEvent::MergedByHand { commit } => format!("a person merged {}", commit.short()),
+        TicketEvent::TriggerCancelled {} => "its queued run was cancelled".into(),
         TicketEvent::TriggerDue {} => "its time came".into(),
         TicketEvent::TicketBlocked(block) => {
             format!("blocked ({}): {}", block.kind, quote(&block.reason))

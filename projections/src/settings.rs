@@ -62,6 +62,7 @@ impl Settings {
             SystemEvent::TargetCooled { target } => _ = self.cooling.remove(target),
             SystemEvent::OpenTriggerQueued { .. }
             | SystemEvent::OpenTriggerDue { .. }
+            | SystemEvent::OpenTriggerCancelled { .. }
             | SystemEvent::HoursOpened {}
             | SystemEvent::KvRecorded { .. } => {}
         }

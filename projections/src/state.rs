@@ -51,6 +51,9 @@ impl State {
             Fact::System(SystemEvent::OpenTriggerDue { number }) => {
                 self.board.open_trigger_due(*number)
             }
+            Fact::System(SystemEvent::OpenTriggerCancelled { number }) => {
+                self.board.drop_open_trigger(*number)
+            }
             Fact::System(SystemEvent::KvRecorded { key, .. }) => {
                 _ = self.kv.insert(key.clone(), stamp.seq)
             }

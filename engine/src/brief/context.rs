@@ -91,12 +91,12 @@ impl Context {
         Ok(context)
     }
 
-    /// As sections of a prompt.
+    /// As sections of a prompt. One that is cut to fit loses its end, so the newest comes first.
     pub(crate) fn sections(&self) -> Vec<String> {
         let more = |text: &Option<String>| {
             text.as_ref().map(|text| format!(": {text}")).unwrap_or_default()
         };
-        let runs = self.earlier_runs.iter();
+        let runs = self.earlier_runs.iter().rev();
         let runs = runs.map(|it| {
             format!(
                 "- {} ended as {}{}{}\n",
@@ -109,11 +109,12 @@ impl Context {
         let parents = self.parents.iter();
         let parents = parents
             .map(|it| format!("- {} ({}, {}){}\n", it.id, it.name, it.state, more(&it.result)));
-        let comments = self.comments.iter().map(|it| format!("- {}: {}\n", it.author, it.body));
+        let comments =
+            self.comments.iter().rev().map(|it| format!("- {}: {}\n", it.author, it.body));
         let sections: [(_, String); 3] = [
             ("Results of the tickets that this one waited for", parents.collect()),
-            ("Earlier attempts", runs.collect()),
-            ("Comments", comments.collect()),
+            ("Earlier attempts, newest first", runs.collect()),
+            ("Comments, newest first", comments.collect()),
         ];
         let sections = sections.into_iter().filter(|(_, lines)| !lines.is_empty());
         let omitted =

@@ -1,8 +1,8 @@
 //! Commands that move a ticket between columns, or ask for a run of it.
 
 use assize_projections::Json;
-use assize_projections::board::{Ticket, TicketState};
-use assize_projections::event::{Place, SystemEvent, TicketEvent, Trigger, TriggerKind};
+use assize_projections::board::{Queued, Ticket, TicketState};
+use assize_projections::event::{Fact, Place, SystemEvent, TicketEvent, Trigger, TriggerKind};
 use assize_projections::flow::Duty;
 use assize_projections::ids::{Seq, TicketId};
 use serde_json::{Value, json};
@@ -149,6 +149,31 @@ pub(super) fn queue(
     let described = trigger_json(&trigger, Some(id));
     draft.emit_ticket(cause, id, TicketEvent::TriggerQueued { trigger: Json::new(trigger) });
     described
+}
+
+/// The number in a trigger's id, such as `TR3`.
+pub(super) fn trigger_number(reference: &str) -> Option<u64> {
+    reference.to_ascii_uppercase().strip_prefix("TR")?.parse().ok()
+}
+
+pub(super) fn cancel_trigger(draft: &mut Draft, number: u64) -> Answer {
+    let board = &draft.state.board;
+    let is_it = |queued: &Queued| queued.trigger.number == number;
+    let mut queued = TicketState::ALL.into_iter().flat_map(|state| board.queued_in_state(state));
+    let pinned = queued.find(|ticket| ticket.trigger.as_ref().is_some_and(is_it));
+    let fact = match pinned {
+        Some(ticket) => Fact::Ticket(ticket.id.clone(), TicketEvent::TriggerCancelled {}),
+        None if board.open_triggers().any(is_it) => {
+            Fact::System(SystemEvent::OpenTriggerCancelled { number })
+        }
+        None => {
+            let message = format!("TR{number} is not queued; `assize show` lists what is");
+            return Err(Code::NotFound.because(message));
+        }
+    };
+    drop(queued);
+    draft.emit(None, fact);
+    Ok(json!({ "id": format!("TR{number}"), "state": "cancelled" }))
 }
 
 pub(crate) fn trigger_json(trigger: &Trigger, ticket: Option<&TicketId>) -> Value {

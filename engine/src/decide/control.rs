@@ -1,11 +1,11 @@
 //! Commands that stop things: a run, new runs, or the daemon.
 
-use assize_projections::event::{RunEvent, SystemEvent};
+use assize_projections::event::{RunEvent, SystemEvent, Wait};
 use assize_projections::ids::RunId;
 use assize_projections::run::{Landing, Run};
 use serde_json::json;
 
-use super::Draft;
+use super::{Draft, board};
 use crate::answer::{Answer, Code, Rejection};
 use crate::text::list;
 
@@ -26,7 +26,10 @@ pub(super) fn stoppable<'a>(
 }
 
 pub(super) fn cancel(draft: &mut Draft, reference: &str) -> Answer {
-    let id = draft.run_id(reference)?;
+    let id = match (draft.run_id(reference), board::trigger_number(reference)) {
+        (Err(_), Some(number)) => return board::cancel_trigger(draft, number),
+        (id, _) => id?,
+    };
     let run = stoppable(draft, &id, "cancelled")?;
     let answer = json!({
         "id": id, "alias": id, "state": "cancelling",
@@ -47,7 +50,12 @@ pub(super) fn set_paused(draft: &mut Draft, paused: bool) -> Answer {
 
 /// The walk cancels each run once it sees that the daemon is stopping.
 pub(super) fn stop(draft: &mut Draft, force: bool) -> Answer {
-    let runs: Vec<_> = draft.state.own_runs().map(|run| run.id.clone()).collect();
+    // A run at a gate has no process, and the next daemon finds it there.
+    let active = draft
+        .state
+        .own_runs()
+        .filter(|run| force || !matches!(run.wait, Some(Wait::Approval { .. })));
+    let runs: Vec<_> = active.map(|run| run.id.clone()).collect();
     if !runs.is_empty() {
         if !force {
             let (count, names) = (runs.len(), list(&runs, 10));

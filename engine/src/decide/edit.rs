@@ -6,8 +6,9 @@ use assize_projections::flow::AgentRequest;
 use assize_projections::ids::{Seq, TicketId};
 use serde_json::json;
 
+use super::Draft;
 use super::board::{moved, require};
-use super::{Draft, register};
+use super::register::{self, Sender};
 use crate::answer::{Answer, Code};
 use crate::input::{Edit, Start, Submission};
 
@@ -50,7 +51,7 @@ pub(super) fn edit(draft: &mut Draft, edit: &Edit) -> Answer {
         agent: agent.over(&old.agent),
         ..old
     };
-    register::submit(draft, &[submission], None)
+    register::submit(draft, &[submission], Sender::Editor)
 }
 
 pub(super) fn link(draft: &mut Draft, reference: &str, parents: &[String], linked: bool) -> Answer {
@@ -64,7 +65,7 @@ pub(super) fn link(draft: &mut Draft, reference: &str, parents: &[String], linke
             return Err(Code::NotFound.because(format!("{} does not wait for {parent}", ticket.id)));
         }
     }
-    register::submit(draft, &[submission], None)
+    register::submit(draft, &[submission], Sender::Editor)
 }
 
 pub(super) fn comment(

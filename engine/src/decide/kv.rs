@@ -20,7 +20,8 @@ pub(super) fn set(draft: &mut Draft, key: &str, value: &Value, if_absent: bool) 
     }
     // The state knows only where the winner's value is. The daemon fetches it for the reply.
     if let Some(seq) = draft.state.kv.get(key).filter(|_| if_absent) {
-        let message = format!("`{key}` is already set, and keeps its first value");
+        let message =
+            format!("`{key}` is already set, and keeps its value; `assize kv get` prints it");
         return Err(Code::Conflict.because(message).with(json!({ "key": key, "seq": seq })));
     }
     let seq = draft

@@ -37,6 +37,7 @@ pub use self::deadline::next_deadline;
 use self::draft::Draft;
 pub use self::effect::{Effect, GitTask, wanted};
 pub(crate) use self::launch::describe_ending;
+use self::register::Sender;
 pub(crate) use self::schedule::{Hindrance, hindrance, slots_in_use};
 pub(crate) use self::spec::MOST_TURNS;
 pub(crate) use self::targets::Unavailable;
@@ -113,10 +114,11 @@ fn obey_operator(draft: &mut Draft, command: &Command) -> Answer {
         Command::Reindex { tickets } if tickets.is_empty() => {
             Ok(serde_json::json!({ "tickets": [], "warnings": [] }))
         }
-        Command::Post { tickets } | Command::Reindex { tickets } => {
-            register::submit(draft, tickets, None)
+        Command::Post { tickets } => register::submit(draft, tickets, Sender::Person),
+        Command::Reindex { tickets } => register::submit(draft, tickets, Sender::Index),
+        Command::Add { ticket } => {
+            register::submit(draft, std::slice::from_ref(ticket), Sender::Person)
         }
-        Command::Add { ticket } => register::submit(draft, std::slice::from_ref(ticket), None),
         Command::Run { ticket: Some(ticket), project: None, only, trigger } if only.is_empty() => {
             board::run_ticket(draft, ticket, trigger)
         }
@@ -149,8 +151,10 @@ fn obey_operator(draft: &mut Draft, command: &Command) -> Answer {
         Command::Block { ticket: Some(ticket), kind, reason } => {
             block::block(draft, ticket, block::checked(*kind, reason)?)
         }
-        Command::Comment { .. } | Command::Block { .. } => {
-            Err(Code::InvalidArguments.because("name the ticket first"))
+        Command::Comment { .. } => Err(Code::InvalidArguments
+            .because("give the ticket and the text: `assize comment TICKET TEXT`")),
+        Command::Block { .. } => {
+            Err(Code::InvalidArguments.because("name the ticket or the run to block"))
         }
         Command::Unblock { ticket } => block::unblock(draft, ticket),
         Command::Approve { run, reason } => {

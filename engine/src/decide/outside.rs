@@ -28,6 +28,15 @@ pub(super) fn claim(
     let (worker, ttl_ms) = (check_name(worker)?, ttl_ms(ttl)?.unwrap_or(DEFAULT_TTL_MS));
     let ticket =
         reference.map_or_else(|| first_ready(draft), |reference| draft.ticket(reference))?;
+    if let Some(run) = ticket.live_run().and_then(|id| draft.state.run(&id)) {
+        let (id, holder) = (&run.id, run.claim.outside.as_ref().map_or("Assize", |it| &it.worker));
+        let message = format!(
+            "{holder} already holds {} as {id}; `assize claim` without a ticket takes the next",
+            ticket.id
+        );
+        let details = json!({ "state": ticket.state(), "run": id, "worker": holder });
+        return Err(Code::Conflict.because(message).with(details));
+    }
     require(draft, &ticket, "claimed", &[TicketState::Ready])?;
     if draft.state.settings.paused {
         return Err(Code::Conflict.because("the daemon is paused; `assize resume` continues"));

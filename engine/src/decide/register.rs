@@ -12,19 +12,24 @@ use super::spec::{Batch, NO_SUCH_FLOW};
 use crate::answer::{Answer, Code, Rejection};
 use crate::input::{Start, Submission, When};
 
-/// `by_worker` names the run whose worker is adding the tickets, and the event that started it.
-pub(super) fn submit(
-    draft: &mut Draft,
-    submissions: &[Submission],
-    by_worker: Option<(Seq, &RunId)>,
-) -> Answer {
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Sender<'a> {
+    Person,
+    /// A person changing a ticket that is on the board.
+    Editor,
+    Index,
+    /// The worker of this run, which that event started.
+    Worker(&'a RunId, Seq),
+}
+
+pub(super) fn submit(draft: &mut Draft, submissions: &[Submission], sender: Sender) -> Answer {
     let Some(first) = submissions.first() else {
         return Err(Code::InvalidArguments.because("name at least one ticket file"));
     };
     // `add` under a key that is taken gives that ticket and changes nothing. A file updates it.
     let taken = first.key.as_ref().filter(|_| first.file.is_none());
     if let Some(ticket) = taken.and_then(|key| draft.state.board.by_key(key)) {
-        return Ok(answer(vec![entry(ticket, false, false, &first.start)], Vec::new()));
+        return Ok(answer(vec![entry(draft, ticket, false, false, &first.start)], Vec::new()));
     }
     let config = draft.config()?;
     let mut batch = Batch::new(&draft.state.board, &config, submissions)?;
@@ -43,23 +48,24 @@ pub(super) fn submit(
     problems.extend(in_their_flows);
     if !problems.is_empty() {
         problems.sort();
-        return Err(Rejection::of_problems(&problems, "nothing was registered"));
+        let consequence =
+            if sender == Sender::Editor { "nothing was changed" } else { "nothing was registered" };
+        return Err(Rejection::of_problems(&problems, consequence));
     }
 
     let mut entries = vec![Value::Null; submissions.len()];
     for n in order {
-        if let Some((_, run)) = by_worker {
-            specs[n].origin = Some(run.clone());
+        let (mut cause, mut hold) = (None, submissions[n].start == Start::Hold);
+        match sender {
+            Sender::Worker(run, started) => {
+                (specs[n].origin, cause) = (Some(run.clone()), Some(started));
+                hold |= !config.run_follow_ups;
+            }
+            // A file's `hold` must not undo a person's `ready` at every reindex.
+            Sender::Index => hold &= draft.state.board.get(&ids[n]).is_none(),
+            Sender::Person | Sender::Editor => {}
         }
-        let hold = by_worker.is_some() && !config.run_follow_ups;
-        entries[n] = enter(
-            draft,
-            by_worker.map(|(cause, _)| cause),
-            &ids[n],
-            &specs[n],
-            &submissions[n],
-            hold,
-        )?;
+        entries[n] = enter(draft, cause, &ids[n], &specs[n], &submissions[n], hold)?;
     }
     let warnings = submissions.iter().flat_map(|submission| &submission.warnings);
     let warnings = warnings.chain(draft.state.settings.problems.iter());
@@ -73,7 +79,7 @@ fn answer(entries: Vec<Value>, warnings: Vec<String>) -> Value {
     answer
 }
 
-/// With `hold`, the ticket gets its trigger but waits for a person to release it.
+/// With `hold`, the ticket keeps any trigger but waits for a person to release it.
 fn enter(
     draft: &mut Draft,
     mut cause: Option<Seq>,
@@ -104,23 +110,24 @@ fn enter(
             }
             Start::Auto | Start::Manual | Start::Hold => None,
         };
-        if hold || submission.start == Start::Hold {
+        if hold {
             draft.emit_ticket(cause, id, TicketEvent::TicketHeld {});
         }
         if let Some(trigger) = trigger {
             queue(draft, cause, id, trigger);
         }
     }
-    Ok(entry(&draft.ticket(id.as_str())?, before.is_none(), changed, &submission.start))
+    Ok(entry(draft, &draft.ticket(id.as_str())?, before.is_none(), changed, &submission.start))
 }
 
-fn entry(ticket: &Ticket, created: bool, changed: bool, start: &Start) -> Value {
+fn entry(draft: &Draft, ticket: &Ticket, created: bool, changed: bool, start: &Start) -> Value {
     let (state, asked) = (ticket.state(), matches!(start, Start::Auto | Start::At { .. }));
     let trigger = ticket.trigger.as_ref().filter(|_| asked);
     json!({
         "ticket": ticket_json(ticket),
         "created": created,
-    "changed": changed,
+        "changed": changed,
+        "waits_for": Vec::from_iter(draft.state.board.blockers(ticket).map(|parent| &parent.id)),
         "file_rewritten": false,
         "queued": ticket.trigger.is_some(),
         "trigger": trigger.map(|queued| trigger_json(&queued.trigger, Some(&ticket.id))),

@@ -12,7 +12,7 @@ use assize_projections::ids::TicketId;
 
 use super::goal::kind;
 use crate::answer::{Code, Rejection};
-use crate::input::Submission;
+use crate::input::{Start, Submission};
 use crate::text::{clip, list, suggest};
 
 pub(super) const NO_SUCH_FLOW: &str = "there is no flow";
@@ -230,7 +230,10 @@ impl<'a> Batch<'a> {
             .filter_map(|stage| config.candidates(&stage.over(&resolved)).err());
         let unknown =
             config.candidates(asked).err().filter(|e| matches!(e, AgentError::UnknownTarget(_)));
-        if let Some(error) = unknown.or_else(|| errors.next()) {
+        // A board for outside workers alone needs no agents of its own.
+        let unqueued = matches!(self.submissions[n].start, Start::Manual | Start::Hold);
+        let matters = |error: &AgentError| !(unqueued && matches!(error, AgentError::NoTarget));
+        if let Some(error) = unknown.or_else(|| errors.find(matters)) {
             let hint = match &error {
                 AgentError::UnknownTarget(name) => {
                     suggest(name, config.targets.keys().map(String::as_str).chain([AUTO]))

@@ -7,7 +7,8 @@ use assize_projections::ids::{ExecutionId, Role, Seq};
 use serde_json::{Value, json};
 
 use super::goal::report::{self, SHAPE};
-use super::{Draft, block, edit, register};
+use super::register::{self, Sender};
+use super::{Draft, block, edit};
 use crate::answer::{Answer, Code, Rejection};
 use crate::input::{Command, Submission};
 
@@ -15,6 +16,8 @@ use crate::input::{Command, Submission};
 const BLOCK_GRACE_MS: u64 = 5000;
 /// An agent in a loop must not bury the board.
 const MOST_FOLLOW_UPS: u32 = 20;
+/// Where follow-ups run without a person's word, each must not beget another for ever.
+const MOST_GENERATIONS: usize = 3;
 
 pub(super) fn obey(draft: &mut Draft, id: &ExecutionId, command: &Command) -> Answer {
     let working = draft.state.execution(id).filter(|(_, execution)| execution.is_working());
@@ -80,7 +83,21 @@ fn follow_up(draft: &mut Draft, cause: Seq, id: &ExecutionId, ticket: &Submissio
         );
         return Err(Code::Conflict.because(message));
     }
-    register::submit(draft, std::slice::from_ref(ticket), Some((cause, &id.run)))
+    let board = &draft.state.board;
+    let own = board.get(&id.run.ticket);
+    let mut lineage = std::iter::successors(own, |it| board.get(&it.spec.origin.as_ref()?.ticket));
+    if draft.config()?.run_follow_ups && lineage.nth(MOST_GENERATIONS).is_some() {
+        let message = format!(
+            "follow-ups of follow-ups have reached the limit of {MOST_GENERATIONS} in a row; put this in a comment"
+        );
+        return Err(Code::Conflict.because(message));
+    }
+    let project = ticket.project.clone().or(own.map(|own| own.spec.project.clone()));
+    register::submit(
+        draft,
+        &[Submission { project, ..ticket.clone() }],
+        Sender::Worker(&id.run, cause),
+    )
 }
 
 fn end_turn(draft: &mut Draft, cause: Seq, id: &ExecutionId, report: &Value) -> Answer {

@@ -62,7 +62,7 @@ impl Reader<'_> {
             state => format!("{} ({state})", parent.id),
         });
         let stuck = blockers().find(|parent| parent.state().settled() || parent.block.is_some());
-        let way_out = stuck.map(|parent| {
+        let way_out = stuck.or_else(|| blockers().next()).map(|parent| {
             format!("; `assize unlink {} --after {}` stops the wait", ticket.id, parent.id)
         });
         format!("blocked by {}{}", list(named, 5), way_out.unwrap_or_default())
@@ -100,7 +100,9 @@ impl Reader<'_> {
                 )
             }
             (Some(Hindrance::FolderInUse(run)), _) => {
-                format!("queued until {run} has left its folder")
+                format!(
+                    "queued until {run} has left its folder; `assize cancel {run}` ends that run"
+                )
             }
             (None, None) => {
                 let (busy, slots) = (slots_in_use(self.state), config.max_parallel_tasks);
@@ -146,7 +148,9 @@ impl Reader<'_> {
                     local(*until_ms)
                 )
             }
-            _ if run.slot == Slot::Wanted => "waiting for a slot to go on in".into(),
+            _ if run.slot == Slot::Wanted => {
+                "waiting for a slot; `scheduler.max_parallel_tasks` sets how many there are".into()
+            }
             _ if waits_for_a_target(self.state, run) => {
                 "waiting for room under a target's `max_concurrent`".into()
             }

@@ -40,6 +40,7 @@ impl Board {
                     queued.not_before_ms = None;
                 }
             }),
+            TicketEvent::TriggerCancelled {} => self.update(id, |ticket| ticket.trigger = None),
             TicketEvent::CommentAdded(_) | TicketEvent::NotificationSent { .. } => {}
             TicketEvent::TriggerQueued { trigger } => {
                 let queued = self.issue(stamp.seq, &trigger.0);
@@ -63,9 +64,13 @@ impl Board {
         }
     }
 
+    pub(crate) fn drop_open_trigger(&mut self, number: u64) {
+        self.open_trigger_due(number);
+        self.open_triggers.remove(&number);
+    }
+
     pub(crate) fn claim(&mut self, run: &RunId, trigger: u64) {
-        self.open_trigger_due(trigger);
-        self.open_triggers.remove(&trigger);
+        self.drop_open_trigger(trigger);
         self.update(&run.ticket, |ticket| {
             ticket.own_state = TicketState::Claimed;
             ticket.runs = run.number;

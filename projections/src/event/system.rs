@@ -60,4 +60,8 @@ pub enum SystemEvent {
         key: String,
         value: Json<serde_json::Value>,
     },
+    /// A person withdrew a trigger that names no ticket.
+    OpenTriggerCancelled {
+        number: u64,
+    },
 }

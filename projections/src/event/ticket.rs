@@ -46,6 +46,8 @@ pub enum TicketEvent {
         channel: Channel,
         error: Option<String>,
     },
+    /// A person withdrew its trigger.
+    TriggerCancelled {},
 }
 
 /// Why a ticket may not run until a person says so.
