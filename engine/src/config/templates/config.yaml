@@ -12,6 +12,16 @@ version: 1
 # Environment variables whose values are removed from output before it enters the log.
 # secrets: [ANTHROPIC_API_KEY, OPENAI_API_KEY]
 
+# Gets an event as JSON on stdin when a ticket settles or needs a person.
+# notify: [sh, -c, "cat >>~/assize-news.jsonl"]
+
+# Prints tickets as a JSON list, for `assize reindex` to use instead of `ticket_dir`.
+# sources: { tickets: { exec: [./scripts/tickets.sh] } }
+
+# goal:
+#   max_turns: 8   # of a ticket added with --goal
+#   judge: codex   # left out: the default target
+
 # flow:
 #   # Must pass before work merges. It becomes the `verify` stage of the starter flows.
 #   test_cmd: [cargo, test]
@@ -22,9 +32,17 @@ scheduler:
   stall_after: 2h         # end it after this long
   timeout: 24h            # end any process whose stage has no `timeout` of its own
   git_timeout: 10m        # end a git command that hangs
+  # An agent that cannot start, crashes or times out is launched again, with a pause that
+  # doubles. After this many failures its ticket is blocked.
+  breaker: { failures: 3, backoff: 2s }
+  # running_hours: { start: "22:00", end: "06:00" }  # local time; runs start only then
 
 agent:
   default_target: claude
+  # fallback: [claude, codex]  # the order for `target: auto`, as each runs out of quota
+  # cooldown: 5m               # how long a target that is out of quota is left alone
+  # quota_patterns: ["usage limit reached"]  # how a failing command says so, besides exit 75
+  # follow_ups: run            # tickets that agents add; left out, they are held for you
   # A target's command runs in the run's worktree and reads its prompt from stdin, unless it
   # uses "{prompt}" or "{prompt_file}". "{model}" and "{effort}" come from the stage, the ticket
   # or the target. These three edit files, run commands and commit without asking.
@@ -32,6 +50,8 @@ agent:
     claude:
       model: opus
       effort: high
+      # max_concurrent: 4             # processes at once
+      # token_from_any_process: true  # for an agent in a container
       cmd: [claude, -p, --output-format, stream-json, --verbose,
             --model, "{model}", --effort, "{effort}",
             --permission-mode, dontAsk, --allowedTools, "Bash,Edit,Write"]

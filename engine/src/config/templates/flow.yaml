@@ -3,7 +3,8 @@
 #
 #   name          unique in the flow
 #   action        agent | { exec: [...] } | { builtin: sync } | { builtin: merge }
-#   result_check  commits | none | reported | { exec: [...] } | { panel: {...} }
+#   result_check  commits | none | reported | human | goal | { goal: { max_turns: N, judge: T } }
+#                 | { exec: [...] } | { panel: {...} }
 #                 (left out: `commits` for an agent, otherwise `none`, which is the exit status)
 #   fail_action   fail (if left out) | continue | { return_to: EARLIER_STAGE, attempts: 1 to 10 }
 #   timeout       for each of its processes (left out: `scheduler.timeout`)
@@ -45,6 +46,12 @@ stages:
         parallel: true            # false: one after another
         isolate: false            # true: a worktree for each seat
     fail_action: { return_to: build, attempts: 2 }
+
+  # With `human`, the run waits for `assize approve` or `assize reject`, and uses no slot.
+  # - name: sign-off
+  #   action: { exec: [true] }
+  #   result_check: human
+  #   fail_action: { return_to: build }
 
   # Merges the target branch into the run's. From here to the merge, runs go one at a time, so
   # keep slow stages above.
