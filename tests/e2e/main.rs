@@ -4,17 +4,27 @@
 
 mod bad_input;
 mod basics;
+mod board;
+mod breaker;
 mod checkout;
 mod crashes;
 mod demo;
 mod durability;
 mod flows;
+mod folds;
+mod gates;
 mod goals;
+mod kv;
 mod landing;
+mod outside;
 mod panels;
 mod processes;
 mod reading;
+mod scheduling;
 mod socket;
+mod sources;
 mod tickets;
+mod workers;
+mod workspaces;
 mod worktrees;
 mod world;

@@ -14,7 +14,7 @@ use crate::flows::{command, stages};
 use crate::tickets::building;
 use crate::world::{COMMIT, World, assert_has, kill, text};
 
-struct Connection(BufReader<UnixStream>);
+pub struct Connection(BufReader<UnixStream>);
 
 impl Connection {
     fn to(socket: &str) -> Self {
@@ -23,7 +23,7 @@ impl Connection {
         Self(BufReader::new(stream))
     }
 
-    fn operator(world: &World) -> Self {
+    pub fn operator(world: &World) -> Self {
         Self::to(text(&world.ok(&["daemon"])["socket"]))
     }
 
@@ -37,15 +37,23 @@ impl Connection {
         serde_json::from_str(&line).unwrap()
     }
 
-    fn ask(&mut self, mut request: Value) -> Value {
+    pub fn ask(&mut self, mut request: Value) -> Value {
         request["v"] = json!(1);
         self.send(format!("{request}\n"));
         self.reply()
     }
 
+    /// The `data` of a verb that succeeds.
+    #[track_caller]
+    pub fn call(&mut self, verb: &str, args: Value) -> Value {
+        let mut reply = self.ask(json!({ "verb": verb, "args": args }));
+        assert_eq!(reply["ok"], true, "{reply}");
+        reply["data"].take()
+    }
+
     /// The code with which `request` is refused.
     #[track_caller]
-    fn refusal(&mut self, request: Value) -> String {
+    pub fn refusal(&mut self, request: Value) -> String {
         text(&self.ask(request)["error"]["code"]).into()
     }
 }
