@@ -209,3 +209,18 @@ fn paths_too_long_for_a_socket_are_no_obstacle() {
         let _ = fs::remove_dir(socket.parent().unwrap());
     }
 }
+
+#[test]
+fn yaml_pasted_from_a_page_is_refused_for_what_the_paste_brought() {
+    for (pasted, hint) in [
+        ("```yaml\nversion: 1\n```\n", "remove the ``` lines"),
+        (
+            "version: 1\nscheduler:\n  timeout:\u{a0}1h\n  stall_after: 1h\n",
+            "line 3 has a no-break",
+        ),
+    ] {
+        let world = World::new();
+        world.write(CONFIG, pasted);
+        assert_has(String::from_utf8(world.run(&["daemon"]).stderr).unwrap(), hint);
+    }
+}

@@ -68,6 +68,19 @@ fn outside_the_running_hours_nothing_starts_overnight_or_otherwise() {
 }
 
 #[test]
+fn queued_work_starts_by_itself_when_the_hours_open() {
+    // A zone in which midnight is three seconds away.
+    let (mut world, opening) = (World::new(), Timestamp::now().as_second() + 3);
+    let behind = opening % 86_400;
+    let zone = format!("LOCAL{}:{:02}:{:02}", behind / 3600, behind / 60 % 60, behind % 60);
+    world.environment.push(("TZ".into(), zone));
+    let hours = json!({ "start": "00:00", "end": "06:00" });
+    world.configure(json!({ "scheduler": { "running_hours": hours } }), &[("builder", COMMIT)]);
+    world.ticket_ends("merged");
+    assert!(world.events("ticket_claimed")[0]["at_ms"].as_i64().unwrap() >= opening * 1000);
+}
+
+#[test]
 fn a_run_under_way_finishes_after_the_hours_close() {
     let (world, agent) = (World::new(), format!("mark began; await go; {COMMIT}"));
     open_between(&world, -1, 1, &agent);

@@ -80,9 +80,8 @@ impl Dialect {
 pub(super) fn parse(text: &str, dialect: &Dialect, report: &Report) -> Option<Node> {
     let text = join_surrogates(text);
     let (events, anchors) = (Parser::new_from_str(&text), BTreeMap::new());
-    let last_line = text.lines().count().max(1);
-    Builder { events, dialect, report, anchors, last_line, expanded_bytes: text.len() as u64 }
-        .document()
+    let (last_line, expanded_bytes) = (text.lines().count().max(1), text.len() as u64);
+    Builder { text: &text, events, dialect, report, anchors, last_line, expanded_bytes }.document()
 }
 
 /// JSON may escape one character as two UTF-16 halves, which the YAML parser does not read.
@@ -99,6 +98,7 @@ fn join_surrogates(text: &str) -> Cow<'_, str> {
 }
 
 struct Builder<'a> {
+    text: &'a str,
     events: Parser<'a, StrInput<'a>>,
     dialect: &'a Dialect,
     report: &'a Report,
@@ -236,9 +236,17 @@ impl<'a> Builder<'a> {
         if cause.contains("recursion limit") {
             return self.refuse_nesting(line);
         }
-        let hint = match cause.contains("tab") {
-            true => "indent with spaces".into(),
-            false => format!("check the indentation and brackets up to here, and {QUOTE_IT}"),
+        // What is pasted from a page or a chat brings faults that the parser cannot name.
+        let hint = if cause.contains("tab") {
+            "indent with spaces".into()
+        } else if self.text.trim_start().starts_with("```") {
+            "remove the ``` lines around the YAML".into()
+        } else if let Some(index) =
+            self.text.lines().take(error.marker().line()).position(|line| line.contains('\u{a0}'))
+        {
+            format!("line {} has a no-break space; type an ordinary one", self.line(index + 1))
+        } else {
+            format!("check the indentation and brackets up to here, and {QUOTE_IT}")
         };
         self.refuse(line, format!("invalid YAML: {cause}"), &hint)
     }
