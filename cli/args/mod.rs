@@ -119,6 +119,8 @@ pub enum Verb {
         /// The report's file, or - for standard input
         file: PathBuf,
     },
+    /// For a worker: serve the worker verbs as MCP tools, on standard input and output
+    Mcp,
     /// sloop's name for `show --follow`
     #[command(hide = true)]
     Watch { reference: Option<String> },

@@ -64,6 +64,7 @@ pub fn dispatch(session: &mut Session, verb: Verb) -> Outcome {
         Verb::Note { text } => worker::note(session, &text),
         Verb::Verdict(args) => worker::verdict(session, args),
         Verb::Report { file } => worker::report(session, &file),
+        Verb::Mcp => worker::mcp(session),
         Verb::Supervise { directory } => Ok(assize_engine::daemon::supervise(&directory)?),
     }
 }

@@ -47,3 +47,8 @@ pub fn report(session: &mut Session, file: &Path) -> Outcome {
         format!("report recorded for turn {}", data["turn"])
     })
 }
+
+pub fn mcp(session: &mut Session) -> Outcome {
+    as_worker(session)?;
+    crate::mcp::serve()
+}

@@ -16,6 +16,7 @@ mod gates;
 mod goals;
 mod kv;
 mod landing;
+mod mcp;
 mod outside;
 mod panels;
 mod processes;

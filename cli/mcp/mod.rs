@@ -1,0 +1,82 @@
+//! `assize mcp`: the worker verbs as tools of the Model Context Protocol, over standard input and
+//! output. An agent program starts its MCP servers outside the sandbox of its shell, so they reach
+//! the worker socket where the `assize` command cannot.
+
+mod tools;
+
+use assize_engine::answer::Code;
+use rmcp::model::{
+    CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation,
+    ListToolsResult, PaginatedRequestParams, ServerCapabilities, ServerConfig,
+};
+use rmcp::service::{RequestContext, ServerInitializeError};
+use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
+use serde_json::{Value, json};
+
+use crate::render;
+use crate::session::{Failure, Outcome, Session, verbatim};
+
+const INSTRUCTIONS: &str = "Each tool does what the command `assize TOOL` does, and works also \
+                            where your shell may not run that command.";
+
+struct Server;
+
+/// Serves until standard input ends.
+pub fn serve() -> Outcome {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let outcome = runtime.block_on(async {
+        match Server.serve((tokio::io::stdin(), tokio::io::stdout())).await {
+            Ok(service) => service.waiting().await.map(drop).map_err(|e| Code::Internal.because(e)),
+            Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),
+            Err(error) => Err(Code::InvalidRequest.because(error)),
+        }
+    });
+    // A call may still be waiting for the daemon, with nobody left to hear its answer.
+    runtime.shutdown_background();
+    Ok(outcome?)
+}
+
+impl ServerHandler for Server {
+    fn get_info(&self) -> ServerConfig {
+        ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
+            .with_server_info(Implementation::new("assize", env!("CARGO_PKG_VERSION")))
+            .with_instructions(INSTRUCTIONS)
+    }
+
+    async fn list_tools(
+        &self,
+        _: Option<PaginatedRequestParams>,
+        _: RequestContext<RoleServer>,
+    ) -> Result<ListToolsResult, ErrorData> {
+        Ok(ListToolsResult::with_all_items(tools::all()))
+    }
+
+    async fn call_tool(
+        &self,
+        request: CallToolRequestParams,
+        _: RequestContext<RoleServer>,
+    ) -> Result<CallToolResponse, ErrorData> {
+        let names: Vec<_> = tools::all().into_iter().map(|tool| tool.name).collect();
+        if !names.contains(&request.name) {
+            let message = format!("there is no such tool; use one of {}", names.join(", "));
+            return Err(ErrorData::invalid_params(message, None));
+        }
+        let arguments = Value::Object(request.arguments.unwrap_or_default());
+        let answer = tokio::task::spawn_blocking(move || call(&request.name, arguments)).await;
+        // A refusal is the tool's result and no protocol error, so that the model gets to read it.
+        Ok(CallToolResponse::from(match answer {
+            Ok(Ok(text)) => CallToolResult::success(vec![ContentBlock::text(text)]),
+            Ok(Err(Failure::Refused(refusal) | Failure::Usage(refusal))) => {
+                CallToolResult::error(vec![ContentBlock::text(refusal.message)])
+            }
+            _ => return Err(ErrorData::internal_error("the call ended without an answer", None)),
+        }))
+    }
+}
+
+/// The daemon checks the arguments, so a tool is refused in the same words as its command.
+fn call(verb: &str, arguments: Value) -> Outcome<String> {
+    let arguments = if verb == "report" { json!({ "report": arguments }) } else { arguments };
+    let data = Session::new(true).call(verb, arguments)?;
+    Ok(if verb == "brief" { render::brief(&verbatim(data)?) } else { data.to_string() })
+}
