@@ -20,6 +20,9 @@ fn the_demo_shows_a_rejection_a_crash_and_a_merge_and_leaves_nothing_running() {
         "a new daemon took up 1 live run",
         "review#2 passed",
         "ended as merged",
+        "registered as a review",
+        "Provider fallback",
+        "ended as done: BLOCK verdict",
         "assize events TICK-1",
     ] {
         assert_has(rest, part);

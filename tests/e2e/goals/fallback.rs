@@ -114,6 +114,17 @@ fn cooldowns_cost_a_goal_no_turn_whether_the_worker_or_the_judge_waits() {
 }
 
 #[test]
+fn a_judge_on_auto_falls_back_too() {
+    let settings =
+        json!({ "agent": { "fallback": ["first", "second"] }, "goal": { "judge": "auto" } });
+    let agents = [("worker", REPORT), ("first", SPENT), ("second", PASS)];
+    let world = World::for_goals(settings, &agents).will_report(&[completed("Done.")]);
+    let ticket = world.await_state(&world.add_goal(&[]), "done");
+    assert_eq!(comments(&ticket, ""), [FALLBACK]);
+    assert_eq!(metadata(&ticket)["provider"], "worker");
+}
+
+#[test]
 fn a_seat_out_of_quota_is_waited_for_and_not_counted_as_silent() {
     let world = providers(SHORT, &spent_at_first(PASS), PASS);
     with_panel(&world, json!([{ "target": "first" }, { "target": "second" }]));

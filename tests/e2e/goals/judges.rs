@@ -117,6 +117,17 @@ fn a_judge_that_never_answers_blocks_the_ticket_by_name_and_spends_no_turn() {
 }
 
 #[test]
+fn a_judge_that_is_not_installed_blocks_the_ticket_as_a_missing_capability() {
+    let settings = json!({ "agent": { "targets": { "judge": { "cmd": ["./no-such-judge"] } } } });
+    let world =
+        World::for_goals(settings, &[("worker", REPORT)]).will_report(&[completed("Done.")]);
+    let ticket = world.await_state(&world.add_goal(&[]), "blocked");
+    assert_eq!(ticket["block"]["kind"], "capability");
+    assert_has(text(&ticket["block"]["reason"]), "no-such-judge");
+    assert_eq!(world.launches("worker"), 1);
+}
+
+#[test]
 fn a_judge_that_changes_the_work_approves_nothing() {
     let world = judged_by(&format!("{COMMIT}\n{PASS}"));
     let ticket = world.await_state(&world.add_goal(&[]), "needs_review");

@@ -46,7 +46,7 @@ fn verdicts_of(sentence: &str) -> Vec<ReviewVerdict> {
     // "I cannot, in good conscience, SHIP" and "SHIP: no" each leave a denial at a clause's end.
     let mut ends = clauses.iter().filter_map(|clause| clause.last());
     let doubtful = ends.any(|word| is_negation(word) || Words("no yet").has(word))
-        || clauses.iter().any(|clause| CONDITIONS.any_in(clause));
+        || clauses.iter().any(|clause| CONDITIONS.any_in(clause) || Words("or").begins(clause));
     let (mut verdicts, mut after_label) = (Vec::new(), false);
     for clause in &clauses {
         let found = (0..clause.len()).filter_map(|at| verdict_at(clause, at, after_label));
@@ -157,6 +157,7 @@ mod tests {
             "DON'T SHIP",
             "The verdict is not SHIP",
             "Answer SHIP, or BLOCK",
+            "Verdict: SHIP (or BLOCK)",
         ] {
             assert_eq!(verdict_in(summary), None, "{summary}");
         }
