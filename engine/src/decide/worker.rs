@@ -107,7 +107,7 @@ fn end_turn(draft: &mut Draft, cause: Seq, id: &ExecutionId, report: &Value) -> 
     };
     report::Report::read(report).map_err(|complaint| {
         Code::InvalidArguments
-            .because(format!("the report is refused: {complaint}. Report again, as {SHAPE}"))
+            .because(format!("the report is malformed: {complaint}. Report again, as {SHAPE}"))
     })?;
     draft.emit_run(
         Some(cause),
