@@ -46,6 +46,18 @@ faults! {
     /// One process is lost with its supervisor.
     LostProcess: 25,
     SilentSeat: 25,
+/// A goal's worker ends its turn without a report, or its judge without a verdict.
+SilentGoal: 40,
+/// A provider refuses every agent of one target for a while.
+QuotaError: 10,
+/// A worker blocks its own ticket.
+StuckWorker: 5,
+/// A worker adds a ticket.
+FollowUp: 5,
+/// An outside worker misses its lease, narrowly or by far, and carries on regardless.
+LapsedLease: 50,
+/// Nobody answers a gate until it times out, or just as it does.
+NeglectedGate: 40,
     DoubleVote: 30,
     /// A worker speaks after its process has ended.
     StaleWorker: 20,
@@ -63,8 +75,8 @@ faults! {
     TargetMoved: 40,
     /// The user's uncommitted edits stand in the way of a landing.
     UserEdits: 40,
-    /// The operator cancels a run, or all of them, just as it lands.
-    RacingCancel: 30,
+    /// The operator cancels, blocks or removes a ticket, or stops the daemon, just as it lands.
+RacingOperator: 50,
     // The scenario's own steps bring the rest, so they have no rate.
     ConfigEdit: 0,
     BrokenConfig: 0,

@@ -1,25 +1,52 @@
 //! Random configs and flows, of the shapes that a user's files can have.
 
-use assize_projections::config::{Config, DEFAULT_FLOW, Target};
-use assize_projections::flow::{Action, AgentRequest, Check, FailAction, Flow, Panel, Stage};
+use assize_projections::config::{AUTO, Config, DEFAULT_FLOW, GOAL_FLOW, Target};
+use assize_projections::flow::{Action, AgentRequest, Check, FailAction, Flow, Goal, Panel, Stage};
+use assize_projections::hours::Hours;
 
-use super::dice::{DAY_MS, Dice, HOUR_MS, MINUTE_MS};
+use super::dice::{DAY_MS, Dice, HOUR_MS, MINUTE_MS, SECOND_MS, START_MS};
 
-pub const FLOWS: [&str; 3] = [DEFAULT_FLOW, "second", "third"];
-pub const TARGETS: [&str; 2] = ["main", "spare"];
+pub const FLOWS: [&str; 4] = [DEFAULT_FLOW, "second", "third", GOAL_FLOW];
+const TARGETS: [&str; 2] = ["main", "spare"];
 
 pub fn config(dice: &mut Dice) -> Config {
     let mut config = Config::default();
-    let mut target = Target::default();
-    target.cmd = command("agent");
-    config.targets = TARGETS.map(|name| (name.into(), target.clone())).into();
+    config.targets = TARGETS.map(|name| (name.into(), target(dice))).into();
     config.default_target = Some(TARGETS[0].into());
-    config.flows = FLOWS.map(|name| (name.into(), flow(dice))).into();
+    config.fallback = TARGETS.into_iter().take(dice.pick(&[0, 2, 2])).map(Into::into).collect();
+    config.cooldown_ms = dice.pick(&[5 * MINUTE_MS, HOUR_MS]);
+    config.flows = FLOWS.map(|name| (name.into(), flow(dice, name))).into();
     config.max_parallel_tasks = dice.within(1..=4);
+    config.running_hours = dice.one_in(6).then(|| hours(dice));
     config.timeout_ms = dice.pick(&[HOUR_MS, DAY_MS]);
+    config.breaker_failures = dice.within(1..=3);
+    config.breaker_backoff_ms = dice.pick(&[2 * SECOND_MS, 40 * MINUTE_MS]);
     config.worktree_retention_ms = dice.pick(&[None, Some(0), Some(HOUR_MS), Some(7 * DAY_MS)]);
     config.setup = dice.one_in(3).then(|| command("setup"));
+    config.notify = dice.one_in(2).then(|| command("notify"));
+    config.ticket_source = dice.one_in(4).then(|| command("source"));
+    config.run_follow_ups = dice.one_in(2);
     config
+}
+
+fn target(dice: &mut Dice) -> Target {
+    let mut target = Target::default();
+    target.cmd = command("agent");
+    target.max_concurrent = dice.one_in(2).then(|| dice.within(1..=3));
+    target
+}
+
+/// The clocks change early on, so that every such world meets that.
+fn hours(dice: &mut Dice) -> Hours {
+    let change = (START_MS + dice.up_to_ms(DAY_MS), dice.pick(&[-3600, 3600]));
+    let [start_minute, end_minute] = [(); 2].map(|()| 30 * dice.below(48));
+    Hours { start_minute, end_minute, offsets: vec![(0, 0), change] }
+}
+
+/// Mostly the default target.
+pub fn request(dice: &mut Dice) -> AgentRequest {
+    let target = dice.one_in(2).then(|| dice.pick(&[TARGETS[0], TARGETS[1], AUTO, AUTO]).into());
+    AgentRequest { target, ..AgentRequest::default() }
 }
 
 /// What a team might really write: build, perhaps review, then sync, test and merge.
@@ -30,7 +57,7 @@ pub fn everyday_config() -> Config {
     let flow = |check: Check| {
         let back = |stage| FailAction::ReturnTo { stage, attempts: 2 };
         let stages = [
-            ("build", agent(), check, FailAction::Fail),
+            ("build", agent(AgentRequest::default()), check, FailAction::Fail),
             ("sync", Action::Sync, Check::None, back(0)),
             ("test", Action::Exec(command("test")), Check::None, back(0)),
             ("merge", Action::Merge { ff_only: true }, Check::None, back(1)),
@@ -44,10 +71,15 @@ pub fn everyday_config() -> Config {
         });
         Flow { stages: stages.into() }
     };
-    let checks = [Check::Commits, Check::Panel(panel), Check::Exec(command("lint"))];
+    let goal = Goal { max_turns: 8, judge: AgentRequest::default() };
+    let checks =
+        [Check::Commits, Check::Panel(panel), Check::Exec(command("lint")), Check::Goal(goal)];
     config.flows = FLOWS.map(String::from).into_iter().zip(checks.map(flow)).collect();
     (config.max_parallel_tasks, config.timeout_ms, config.setup) = (8, HOUR_MS, None);
-    config.worktree_retention_ms = Some(DAY_MS);
+    (config.worktree_retention_ms, config.running_hours) = (Some(DAY_MS), None);
+    (config.breaker_failures, config.breaker_backoff_ms) = (3, 2 * SECOND_MS);
+    (config.notify, config.ticket_source, config.cooldown_ms) = (None, None, 5 * MINUTE_MS);
+    config.targets.values_mut().for_each(|target| target.max_concurrent = None);
     config
 }
 
@@ -58,16 +90,23 @@ pub fn edit(dice: &mut Dice, before: &Config) -> Config {
         0 => edited = config(dice),
         1 => _ = edited.flows.remove(FLOWS[2]),
         2 => _ = edited.targets.remove(TARGETS[1]),
-        3 | 4 => _ = edited.flows.insert(dice.pick(&FLOWS).into(), flow(dice)),
+        3 | 4 => {
+            let name = dice.pick(&FLOWS);
+            edited.flows.insert(name.into(), flow(dice, name));
+        }
+        5 => _ = edited.targets.insert(dice.pick(&TARGETS).into(), target(dice)),
         _ => edited.max_parallel_tasks = dice.within(1..=4),
     }
     edited
 }
 
-fn flow(dice: &mut Dice) -> Flow {
+fn flow(dice: &mut Dice, name: &str) -> Flow {
     let mut steps = Vec::new();
-    if !dice.one_in(10) {
-        steps.push((agent(), if dice.one_in(3) { check(dice) } else { Check::Commits }));
+    let builder = agent(AgentRequest::default());
+    if name == GOAL_FLOW {
+        steps.push((builder, goal(dice)));
+    } else if !dice.one_in(10) {
+        steps.push((builder, if dice.one_in(3) { check(dice) } else { Check::Commits }));
     }
     steps.extend((0..dice.below(3)).map(|_| work(dice)));
     for _ in 0..dice.pick(&[0, 1, 1, 1, 2]) {
@@ -107,24 +146,33 @@ pub fn title(dice: &mut Dice) -> String {
 }
 
 fn work(dice: &mut Dice) -> (Action, Check) {
-    (if dice.one_in(2) { agent() } else { Action::Exec(command("work")) }, check(dice))
+    match dice.below(10) {
+        0 => (agent(request(dice)), goal(dice)),
+        1..5 => (agent(request(dice)), check(dice)),
+        _ => (Action::Exec(command("work")), check(dice)),
+    }
 }
 
-fn agent() -> Action {
-    Action::Agent { agent: AgentRequest::default(), prompt: None }
+fn agent(agent: AgentRequest) -> Action {
+    Action::Agent { agent, prompt: None }
+}
+
+fn goal(dice: &mut Dice) -> Check {
+    Check::Goal(Goal { max_turns: dice.within(1..=4), judge: request(dice) })
 }
 
 fn check(dice: &mut Dice) -> Check {
-    match dice.below(8) {
+    match dice.below(9) {
         0 => Check::None,
         1 => Check::Commits,
         2 | 3 => Check::Exec(command("test")),
         4 => Check::Reported,
+        5 => Check::Human,
         _ => {
             let seats = dice.within(1..=4);
             Check::Panel(Panel {
                 prompt: "review".into(),
-                seats: vec![AgentRequest::default(); seats as usize],
+                seats: (0..seats).map(|_| request(dice)).collect(),
                 quorum: dice.within(1..=seats),
                 parallel: !dice.one_in(3),
                 isolate: dice.one_in(3),

@@ -36,6 +36,18 @@ pub enum Deed {
     Pause,
     Resume,
     Stop,
+    /// `edit`, `link`, `unlink` or `comment`.
+    Amend,
+    Block,
+    Unblock,
+    Remove,
+    /// `approve` or `reject`, whether or not anybody asked.
+    Answer,
+    /// Outside workers race for a ticket.
+    Claim,
+    Reclaim,
+    /// Writers race for a key.
+    SetKey,
     /// Uses a worker's verb without a token.
     Impersonate,
     MergeByHand,
@@ -46,7 +58,7 @@ pub enum Deed {
 impl Deed {
     /// Weighted so that work gets done between the interruptions.
     pub const WEIGHTS: &[(Self, usize)] = &[
-        (Self::Add, 20),
+        (Self::Add, 28),
         (Self::Post, 4),
         (Self::Run, 4),
         (Self::Retry, 10),
@@ -56,6 +68,14 @@ impl Deed {
         (Self::Pause, 1),
         (Self::Resume, 5),
         (Self::Stop, 1),
+        (Self::Amend, 6),
+        (Self::Block, 3),
+        (Self::Unblock, 7),
+        (Self::Remove, 1),
+        (Self::Answer, 1),
+        (Self::Claim, 5),
+        (Self::Reclaim, 1),
+        (Self::SetKey, 2),
         (Self::Impersonate, 1),
         (Self::MergeByHand, 2),
         (Self::EditConfig, 2),
@@ -75,7 +95,7 @@ impl Scenario {
         let severities =
             Fault::ALL.iter().map(|fault| (*fault, dice.below(150).saturating_sub(49))).collect();
         let deck = Deed::deck();
-        let steps = (0..dice.within(10..=60))
+        let steps = (0..dice.within(10..=80))
             .map(|_| {
                 let most_ms = dice.pick(&[0, SECOND_MS, MINUTE_MS, 5 * MINUTE_MS, HOUR_MS]);
                 Step { delay_ms: dice.up_to_ms(most_ms), deed: dice.pick(&deck), seed: dice.seed() }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use assize_projections::State;
-use assize_projections::event::Ending;
+use assize_projections::event::{self, Ending, ReviewVerdict, Workspace};
 use assize_projections::flow::Duty;
 use assize_projections::ids::{CommitId, ExecutionId, RunId, Seq};
 use bincode::Encode;
@@ -36,6 +36,8 @@ pub enum Truth {
         found: Option<Dirt>,
     },
     ProcessEnded(ExecutionId, Ending),
+    /// A process is about to end because its provider refused it.
+    OutOfQuota(ExecutionId),
     /// A process added a commit to its run's work.
     Committed(ExecutionId),
     /// A reviewer changed tracked files or `HEAD`.
@@ -50,7 +52,7 @@ pub enum Truth {
         work: CommitId,
         fast_forward: bool,
     },
-    /// A worker heard the answer to its request.
+    /// The sender of a request with a key heard its answer.
     Answered {
         key: String,
         accepted: bool,
@@ -63,6 +65,23 @@ pub struct Place {
     pub worktree: String,
     /// The seat, if it has a copy of that worktree to itself.
     pub isolated: Option<u32>,
+}
+
+/// What reviewers write, and the verdict that a person would take from it.
+pub const REVIEW_SUMMARIES: &[(&str, Option<ReviewVerdict>)] = &[
+    ("Verdict: SHIP", Some(ReviewVerdict::Ship)),
+    ("No BLOCKER is left. SHIP.", Some(ReviewVerdict::Ship)),
+    ("BLOCK: the lock is dropped too early.", Some(ReviewVerdict::Block)),
+    ("I was asked to say SHIP or BLOCK.", None),
+    ("Do not SHIP this.", None),
+];
+
+/// The directory that a run works in.
+pub fn directory(workspace: &Workspace) -> &str {
+    match &workspace.place {
+        event::Place::Folder(path) => path,
+        _ => &workspace.worktree,
+    }
 }
 
 /// How a worktree differs from the run's committed work, and by whose hand.

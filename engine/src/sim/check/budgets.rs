@@ -2,15 +2,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use assize_projections::event::{RetryReason, RunEvent, Verdict};
-use assize_projections::flow::FailAction;
-use assize_projections::ids::ExecutionKey;
+use assize_projections::event::{Ending, RetryReason, RunEvent, Verdict};
+use assize_projections::flow::{Action, FailAction};
+use assize_projections::ids::{ExecutionKey, Role};
 
-use super::case::Moment;
+use super::case::{Moment, Terms};
 use super::{Case, Finding};
-use crate::sim::trace::Truth;
+use crate::sim::dice::HOUR_MS;
 
-const MOST_LAUNCHES: u32 = 3;
+const MOST_LOSSES: u32 = 3;
 
 /// Lowering the limit stops no run, so it binds only at the moment when a slot is taken.
 pub fn slots_are_never_overdrawn(case: &Case) -> Finding {
@@ -18,6 +18,7 @@ pub fn slots_are_never_overdrawn(case: &Case) -> Finding {
     for moment in case.moments() {
         match moment {
             Moment::Config(config) => limit = config.max_parallel_tasks as usize,
+            Moment::Run(_, RunEvent::TicketClaimed(claim)) if claim.outside.is_some() => {}
             Moment::Run(run, RunEvent::TicketClaimed(_) | RunEvent::RunResumed {}) => {
                 holders.insert(run);
                 ensure!(holders.len() <= limit, "{run} took a slot beyond the {limit} allowed");
@@ -71,20 +72,56 @@ pub fn returns_stay_within_their_attempts(case: &Case) -> Finding {
     Ok(())
 }
 
-pub fn only_a_lost_process_is_launched_again(case: &Case) -> Finding {
-    let mut lost = BTreeSet::new();
-    for truth in case.truths() {
-        match truth {
-            Truth::ProcessEnded(id, ending) if ending.exit_code().is_none() => {
-                lost.insert((&id.run, id.key));
+/// What has become of one role's launches in one attempt.
+#[derive(Default)]
+struct Launches {
+    losses: u32,
+    crashes: u32,
+    /// When another may start. `None` if none may.
+    next_ms: Option<u64>,
+}
+
+/// Only a process that said nothing about the work is launched again: not for ever, and after a
+/// crash not at once.
+pub fn launches_stay_within_the_breaker(case: &Case) -> Finding {
+    let mut roles: BTreeMap<_, Launches> = BTreeMap::new();
+    for (now_ms, moment) in case.timed_moments() {
+        match moment {
+            Moment::Run(run, RunEvent::ExecutionStarted { execution, .. }) => {
+                let earlier = roles.get_mut(&(run, ExecutionKey { launch: 0, ..*execution }));
+                let allowed = earlier.map_or(execution.launch == 1, |earlier| {
+                    earlier.next_ms.take().is_some_and(|next_ms| next_ms <= now_ms)
+                });
+                ensure!(allowed, "{run}/{execution} was launched too soon, or once too often");
             }
-            Truth::ProcessStarted { id, .. } if id.key.launch != 1 => {
-                let previous = ExecutionKey { launch: id.key.launch.saturating_sub(1), ..id.key };
-                ensure!(lost.contains(&(&id.run, previous)), "{id} follows no lost process");
-                ensure!(id.key.launch < 2 * MOST_LAUNCHES, "{id} is one launch too many");
+            Moment::Run(run, RunEvent::ExecutionEnded { execution, ending, .. }) => {
+                let launches =
+                    roles.entry((run, ExecutionKey { launch: 0, ..*execution })).or_default();
+                launches.next_ms = launches
+                    .pause_ms(case.terms(run)?, *execution, ending)
+                    .map(|pause_ms| now_ms + pause_ms);
             }
             _ => {}
         }
     }
     Ok(())
+}
+
+impl Launches {
+    fn pause_ms(&mut self, terms: Terms, key: ExecutionKey, ending: &Ending) -> Option<u64> {
+        let by_agent = || matches!(terms.stages[key.stage as usize].action, Action::Agent { .. });
+        let crashed = match (ending, key.role) {
+            (Ending::OutOfQuota, _) => return Some(0),
+            (Ending::Lost, _) => {
+                self.losses += 1;
+                return (self.losses < MOST_LOSSES).then_some(0);
+            }
+            (_, Role::Judge(_)) => true,
+            (Ending::Exited { code }, role) => *code != 0 && matches!(role, Role::Turn(_)),
+            (_, role) => matches!(role, Role::Turn(_) | Role::Action) && by_agent(),
+        };
+        self.crashes += u32::from(crashed);
+        (crashed && self.crashes < terms.config.breaker_failures)
+            .then(|| HOUR_MS.min(terms.config.breaker_backoff_ms * 2_u64.pow(self.crashes - 1)))
+    }
 }

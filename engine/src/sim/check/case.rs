@@ -1,13 +1,14 @@
 //! A trace laid out for the checkers: the log and the world's truth, on one timeline.
 
 use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
 
 use assize_projections::config::Config;
-use assize_projections::event::{Claim, Fact, RunEvent, SystemEvent};
-use assize_projections::flow::Stage;
+use assize_projections::event::{Claim, Event, Fact, Place, RunEvent, SystemEvent};
+use assize_projections::flow::{Action, Stage};
 use assize_projections::ids::RunId;
 
-use crate::input::Commit;
+use crate::input::{Caller, Command, Commit, Stimulus};
 use crate::sim::trace::{Trace, Truth};
 
 #[derive(Clone, Copy)]
@@ -25,12 +26,21 @@ pub enum Moment<'a> {
 pub struct Case<'a> {
     pub trace: &'a Trace,
     moments: Vec<Moment<'a>>,
-    claims: BTreeMap<&'a RunId, (&'a Claim, &'a [Stage])>,
+    terms: BTreeMap<&'a RunId, Terms<'a>>,
+}
+
+/// What a run was claimed under.
+#[derive(Clone, Copy)]
+pub struct Terms<'a> {
+    pub claim: &'a Claim,
+    /// The config that was in force then.
+    pub config: &'a Config,
+    pub stages: &'a [Stage],
 }
 
 impl<'a> Case<'a> {
     pub fn new(trace: &'a Trace) -> Self {
-        let (mut moments, mut claims, mut configs) = (Vec::new(), BTreeMap::new(), BTreeMap::new());
+        let (mut moments, mut terms, mut configs) = (Vec::new(), BTreeMap::new(), BTreeMap::new());
         let mut truths = trace.truths.iter().peekable();
         let mut in_force: Option<&Config> = None;
         for commit in &trace.commits {
@@ -52,8 +62,10 @@ impl<'a> Case<'a> {
                 match moment {
                     Moment::Config(config) => in_force = Some(config),
                     Moment::Run(run, RunEvent::TicketClaimed(claim)) => {
-                        let flow = in_force.and_then(|config| config.flows.get(&claim.flow));
-                        claims.insert(run, (&**claim, flow.map_or(&[][..], |flow| &flow.stages)));
+                        let config = in_force.expect("no ticket is registered without a config");
+                        let stages =
+                            config.flows.get(&claim.flow).map_or(&[][..], |flow| &flow.stages);
+                        terms.insert(run, Terms { claim, config, stages });
                     }
                     _ => {}
                 }
@@ -61,11 +73,21 @@ impl<'a> Case<'a> {
             }
         }
         moments.extend(truths.map(|(_, truth)| Moment::World(truth)));
-        Self { trace, moments, claims }
+        Self { trace, moments, terms }
     }
 
     pub fn moments(&self) -> impl Iterator<Item = Moment<'a>> {
         self.moments.iter().copied()
+    }
+
+    /// Each with the time of the latest commit.
+    pub fn timed_moments(&self) -> impl Iterator<Item = (u64, Moment<'a>)> {
+        self.moments().scan(0, |now_ms, moment| {
+            if let Moment::Commit(commit) = moment {
+                *now_ms = commit.input.at_ms;
+            }
+            Some((*now_ms, moment))
+        })
     }
 
     pub fn run_events(&self) -> impl Iterator<Item = (&'a RunId, &'a RunEvent)> {
@@ -79,9 +101,13 @@ impl<'a> Case<'a> {
         self.trace.truths.iter().map(|(_, truth)| truth)
     }
 
+    pub fn terms(&self, run: &RunId) -> Result<Terms<'a>, String> {
+        self.terms.get(run).copied().ok_or_else(|| format!("{run} was never claimed"))
+    }
+
     /// The stages of a run's flow, as the config stood when it was claimed.
     pub fn stages(&self, run: &RunId) -> &'a [Stage] {
-        self.claims.get(run).map_or(&[], |(_, stages)| stages)
+        self.terms.get(run).map_or(&[], |terms| terms.stages)
     }
 
     /// A stage of a run's flow, and its index.
@@ -89,10 +115,34 @@ impl<'a> Case<'a> {
         let found = (0..).zip(self.stages(run)).find(|(_, stage)| stage.name == name);
         found.ok_or_else(|| format!("{run} walked `{name}`, which its flow lacks"))
     }
+}
 
-    /// The stage that a run was told to begin with.
-    pub fn first_stage(&self, run: &RunId) -> u32 {
-        let resume = self.claims.get(run).and_then(|(claim, _)| claim.resume.as_ref());
-        resume.map_or(0, |resume| resume.stage)
+impl Terms<'_> {
+    pub fn in_git(&self) -> bool {
+        self.claim.workspace.place == Place::Worktree
     }
+
+    /// From the last sync before the merge, if there is one, to the merge.
+    pub fn span(&self) -> Option<RangeInclusive<u32>> {
+        let merge =
+            self.stages.iter().position(|stage| matches!(stage.action, Action::Merge { .. }))?;
+        let sync = self.stages[..merge].iter().rposition(|stage| stage.action == Action::Sync);
+        Some(sync.unwrap_or(merge) as u32..=merge as u32)
+    }
+
+    pub fn in_span(&self, index: u32) -> bool {
+        self.span().is_some_and(|span| span.contains(&index))
+    }
+}
+
+/// The command behind a commit, and who sent it.
+pub fn command_of(commit: &Commit) -> Option<(&Caller, &Command)> {
+    match &commit.input.stimulus {
+        Stimulus::Command { caller, command, .. } => Some((caller, command)),
+        _ => None,
+    }
+}
+
+pub fn is_refusal(commit: &Commit) -> bool {
+    matches!(commit.events.first(), Some(Event { fact: Fact::Refusal(..), .. }))
 }

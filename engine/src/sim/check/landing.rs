@@ -1,10 +1,9 @@
 //! What reaches the target branch, and what the log says of it.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::ops::RangeInclusive;
 
-use assize_projections::event::{Outcome, RetryReason, RunEvent, Verdict};
-use assize_projections::flow::{Action, FailAction, Stage};
+use assize_projections::event::{Outcome, RunEvent, Verdict};
+use assize_projections::flow::{Action, FailAction};
 use assize_projections::ids::{CommitId, RunId};
 
 use super::case::Moment;
@@ -17,27 +16,36 @@ struct Papers<'a> {
     /// The stages that it got through, less those that it has gone back over since.
     cleared: BTreeSet<u32>,
     intent: Option<&'a CommitId>,
-    /// Whether other runs could land while its present merge waited for the user.
+    /// Whether other runs could land while it waited, since it last began to sync.
     waited: bool,
-    cancelled: bool,
+    told_to_end: bool,
 }
 
 pub fn nothing_lands_unchecked(case: &Case) -> Finding {
     let mut runs: BTreeMap<&RunId, Papers> = BTreeMap::new();
     for moment in case.moments() {
         match moment {
+            Moment::Run(run, RunEvent::TicketClaimed(claim))
+                if let Some(resume) = &claim.resume =>
+            {
+                // A person who names a stage vouches for those before it. An unblock vouches for nothing.
+                let continues = resume.interrupted && case.stages(&resume.run) == case.stages(run);
+                let earlier = runs.remove(&resume.run).filter(|_| continues);
+                let cleared = earlier.map_or((0..resume.stage).collect(), |papers| papers.cleared);
+                runs.insert(run, Papers { cleared, waited: true, ..Papers::default() });
+            }
             Moment::Run(run, event) => runs.entry(run).or_default().note(case, run, event)?,
             Moment::World(Truth::Landed { run, head, work, fast_forward }) => {
-                let (papers, stages) = (runs.entry(run).or_default(), case.stages(run));
+                let (papers, terms) = (runs.entry(run).or_default(), case.terms(run)?);
                 ensure!(papers.intent == Some(head), "{run} landed {head} with no such intent");
-                ensure!(!papers.cancelled, "{run} landed although it was cancelled");
+                ensure!(!papers.told_to_end, "{run} landed although it was cancelled or blocked");
                 ensure!(head == work, "{run} landed {head}, but its work was {work}");
-                let Some(span) = span(stages) else { return Err(format!("{run} has no merge")) };
-                for index in case.first_stage(run)..*span.end() {
+                let Some(span) = terms.span() else { return Err(format!("{run} has no merge")) };
+                for index in 0..*span.end() {
                     ensure!(papers.cleared.contains(&index), "{run} landed past stage {index}");
                 }
                 let must_be_as_verified = (papers.waited && span.start() < span.end())
-                    || stages[*span.end() as usize].action == Action::Merge { ff_only: true };
+                    || terms.stages[*span.end() as usize].action == Action::Merge { ff_only: true };
                 ensure!(*fast_forward || !must_be_as_verified, "{run} landed an unverified merge");
             }
             _ => {}
@@ -51,7 +59,7 @@ impl<'a> Papers<'a> {
         match event {
             RunEvent::StageStarted { index, .. } => {
                 self.cleared.retain(|cleared| cleared < index);
-                self.waited = false;
+                self.waited &= case.terms(run)?.span().is_none_or(|span| span.start() != index);
             }
             RunEvent::StageFinished { stage, verdict, .. } => {
                 let (index, stage) = case.stage(run, stage)?;
@@ -62,7 +70,10 @@ impl<'a> Papers<'a> {
             RunEvent::LandingStarted { commit } => self.intent = Some(commit),
             RunEvent::LandingObstructed(_) => (self.intent, self.waited) = (None, true),
             RunEvent::GitFailed(_) | RunEvent::RunFinished(_) => self.intent = None,
-            RunEvent::CancelRequested {} => self.cancelled = true,
+            RunEvent::RunWaiting(_) => self.waited = true,
+            RunEvent::CancelRequested {} | RunEvent::BlockRequested { .. } => {
+                self.told_to_end = true
+            }
             _ => {}
         }
         Ok(())
@@ -106,15 +117,12 @@ pub fn nothing_lands_twice_or_unrecorded(case: &Case) -> Finding {
 pub fn runs_land_in_turn(case: &Case) -> Finding {
     let mut holder = None;
     for (run, event) in case.run_events() {
-        let in_span = |index| span(case.stages(run)).is_some_and(|span| span.contains(&index));
+        let in_span =
+            |index| case.terms(run).is_ok_and(|terms| terms.in_git() && terms.in_span(index));
         let holds = match event {
             RunEvent::StageStarted { index, .. } => in_span(*index),
             RunEvent::LandingStarted { .. } => true,
-            RunEvent::RetryScheduled { reason, index, .. }
-                if *reason != RetryReason::Lost && !in_span(*index) =>
-            {
-                false
-            }
+            RunEvent::RetryScheduled { execution: None, index, .. } if !in_span(*index) => false,
             RunEvent::StageFinished { stage, .. } if !in_span(case.stage(run, stage)?.0 + 1) => {
                 false
             }
@@ -129,11 +137,4 @@ pub fn runs_land_in_turn(case: &Case) -> Finding {
         }
     }
     Ok(())
-}
-
-/// From the last sync before the merge, if there is one, to the merge.
-fn span(stages: &[Stage]) -> Option<RangeInclusive<u32>> {
-    let merge = stages.iter().position(|stage| matches!(stage.action, Action::Merge { .. }))?;
-    let sync = stages[..merge].iter().rposition(|stage| stage.action == Action::Sync);
-    Some(sync.unwrap_or(merge) as u32..=merge as u32)
 }

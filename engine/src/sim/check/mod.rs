@@ -14,13 +14,18 @@ macro_rules! ensure {
 
 mod budgets;
 mod case;
+mod fences;
+mod goals;
 mod landing;
+mod notices;
 mod order;
 mod processes;
 mod replay;
 mod rest;
 mod runs;
+mod targets;
 mod tickets;
+mod timers;
 mod verdicts;
 
 use self::case::Case;
@@ -40,13 +45,20 @@ macro_rules! named {
 const CHECKERS: &[(&str, Checker)] = named![
     budgets::slots_are_never_overdrawn,
     budgets::returns_stay_within_their_attempts,
-    budgets::only_a_lost_process_is_launched_again,
+    budgets::launches_stay_within_the_breaker,
+    fences::stale_workers_are_refused,
+    fences::a_run_that_is_told_to_end_starts_nothing,
+    goals::every_turn_is_judged_on_its_evidence,
+    goals::goals_stay_within_their_turns,
     landing::nothing_lands_unchecked,
     landing::nothing_lands_twice_or_unrecorded,
     landing::runs_land_in_turn,
+    notices::every_settled_run_and_open_gate_is_notified,
     order::causes_point_backwards,
+    order::first_writers_stay,
     order::a_repeated_request_gets_its_first_answer,
     processes::no_process_starts_twice,
+    processes::endings_are_recorded_truthfully,
     processes::a_worktree_has_one_writer,
     processes::judges_see_the_committed_tree,
     replay::replay_equals_live_state,
@@ -57,7 +69,12 @@ const CHECKERS: &[(&str, Checker)] = named![
     runs::one_terminal_event_a_run,
     runs::no_run_is_corrupt,
     runs::a_live_run_keeps_its_worktree,
+    targets::targets_stay_within_their_caps,
+    targets::agents_run_where_there_is_quota,
+    targets::an_exhausted_quota_costs_no_attempt,
     tickets::tickets_start_when_due_and_never_before,
+    tickets::the_board_stays_coherent,
+    timers::timers_fire_on_time,
     verdicts::one_vote_a_seat_and_attempt,
     verdicts::every_verdict_matches_its_evidence,
 ];

@@ -1,12 +1,12 @@
-//! The shape of the log itself.
+//! The order of the log, and what follows from coming first.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use assize_projections::event::{Fact, Refusal};
+use assize_projections::event::{Fact, SystemEvent};
 
-use super::case::Moment;
+use super::case::{Moment, command_of, is_refusal};
 use super::{Case, Finding};
-use crate::input::Stimulus;
+use crate::input::{Command, Stimulus};
 use crate::sim::dice::HOUR_MS;
 use crate::sim::trace::Truth;
 
@@ -35,20 +35,40 @@ pub fn a_repeated_request_gets_its_first_answer(case: &Case) -> Finding {
                 else {
                     continue;
                 };
-                let refused = commit.events.iter().any(|event| {
-                    matches!(event.fact, Fact::Refusal(_, Refusal::CommandRefused { .. }))
-                });
+
                 let at_ms = commit.input.at_ms;
-                let first = decided.insert(key, (at_ms, !refused));
+                let first = decided.insert(key, (at_ms, !is_refusal(commit)));
                 let forgotten = first.is_none_or(|(first_ms, _)| at_ms >= first_ms + HOUR_MS);
                 ensure!(forgotten, "request {key} was decided again at event {}", commit.seq);
             }
             Moment::World(Truth::Answered { key, accepted }) => {
-                let logged = decided.get(key).map(|(_, accepted)| accepted);
-                ensure!(logged == Some(accepted), "the log does not bear out the answer to {key}");
+                // A request that is accepted and changes nothing leaves no commit.
+                let logged = decided.get(key).is_none_or(|(_, accepted)| *accepted);
+                ensure!(logged == *accepted, "the log does not bear out the answer to {key}");
             }
             _ => {}
         }
+    }
+    Ok(())
+}
+
+/// And a writer is refused only if it is not the first.
+pub fn first_writers_stay(case: &Case) -> Finding {
+    let mut taken = BTreeSet::new();
+    for commit in &case.trace.commits {
+        let Some((_, Command::KvSet { key, value, if_absent })) = command_of(commit) else {
+            continue;
+        };
+        let loses = !taken.insert(key) && *if_absent;
+        let recorded = commit.events.iter().find_map(|event| match &event.fact {
+            Fact::System(SystemEvent::KvRecorded { key, value }) => Some((key, &**value)),
+            _ => None,
+        });
+        ensure!(
+            recorded == (!loses).then_some((key, value)),
+            "event {} made {recorded:?} of a write to `{key}`",
+            commit.seq
+        );
     }
     Ok(())
 }

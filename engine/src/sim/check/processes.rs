@@ -1,8 +1,8 @@
 //! Who is in a worktree, and what they find there.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use assize_projections::event::RunEvent;
+use assize_projections::event::{Ending, RunEvent};
 use assize_projections::flow::{Check, Duty};
 use assize_projections::ids::{ExecutionId, Role};
 
@@ -33,6 +33,38 @@ pub fn no_process_starts_twice(case: &Case) -> Finding {
             | (Some(Phase::Intended), Phase::Alive)
             | (Some(Phase::Alive), Phase::Gone) => {}
             (before, _) => return Err(format!("{run}/{key} went from {before:?} to {next:?}")),
+        }
+    }
+    Ok(())
+}
+
+/// The log may say why a process was stopped or refused, but no more than the world does.
+pub fn endings_are_recorded_truthfully(case: &Case) -> Finding {
+    let (mut endings, mut timed_out) = (BTreeMap::new(), BTreeSet::new());
+    for moment in case.moments() {
+        match moment {
+            Moment::World(Truth::OutOfQuota(id)) => {
+                _ = endings.insert((&id.run, id.key), &Ending::OutOfQuota)
+            }
+            Moment::World(Truth::ProcessEnded(id, ending)) => {
+                _ = endings.entry((&id.run, id.key)).or_insert(ending)
+            }
+            Moment::Run(run, RunEvent::ExecutionStopping { execution, timed_out: true, .. }) => {
+                _ = timed_out.insert((run, *execution))
+            }
+            Moment::Run(run, RunEvent::ExecutionEnded { execution, ending, .. }) => {
+                // One that is stopped before it starts never exists.
+                let truth = endings.remove(&(run, *execution)).unwrap_or(&Ending::Stopped);
+                let truthful = match truth {
+                    Ending::Stopped | Ending::Lost if timed_out.remove(&(run, *execution)) => {
+                        *ending == Ending::TimedOut
+                    }
+                    Ending::Stopped => matches!(ending, Ending::Stopped | Ending::Lost),
+                    _ => ending == truth,
+                };
+                ensure!(truthful, "{run}/{execution} ended {truth:?}, and the log says {ending:?}");
+            }
+            _ => {}
         }
     }
     Ok(())
@@ -84,7 +116,9 @@ pub fn judges_see_the_committed_tree(case: &Case) -> Finding {
         let Truth::ProcessStarted { id, duty, place, found } = truth else { continue };
         let Some(dirt) = found else { return Err(format!("{id} had no worktree")) };
         let fit = match (duty, id.key.role) {
-            (Duty::Builder, Role::Action) => matches!(dirt.tracked, None | Some(Duty::Builder)),
+            (Duty::Builder, Role::Action | Role::Turn(_)) => {
+                matches!(dirt.tracked, None | Some(Duty::Builder))
+            }
             // It judges nothing, and one that was lost meets only what it had done itself.
             (_, Role::Setup) if id.key.launch > 1 => {
                 matches!(dirt.tracked, None | Some(Duty::Command))

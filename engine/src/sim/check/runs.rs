@@ -6,7 +6,7 @@ use assize_projections::event::{Halt, RunEvent};
 
 use super::case::Moment;
 use super::{Case, Finding};
-use crate::sim::trace::Truth;
+use crate::sim::trace::{Truth, directory};
 
 pub fn one_live_run_a_ticket(case: &Case) -> Finding {
     let mut live = BTreeSet::new();
@@ -51,13 +51,13 @@ pub fn a_live_run_keeps_its_worktree(case: &Case) -> Finding {
     let mut owners = BTreeMap::new();
     for moment in case.moments() {
         match moment {
-            Moment::Run(run, RunEvent::TicketClaimed(claim)) => {
-                let earlier = owners.insert(&claim.workspace.worktree, run);
+            Moment::Run(run, RunEvent::TicketClaimed(claim)) if claim.outside.is_none() => {
+                let earlier = owners.insert(directory(&claim.workspace), run);
                 ensure!(earlier.is_none(), "{run} was given the worktree of a live run");
             }
             Moment::Run(run, RunEvent::RunFinished(_)) => owners.retain(|_, owner| *owner != run),
             Moment::World(Truth::WorktreeRemoved(path)) => {
-                ensure!(!owners.contains_key(path), "{path} was removed under a live run");
+                ensure!(!owners.contains_key(path.as_str()), "{path} was removed under a live run");
             }
             _ => {}
         }

@@ -2,40 +2,43 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use assize_projections::event::{Ending, Report, RunEvent, Verdict, VerdictSource};
+use assize_projections::event::{Ending, RunEvent, Verdict, VerdictSource, Wait};
 use assize_projections::flow::{Action, Check, Panel, Stage};
-use assize_projections::ids::{ExecutionId, Role, RunId};
+use assize_projections::ids::{Role, RunId};
 
-use super::case::Moment;
+use super::case::{Moment, command_of};
 use super::{Case, Finding};
-use crate::input::{Caller, Command, Stimulus};
+use crate::input::{Caller, Command};
 use crate::sim::trace::Truth;
 
-/// And that vote is what the seat's own process sent, while its token was good.
+/// And that vote is what the seat's own process sent, or a person at a gate that was open.
 pub fn one_vote_a_seat_and_attempt(case: &Case) -> Finding {
-    let (mut tokens, mut counted, mut sent) = (BTreeSet::new(), BTreeSet::new(), None);
+    let (mut gates, mut counted, mut sent) = (BTreeSet::new(), BTreeSet::new(), None);
     for moment in case.moments() {
         match moment {
-            Moment::Commit(commit) => sent = vote_in(&commit.input.stimulus),
-            Moment::Run(run, RunEvent::ExecutionStarted { execution, .. }) => {
-                tokens.insert((run, *execution));
-            }
-            Moment::Run(
-                run,
-                RunEvent::ExecutionStopping { execution, .. }
-                | RunEvent::ExecutionEnded { execution, .. },
-            ) => _ = tokens.remove(&(run, *execution)),
+            Moment::Commit(commit) => sent = command_of(commit),
+            Moment::Run(run, RunEvent::RunWaiting(Wait::Approval { .. })) => _ = gates.insert(run),
+            Moment::Run(run, RunEvent::WaitEnded {}) => _ = gates.remove(run),
             Moment::Run(run, RunEvent::VerdictReported(report)) => {
-                let Report { stage, attempt, reviewer, .. } = report;
-                let seat = (run, case.stage(run, stage)?.0, *attempt, *reviewer);
+                let role = report.turn.map(Role::Judge).or(report.reviewer.map(Role::Seat));
+                let (index, stage) = case.stage(run, &report.stage)?;
+                let seat = (run, index, report.attempt, role.unwrap_or(Role::Action));
                 ensure!(counted.insert(seat), "{run} counted a second {report:?}");
-                let role = reviewer.map_or(Role::Action, Role::Seat);
-                let genuine = sent.take().is_some_and(|(id, verdict): (&ExecutionId, _)| {
-                    (&id.run, id.key.stage, id.key.attempt, *reviewer) == seat
-                        && (id.key.role, verdict) == (role, report.verdict)
-                        && tokens.contains(&(run, id.key))
-                });
-                ensure!(genuine, "no good token sent {run} its {report:?}");
+                let genuine = match sent.take() {
+                    Some((Caller::Worker(id), Command::Verdict { verdict, .. })) => {
+                        (&id.run, id.key.stage, id.key.attempt, id.key.role) == seat
+                            && *verdict == report.verdict
+                            && (role.is_some() || stage.check == Check::Reported)
+                    }
+                    Some((Caller::Operator, Command::Approve { .. })) => {
+                        gates.contains(run) && report.verdict == Verdict::Pass
+                    }
+                    Some((Caller::Operator, Command::Reject { .. })) => {
+                        gates.contains(run) && report.verdict == Verdict::Fail
+                    }
+                    _ => false,
+                };
+                ensure!(genuine, "nobody with the right to sent {run} its {report:?}");
             }
             _ => {}
         }
@@ -43,20 +46,19 @@ pub fn one_vote_a_seat_and_attempt(case: &Case) -> Finding {
     Ok(())
 }
 
-fn vote_in(stimulus: &Stimulus) -> Option<(&ExecutionId, Verdict)> {
-    let Stimulus::Command { caller: Caller::Worker(id), command, .. } = stimulus else {
-        return None;
-    };
-    let Command::Verdict { verdict, .. } = **command else { return None };
-    Some((id, verdict))
-}
-
 /// A pass is always earned, and a panel that was counted passes exactly when it has its quorum.
 pub fn every_verdict_matches_its_evidence(case: &Case) -> Finding {
     let mut open: BTreeMap<&RunId, Evidence> = BTreeMap::new();
     for moment in case.moments() {
         match moment {
-            Moment::Run(run, RunEvent::StageStarted { .. }) => _ = open.remove(run),
+            // What an interrupted run committed counts for the stage that takes up its work.
+            Moment::Run(run, RunEvent::TicketClaimed(claim)) => {
+                open.entry(run).or_default().commit =
+                    claim.resume.as_ref().is_some_and(|resume| resume.interrupted);
+            }
+            Moment::Run(run, RunEvent::TurnJudged { judgement, .. }) => {
+                open.entry(run).or_default().reached = judgement.accepted
+            }
             Moment::Run(run, RunEvent::VerdictReported(report))
                 if report.verdict == Verdict::Pass =>
             {
@@ -74,7 +76,10 @@ pub fn every_verdict_matches_its_evidence(case: &Case) -> Finding {
             }
             Moment::Run(run, RunEvent::StageFinished { stage, attempt, verdict, source, .. }) => {
                 let evidence = open.remove(run).unwrap_or_default();
-                let earned = evidence.earns_a_pass(case.stage(run, stage)?.1);
+                let (terms, (index, its)) = (case.terms(run)?, case.stage(run, stage)?);
+                // A folder has nothing to land.
+                let earned =
+                    evidence.earns_a_pass(its) || (!terms.in_git() && terms.in_span(index));
                 let sound = match verdict {
                     Verdict::Pass => earned,
                     Verdict::Fail => !earned || *source == VerdictSource::ExitCode,
@@ -91,11 +96,13 @@ pub fn every_verdict_matches_its_evidence(case: &Case) -> Finding {
 #[derive(Debug, Default)]
 struct Evidence {
     succeeded: BTreeSet<Role>,
-    /// By seat; `None` is a `reported` stage's own.
+    /// By seat; `None` is a `reported` stage's own, or a person's.
     approvals: BTreeSet<Option<u32>>,
     tampered: BTreeSet<Role>,
     commit: bool,
     synced: bool,
+    /// Whether a turn was accepted. The goal checkers judge that.
+    reached: bool,
 }
 
 impl Evidence {
@@ -109,7 +116,10 @@ impl Evidence {
             (_, Check::Commits) => acted && self.commit,
             (_, Check::Exec(_)) => acted && self.succeeded.contains(&Role::Check),
             (_, Check::Reported) => self.approvals.contains(&None) && self.tampered.is_empty(),
-            (_, Check::Human | Check::Goal(_)) => self.approvals.contains(&None),
+            (_, Check::Human) => acted && self.approvals.contains(&None),
+            (_, Check::Goal(_)) => {
+                self.reached && !self.tampered.iter().any(|role| matches!(role, Role::Judge(_)))
+            }
             (_, Check::Panel(panel)) => acted && self.has_quorum(panel),
         }
     }

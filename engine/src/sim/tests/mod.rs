@@ -1,5 +1,6 @@
 mod folds;
 mod journal;
+mod reach;
 
 use proptest::collection::{btree_map, vec};
 use proptest::prelude::*;

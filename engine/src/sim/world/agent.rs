@@ -1,20 +1,38 @@
 //! What agents and commands do with their lives, well or badly.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 
+use assize_projections::config::Agent;
 use assize_projections::event::{Confidence, Ending, Verdict};
 use assize_projections::flow::Duty;
 use assize_projections::ids::{ExecutionId, Role};
+use serde_json::json;
 
 use super::World;
+use super::process::Exit;
 use crate::input::Command;
 use crate::sim::Fault;
+use crate::sim::dice::{Dice, HOUR_MS, MINUTE_MS};
 use crate::sim::trace::{Dirt, Place, Truth};
+
+const REFUSAL: &str = "Error: Usage limit reached";
+
+/// What a process is started for.
+pub struct Part {
+    pub role: Role,
+    pub duty: Duty,
+    /// Whether its stage has `result_check: reported`.
+    pub reported: bool,
+    /// What is done to a plain folder leaves no trace that the rules could see.
+    pub in_git: bool,
+    pub agent: Option<Arc<Agent>>,
+}
 
 pub enum Act {
     Write(Change),
     Ask(Command),
-    End(Ending),
+    End(Exit),
 }
 
 #[derive(Clone, Copy)]
@@ -25,32 +43,71 @@ pub enum Change {
 }
 
 impl World {
-    /// All that a process will do unless it is stopped. `reported` is about its stage.
-    pub(super) fn script(&mut self, role: Role, duty: Duty, reported: bool) -> VecDeque<Act> {
+    /// All that a process will do unless it is stopped.
+    pub(super) fn script(&mut self, part: &Part) -> VecDeque<Act> {
         if self.faults.strikes(Fault::FailedLaunch) {
-            return [Act::End(Ending::NotStarted { message: "no such program".into() })].into();
+            return [Act::End(Ending::NotStarted { message: "no such program".into() }.into())]
+                .into();
         }
-        let mut script: VecDeque<Act> =
-            self.changes(role, duty).into_iter().map(Act::Write).collect();
-        if duty != Duty::Command && self.dice.one_in(4) {
-            script.push_front(Act::Ask(Command::Note { text: "working".into() }));
+        let changes = if part.in_git { self.changes(part.role, part.duty) } else { Vec::new() };
+        let mut script: VecDeque<Act> = changes.into_iter().map(Act::Write).collect();
+        if part.agent.is_some() {
+            script.extend(self.asides().into_iter().map(Act::Ask));
         }
         if self.faults.strikes(Fault::ImproperRequest) {
             script.push_back(Act::Ask(self.improper_request()));
         }
-        let judges = matches!(role, Role::Seat(_)) || (role == Role::Action && reported);
-        if judges && !self.faults.strikes(Fault::SilentSeat) {
+        let mut exit = self.exit(part);
+        let votes = match part.role {
+            Role::Turn(_) => {
+                script.extend(self.end_turn(part.duty, &mut exit).into_iter().map(Act::Ask));
+                false
+            }
+            Role::Judge(_) => !self.faults.strikes(Fault::SilentGoal),
+            Role::Seat(_) => !self.faults.strikes(Fault::SilentSeat),
+            role => {
+                role == Role::Action && part.reported && !self.faults.strikes(Fault::SilentSeat)
+            }
+        };
+        if votes {
             script.push_back(Act::Ask(self.vote()));
             if self.faults.strikes(Fault::DoubleVote) {
                 script.push_back(Act::Ask(self.vote()));
             }
         }
-        let ending = self.ending();
-        if !ending.succeeded() {
+        if !exit.ending.succeeded() {
             script.truncate(self.dice.within(0..=script.len() as u32) as usize);
         }
-        script.push_back(Act::End(ending));
+        script.push_back(Act::End(exit));
         script
+    }
+
+    /// Something that an agent says besides its result.
+    pub(super) fn aside(&mut self) -> Command {
+        match self.dice.one_in(3) {
+            true => Command::Comment {
+                ticket: None,
+                text: "This touches the cache too.".into(),
+                author: None,
+            },
+            false => Command::Note { text: "working".into() },
+        }
+    }
+
+    fn asides(&mut self) -> Vec<Command> {
+        let mut asides = Vec::from_iter(self.dice.one_in(5).then(|| self.aside()));
+        if self.faults.strikes(Fault::FollowUp) {
+            let dice = &mut Dice::new(self.dice.seed());
+            asides.push(Command::Add { ticket: Box::new(self.submission(dice)) });
+        }
+        if self.faults.strikes(Fault::StuckWorker) {
+            asides.push(Command::Block {
+                ticket: None,
+                kind: None,
+                reason: "Which database?".into(),
+            });
+        }
+        asides
     }
 
     pub(super) fn vote(&mut self) -> Command {
@@ -102,12 +159,37 @@ impl World {
     }
 
     fn improper_request(&mut self) -> Command {
-        match self.dice.below(4) {
+        match self.dice.below(6) {
             0 => Command::Note { text: String::new() },
             1 => Command::Pause {},
             2 => Command::Verdict { verdict: Verdict::Pass, reason: None, confidence: None },
+            3 => Command::Report { report: json!({ "status": "done" }) },
+            4 => Command::Comment {
+                ticket: Some("TICK-1".into()),
+                text: "Mine now.".into(),
+                author: None,
+            },
             _ => self.vote(),
         }
+    }
+
+    fn exit(&mut self, part: &Part) -> Exit {
+        if !part.agent.as_ref().is_some_and(|agent| self.provider_refuses(&agent.target)) {
+            let ending = self.ending();
+            // Work on rate limits quotes the very words that a provider uses.
+            let quotes = (ending.succeeded() || part.agent.is_none()) && self.dice.one_in(20);
+            return Exit { said: if quotes { REFUSAL } else { "" }, ..ending.into() };
+        }
+        let (code, said) = self.dice.pick(&[(75, ""), (1, REFUSAL)]);
+        Exit { said, out_of_quota: true, ..Ending::Exited { code }.into() }
+    }
+
+    fn provider_refuses(&mut self, target: &str) -> bool {
+        if self.faults.strikes(Fault::QuotaError) {
+            let most_ms = self.dice.pick(&[MINUTE_MS, 10 * MINUTE_MS, HOUR_MS]);
+            self.outages.insert(target.into(), self.now_ms + self.dice.up_to_ms(most_ms));
+        }
+        self.outages.get(target).is_some_and(|until_ms| self.now_ms <= *until_ms)
     }
 
     fn ending(&mut self) -> Ending {

@@ -17,6 +17,20 @@ impl World {
         Stimulus::Command { caller, command: Json::new(command), idempotency_key }
     }
 
+    /// Sends a command to the operator's socket, with a key or without.
+    pub(super) fn send_after(&mut self, delay_ms: u64, command: Command) {
+        let stimulus = match self.dice.one_in(2) {
+            true => self.request(Caller::Operator, command),
+            false => Stimulus::command(Caller::Operator, command),
+        };
+        self.after(delay_ms, Happening::Arrives(stimulus));
+    }
+
+    pub(super) fn send_within(&mut self, most_ms: u64, command: Command) {
+        let delay_ms = self.dice.up_to_ms(most_ms);
+        self.send_after(delay_ms, command);
+    }
+
     pub(super) fn go_unanswered(&mut self, stimulus: Stimulus) {
         if let Stimulus::Command { idempotency_key: Some(_), .. } = stimulus {
             self.within(2 * MINUTE_MS, Happening::Arrives(stimulus));
@@ -28,13 +42,14 @@ impl World {
             return self.go_unanswered(stimulus);
         }
         let Stimulus::Command { caller, command, idempotency_key } = stimulus else { return };
-        match (caller, idempotency_key) {
-            (Caller::Worker(id), Some(key)) => {
-                self.witness(Truth::Answered { key, accepted: answer.is_ok() });
-                self.carry_on(id);
-            }
-            _ if matches!(*command, Command::Stop { .. }) && self.durable.runs.is_empty() => {
-                self.after(0, Happening::Chore(Chore::Exit));
+        if let Some(key) = idempotency_key {
+            self.witness(Truth::Answered { key, accepted: answer.is_ok() });
+        }
+        match (caller, &*command, answer) {
+            (Caller::Worker(id), ..) => self.carry_on(id),
+            (_, Command::Claim { .. }, Ok(claimed)) => self.work_outside(claimed),
+            (_, Command::Stop { .. }, Ok(_)) if self.durable.own_runs().next().is_none() => {
+                self.after(0, Happening::Chore(Chore::Exit))
             }
             _ => {}
         }

@@ -50,16 +50,16 @@ impl World {
         match chore {
             Chore::Sync => self.sync(),
             Chore::Hear(observation) => self.receive(Stimulus::Observation(observation)),
-            Chore::Git { run, step, task, worktree, resumed } => {
-                let answer = self.run_git(&run, &task, &worktree, resumed);
+            Chore::Git { run, step, task, claim } => {
+                let answer = self.run_git(&run, &task, &claim);
                 self.finish_git(answer.map(|answer| Observation::GitAnswered {
                     run,
                     step,
                     answer,
                 }));
             }
-            Chore::RemoveWorkspace { run, worktree } => {
-                let error = self.remove_worktree(worktree);
+            Chore::RemoveWorkspace { run, claim } => {
+                let error = self.remove_workspace(&claim.workspace);
                 self.finish_git(Some(Observation::WorkspaceRemoved { run, error }));
             }
             Chore::Exit => self.kill_daemon(),
@@ -117,13 +117,15 @@ impl World {
         self.log.set_full(self.faults.strikes(Fault::FailedAppend));
         self.inputs += daemon.inbox.len() as u64;
         let submitted = daemon.journal.submit(&daemon.inbox);
-        if daemon.journal.state().seq != self.durable.seq {
+        let seen = self.durable.seq;
+        if daemon.journal.state().seq != seen {
             self.durable = daemon.journal.state().clone();
         }
         if dies {
             return self.kill_daemon();
         }
         let group = take(&mut daemon.inbox).into_iter().map(|input| input.stimulus);
+        self.attend_to_gates(seen);
         let Ok(answers) = submitted else { return self.refuse(group) };
         if self.dice.one_in(SYNCS_PER_SNAPSHOT) {
             self.take_snapshot();
@@ -181,7 +183,7 @@ impl World {
                 Effect::Notify(notice) => self.notify(notice),
             }
         }
-        if self.durable.settings.stopping && self.durable.runs.is_empty() {
+        if self.durable.settings.stopping && self.durable.own_runs().next().is_none() {
             self.after(0, Happening::Chore(Chore::Exit));
         }
     }

@@ -1,6 +1,8 @@
 //! The git tasks. A restart may run any of them twice, so each looks before it acts.
 
-use assize_projections::event::{Evidence, GitFailure, GitFailureKind, Obstacle, RunEvent, Tree};
+use assize_projections::event::{
+    Claim, Evidence, GitFailure, GitFailureKind, Obstacle, Place, RunEvent, Tree, Workspace,
+};
 use assize_projections::flow::Duty;
 use assize_projections::ids::{CommitId, RunId};
 
@@ -9,34 +11,35 @@ use super::{Chore, Happening, World};
 use crate::decide::GitTask;
 use crate::sim::Fault;
 use crate::sim::dice::SECOND_MS;
-use crate::sim::trace::{Dirt, Truth};
+use crate::sim::trace::{Dirt, Truth, directory};
 
 const TASK_MS: u64 = 3 * SECOND_MS;
 
 impl World {
     /// Once started, a task goes through even if its run no longer wants it.
     pub(super) fn start_git(&mut self, run: RunId, step: u32, task: GitTask) {
-        let Some(claim) = self.durable.run(&run).map(|run| &run.claim) else { return };
-        let (worktree, resumed) = (claim.workspace.worktree.clone(), claim.resume.is_some());
-        if matches!(task, GitTask::Land { .. }) && self.faults.strikes(Fault::RacingCancel) {
-            self.cancel_within(TASK_MS, &run);
+        let Some(claim) = self.durable.run(&run).map(|run| run.claim.clone()) else { return };
+        if self.durable.landing_queue.first() == Some(&run)
+            && self.faults.strikes(Fault::RacingOperator)
+        {
+            self.race_a_landing(TASK_MS, &run);
         }
-        self.within(TASK_MS, Happening::Chore(Chore::Git { run, step, task, worktree, resumed }));
+        self.within(TASK_MS, Happening::Chore(Chore::Git { run, step, task, claim }));
     }
 
     pub(super) fn start_removal(&mut self, run: RunId) {
         let Some(kept) = self.durable.retention.expired().get(&run) else { return };
-        let worktree = kept.claim.workspace.worktree.clone();
-        self.within(TASK_MS, Happening::Chore(Chore::RemoveWorkspace { run, worktree }));
+        let claim = kept.claim.clone();
+        self.within(TASK_MS, Happening::Chore(Chore::RemoveWorkspace { run, claim }));
     }
 
     /// The error, if there is one.
-    pub(super) fn remove_worktree(&mut self, path: String) -> Option<String> {
+    pub(super) fn remove_workspace(&mut self, workspace: &Workspace) -> Option<String> {
         if self.faults.strikes(Fault::GitError) {
             return Some("permission denied".into());
         }
-        self.repository.worktrees.remove(&path);
-        self.witness(Truth::WorktreeRemoved(path));
+        self.repository.worktrees.remove(&workspace.worktree);
+        self.witness(Truth::WorktreeRemoved(workspace.worktree.clone()));
         None
     }
 
@@ -45,9 +48,14 @@ impl World {
         &mut self,
         run: &RunId,
         task: &GitTask,
-        path: &str,
-        resumed: bool,
+        claim: &Claim,
     ) -> Option<RunEvent> {
+        let (path, resumed) = (directory(&claim.workspace), claim.resume.is_some());
+        if claim.workspace.place != Place::Worktree {
+            // Like the daemon, it has no other answer for a folder.
+            self.worktree(path);
+            return Some(RunEvent::WorkspacePrepared { head: CommitId::untracked() });
+        }
         match task {
             GitTask::AwaitCheckout(_) => {
                 return (!self.repository.user_edits).then_some(RunEvent::LandingCleared {});

@@ -4,11 +4,16 @@
 mod agent;
 mod client;
 mod daemon;
+mod files;
 mod git;
+mod goal;
 mod log;
 mod operator;
+mod outsider;
 mod process;
+mod races;
 mod repository;
+mod ticket;
 mod user;
 
 use std::collections::BTreeMap;
@@ -16,15 +21,16 @@ use std::sync::Arc;
 
 use assize_projections::State;
 use assize_projections::config::Config;
-use assize_projections::event::Ending;
+
+use assize_projections::event::Claim;
 use assize_projections::ids::{ExecutionId, RunId, Seq};
 
 use self::daemon::Daemon;
+use self::files::ConfigFiles;
 pub use self::log::SimLog;
-use self::operator::ConfigFiles;
-use self::process::Process;
+use self::process::{Exit, Process};
 use self::repository::Repository;
-use super::dice::{Dice, HOUR_MS};
+use super::dice::{Dice, HOUR_MS, START_MS};
 use super::fault::Injector;
 use super::generate;
 use super::scenario::{Scenario, Step};
@@ -32,9 +38,6 @@ use super::trace::{Trace, Truth};
 use crate::decide::GitTask;
 use crate::input::{Commit, Observation, Stimulus};
 use crate::sim::Fault;
-
-/// 2026-01-01, so that a simulated log reads like any other.
-const START_MS: u64 = 1_767_225_600_000;
 
 /// Far more than any scenario needs. A world that gets here would never rest.
 const MOST_HAPPENINGS: u32 = 200_000;
@@ -55,8 +58,8 @@ enum Happening {
 enum Chore {
     Sync,
     Hear(Observation),
-    Git { run: RunId, step: u32, task: GitTask, worktree: String, resumed: bool },
-    RemoveWorkspace { run: RunId, worktree: String },
+    Git { run: RunId, step: u32, task: GitTask, claim: Arc<Claim> },
+    RemoveWorkspace { run: RunId, claim: Arc<Claim> },
     Exit,
 }
 
@@ -78,7 +81,9 @@ pub struct World {
     files: ConfigFiles,
     processes: BTreeMap<ExecutionId, Process>,
     /// What each supervisor recorded of a process that is gone.
-    endings: BTreeMap<ExecutionId, Ending>,
+    endings: BTreeMap<ExecutionId, Exit>,
+    /// Until when each target's provider refuses its agents.
+    outages: BTreeMap<String, u64>,
     repository: Repository,
 
     keys_issued: u64,
@@ -122,6 +127,7 @@ impl World {
             daemon: None,
             processes: BTreeMap::new(),
             endings: BTreeMap::new(),
+            outages: BTreeMap::new(),
             repository: Repository::new(),
             keys_issued: 0,
             inputs: 0,

@@ -2,19 +2,37 @@
 
 use std::collections::VecDeque;
 
+use assize_projections::Json;
 use assize_projections::event::{Ending, Output};
 use assize_projections::flow::{Check, Duty};
 use assize_projections::ids::ExecutionId;
+use serde_json::Value;
 
-use super::agent::Act;
+use super::agent::{Act, Part};
 use super::{Happening, World};
 use crate::decide::Effect;
 use crate::input::{Caller, Observation};
 use crate::sim::Fault;
 use crate::sim::dice::{DAY_MS, HOUR_MS, MINUTE_MS, SECOND_MS};
-use crate::sim::trace::{Place, Truth};
+use crate::sim::trace::{Place, Truth, directory};
 
 const GRACE_MS: u64 = 5 * SECOND_MS;
+
+/// All that a supervisor records.
+#[derive(Clone)]
+pub struct Exit {
+    pub ending: Ending,
+    /// The last line of its output.
+    pub said: &'static str,
+    pub printed_report: Option<Json<Value>>,
+    pub out_of_quota: bool,
+}
+
+impl From<Ending> for Exit {
+    fn from(ending: Ending) -> Self {
+        Self { ending, said: "", printed_report: None, out_of_quota: false }
+    }
+}
 
 pub struct Process {
     duty: Duty,
@@ -25,7 +43,7 @@ pub struct Process {
 impl World {
     pub(super) fn execute(&mut self, id: ExecutionId) {
         match self.endings.get(&id) {
-            Some(ending) => self.report_end(id, ending.clone()),
+            Some(exit) => self.report_end(id, exit.clone()),
             None if self.processes.contains_key(&id) => {}
             None => self.launch(id),
         }
@@ -33,11 +51,11 @@ impl World {
 
     pub(super) fn stop(&mut self, id: ExecutionId) {
         match self.processes.get_mut(&id) {
-            None => _ = self.endings.entry(id).or_insert(Ending::Stopped),
+            None => _ = self.endings.entry(id).or_insert(Ending::Stopped.into()),
             Some(Process { script, .. }) => {
                 // Within its grace it may do one more thing, even finish.
                 script.truncate(self.dice.below(2) as usize);
-                script.push_back(Act::End(Ending::Stopped));
+                script.push_back(Act::End(Ending::Stopped.into()));
                 for _ in 0..script.len() {
                     self.within(GRACE_MS, Happening::ProcessActs(id.clone()));
                 }
@@ -49,7 +67,7 @@ impl World {
         // An orderly shutdown lets each supervisor record that it was stopped.
         let ending = self.dice.pick(&[Ending::Lost, Ending::Stopped]);
         for id in self.processes.keys().cloned().collect::<Vec<_>>() {
-            self.end(&id, ending.clone());
+            self.end(&id, ending.clone().into());
         }
     }
 
@@ -69,7 +87,7 @@ impl World {
                 let request = self.request(Caller::Worker(id.clone()), command);
                 self.receive(request);
             }
-            Some(Act::End(ending)) => self.end(id, ending),
+            Some(Act::End(exit)) => self.end(id, exit),
             None => {}
         }
     }
@@ -87,38 +105,45 @@ impl World {
         let flow = self.durable.snapshot_of(&run.claim).map(|(_, flow)| flow);
         let check = flow.and_then(|flow| flow.stage(id.key.stage)).map(|stage| &stage.check);
         let isolate = matches!(check, Some(Check::Panel(panel)) if panel.isolate);
-        let (duty, reported) = (execution.duty, check == Some(&Check::Reported));
-        let worktree = run.claim.workspace.worktree.clone();
-        let place = Place { worktree, isolated: id.key.role.seat().filter(|_| isolate) };
+        let part = Part {
+            role: id.key.role,
+            duty: execution.duty,
+            reported: check == Some(&Check::Reported),
+            in_git: run.has_worktree(),
+            agent: execution.agent.clone(),
+        };
+        let (duty, worktree) = (part.duty, directory(&run.claim.workspace).into());
+        let place =
+            Place { worktree, isolated: id.key.role.seat().filter(|_| isolate && part.in_git) };
 
         let found = self.repository.dirt(&place).copied();
         self.witness(Truth::ProcessStarted { id: id.clone(), duty, place: place.clone(), found });
-        let script = self.script(id.key.role, duty, reported);
+        let script = self.script(&part);
         self.processes.insert(id.clone(), Process { duty, place, script });
         self.carry_on(id);
     }
 
-    fn end(&mut self, id: &ExecutionId, ending: Ending) {
+    fn end(&mut self, id: &ExecutionId, exit: Exit) {
         self.processes.remove(id);
-        self.endings.insert(id.clone(), ending.clone());
-        self.witness(Truth::ProcessEnded(id.clone(), ending.clone()));
+        self.endings.insert(id.clone(), exit.clone());
+        if exit.out_of_quota {
+            self.witness(Truth::OutOfQuota(id.clone()));
+        }
+        self.witness(Truth::ProcessEnded(id.clone(), exit.ending.clone()));
         if self.faults.strikes(Fault::StaleWorker) {
-            let vote = self.vote();
-            let request = self.request(Caller::Worker(id.clone()), vote);
+            let command = if self.dice.one_in(2) { self.vote() } else { self.aside() };
+            let request = self.request(Caller::Worker(id.clone()), command);
             let most_ms = self.dice.pick(&[SECOND_MS, 10 * MINUTE_MS]);
             self.within(most_ms, Happening::Arrives(request));
         }
         if self.under_way().contains(&Effect::Execute(id.clone())) {
-            self.report_end(id.clone(), ending);
+            self.report_end(id.clone(), exit);
         }
     }
 
-    fn report_end(&mut self, execution: ExecutionId, ending: Ending) {
-        self.report(Observation::ExecutionEnded {
-            execution,
-            ending,
-            output: Output::default(),
-            last_object: None,
-        });
+    fn report_end(&mut self, execution: ExecutionId, exit: Exit) {
+        let Exit { ending, said, printed_report: last_object, .. } = exit;
+        let output = Output { bytes: said.len() as u64, tail: said.into(), ..Output::default() };
+        self.report(Observation::ExecutionEnded { execution, ending, output, last_object });
     }
 }

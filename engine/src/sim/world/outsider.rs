@@ -1,0 +1,47 @@
+//! Workers that the daemon did not start, and that it can only fence.
+
+use assize_projections::event::BlockKind;
+use serde_json::Value;
+
+use super::World;
+use crate::input::Command;
+use crate::sim::Fault;
+use crate::sim::dice::{HOUR_MS, SECOND_MS};
+use crate::sim::trace::REVIEW_SUMMARIES;
+
+impl World {
+    /// All that the winner of a claim goes on to say. It never reads the answers.
+    pub(super) fn work_outside(&mut self, claimed: &Value) {
+        let (Some(run), Some(until_ms)) =
+            (claimed["run"]["id"].as_str(), claimed["lease_expires_at_ms"].as_u64())
+        else {
+            return;
+        };
+        let (lease_ms, mut delay_ms) = (until_ms.saturating_sub(self.now_ms), 0);
+        for _ in 0..self.dice.below(3) {
+            delay_ms += self.pause_under(lease_ms);
+            self.send_after(delay_ms, Command::Heartbeat { run: run.into(), ttl: None });
+        }
+        delay_ms += self.pause_under(lease_ms);
+        let last_word = match self.dice.one_in(5) {
+            true => Command::Block {
+                ticket: Some(run.into()),
+                kind: Some(BlockKind::Capability),
+                reason: "I have no access to staging.".into(),
+            },
+            false => Command::Complete {
+                run: run.into(),
+                summary: self.dice.pick(REVIEW_SUMMARIES).0.into(),
+            },
+        };
+        self.send_after(delay_ms, last_word);
+    }
+
+    fn pause_under(&mut self, lease_ms: u64) -> u64 {
+        if !self.faults.strikes(Fault::LapsedLease) {
+            return self.dice.up_to_ms(lease_ms / 2);
+        }
+        let most_ms = self.dice.pick(&[2 * SECOND_MS, HOUR_MS]);
+        lease_ms.saturating_sub(SECOND_MS) + self.dice.up_to_ms(most_ms)
+    }
+}
