@@ -39,8 +39,17 @@ impl Walk<'_> {
         if let Some(evidence) = &attempt.tampering {
             return fail(attempt, evidence.describe_tampering());
         }
-        if !self.run.has_worktree() && self.in_landing_span() {
-            return pass(attempt, Some("not run: a folder has no branch to land"));
+        if !self.run.has_worktree() {
+            if self.in_landing_span() || stage.action == Action::Sync {
+                return pass(attempt, Some("not run: a folder has no branch to land"));
+            }
+            // Such a ticket is refused, but its flow may have changed since.
+            if matches!(&stage.check, Check::Panel(panel) if panel.isolate) {
+                return fail(
+                    attempt,
+                    "an isolated panel needs a worktree, and this ticket has a folder",
+                );
+            }
         }
         match (&stage.action, &stage.check) {
             (Action::Sync, _) if attempt.synced => pass(attempt, None),

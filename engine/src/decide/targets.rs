@@ -57,6 +57,7 @@ pub(super) fn is_out_of_quota(config: &Config, ending: &Ending, output: &Output)
     };
     match ending.exit_code() {
         None | Some(0) => false,
-        Some(code) => code == QUOTA_EXIT || config.quota_patterns.iter().any(matches),
+        Some(QUOTA_EXIT) => true,
+        Some(_) => !output.tail.is_empty() && config.quota_patterns.iter().any(matches),
     }
 }

@@ -14,7 +14,7 @@ use assize_projections::event::{
 };
 use assize_projections::flow::Goal;
 use assize_projections::ids::Role;
-use assize_projections::run::{Attempt, Execution, Turn};
+use assize_projections::run::{Attempt, Execution, Landing, Turn};
 
 use self::report::{Report, Status};
 use super::launch::describe_ending;
@@ -54,6 +54,10 @@ impl Walk<'_> {
 
     fn reviews(&self) -> bool {
         self.run.claim.kind == TicketKind::Review
+    }
+
+    fn has_landed(&self) -> bool {
+        matches!(self.run.landing, Landing::Landed(_))
     }
 
     fn play(&self, attempt: &Attempt, tree: &Tree, turn: &Turn) -> Step {
@@ -150,7 +154,14 @@ impl Walk<'_> {
     fn reach_goal(&self, attempt: &Attempt, judgement: &Judgement) -> Step {
         let reason = Some(judgement.reason.clone());
         let passed = finished(attempt, Verdict::Pass, VerdictSource::Goal, reason.clone());
-        let end = RunEnd { verdict: judgement.verdict, ..RunEnd::new(Outcome::Done, None, reason) };
+        // The stages before it may have built something, which `done` would hide.
+        let built = self.run.head() != self.run.base.as_ref() && self.run.has_unmerged_commits();
+        let outcome = match (built, self.has_landed()) {
+            (true, _) => Outcome::NeedsReview,
+            (false, true) => Outcome::Merged,
+            (false, false) => Outcome::Done,
+        };
+        let end = RunEnd { verdict: judgement.verdict, ..RunEnd::new(outcome, None, reason) };
         Step::Emit(
             [passed]
                 .into_iter()
@@ -170,6 +181,10 @@ impl Walk<'_> {
 
     fn block(&self, attempt: &Attempt, kind: BlockKind, reason: String) -> Step {
         let failed = finished(attempt, Verdict::Fail, VerdictSource::Goal, Some(reason.clone()));
+        // Work that has landed is not held back by a block, and to lift it could build it again.
+        if self.has_landed() {
+            return failed.into();
+        }
         Step::Emit(vec![failed, RunEvent::RunFinished(RunEnd::blocked(Block { kind, reason }))])
     }
 }
