@@ -42,7 +42,7 @@ macro_rules! named {
     };
 }
 
-const CHECKERS: &[(&str, Checker)] = named![
+pub const CHECKERS: &[(&str, Checker)] = named![
     budgets::slots_are_never_overdrawn,
     budgets::returns_stay_within_their_attempts,
     budgets::launches_stay_within_the_breaker,

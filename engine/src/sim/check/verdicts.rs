@@ -78,8 +78,8 @@ pub fn every_verdict_matches_its_evidence(case: &Case) -> Finding {
                 let evidence = open.remove(run).unwrap_or_default();
                 let (terms, (index, its)) = (case.terms(run)?, case.stage(run, stage)?);
                 // A folder has nothing to land.
-                let earned =
-                    evidence.earns_a_pass(its) || (!terms.in_git() && terms.in_span(index));
+                let earned = evidence.earns_a_pass(its)
+                    || (!terms.in_git() && (terms.in_span(index) || its.action == Action::Sync));
                 let sound = match verdict {
                     Verdict::Pass => earned,
                     Verdict::Fail => !earned || *source == VerdictSource::ExitCode,

@@ -1,5 +1,6 @@
 mod folds;
 mod journal;
+mod planted;
 mod reach;
 
 use proptest::collection::{btree_map, vec};

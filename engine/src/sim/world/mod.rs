@@ -40,7 +40,7 @@ use crate::input::{Commit, Observation, Stimulus};
 use crate::sim::Fault;
 
 /// Far more than any scenario needs. A world that gets here would never rest.
-const MOST_HAPPENINGS: u32 = 200_000;
+const MOST_HAPPENINGS: u32 = 50_000;
 
 enum Happening {
     Operator(Step),
