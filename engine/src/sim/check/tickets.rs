@@ -62,6 +62,9 @@ pub fn tickets_start_when_due_and_never_before(case: &Case) -> Finding {
             Moment::Other(Fact::System(SystemEvent::OpenTriggerQueued { trigger })) => {
                 board.open_triggers.insert(trigger.number, trigger);
             }
+            Moment::Other(Fact::System(SystemEvent::OpenTriggerCancelled { number })) => {
+                _ = board.open_triggers.remove(number)
+            }
             _ => {}
         }
     }
@@ -118,6 +121,7 @@ impl<'a> Card<'a> {
             }
             TicketEvent::TicketArchived {} => self.archived = true,
             TicketEvent::TriggerQueued { trigger } => self.trigger = Some(trigger),
+            TicketEvent::TriggerCancelled {} => self.trigger = None,
             TicketEvent::MergedByHand { .. } => self.succeeded = true,
             _ => {}
         }

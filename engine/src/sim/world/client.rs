@@ -48,7 +48,7 @@ impl World {
         match (caller, &*command, answer) {
             (Caller::Worker(id), ..) => self.carry_on(id),
             (_, Command::Claim { .. }, Ok(claimed)) => self.work_outside(claimed),
-            (_, Command::Stop { .. }, Ok(_)) if self.durable.own_runs().next().is_none() => {
+            (_, Command::Stop { .. }, Ok(stopping)) if stopping["cancelled_runs"][0].is_null() => {
                 self.after(0, Happening::Chore(Chore::Exit))
             }
             _ => {}

@@ -33,6 +33,7 @@ impl World {
             }
             Deed::Hold => Command::Hold { ticket: self.ticket(dice, &[Ready, Blocked]) },
             Deed::Ready => Command::Ready { ticket: self.ticket(dice, &[Held]) },
+            Deed::Cancel if dice.one_in(3) => self.cancel_trigger(dice),
             Deed::Cancel => Command::Cancel { run: self.ticket(dice, &[Claimed]) },
             Deed::Pause => Command::Pause {},
             Deed::Resume => Command::Resume {},
@@ -69,6 +70,13 @@ impl World {
         self.receive(resume);
     }
 
+    fn cancel_trigger(&self, dice: &mut Dice) -> Command {
+        let board = &self.durable.board;
+        let pinned = board.queued_in_state(TicketState::Ready).filter_map(|it| it.trigger.as_ref());
+        let queued = dice.pick_any(board.open_triggers().chain(pinned));
+        Command::Cancel { run: format!("TR{}", queued.map_or(1, |queued| queued.trigger.number)) }
+    }
+
     fn run(&self, dice: &mut Dice) -> Command {
         let named = dice.one_in(2);
         let states = [TicketState::Ready, TicketState::Claimed];
@@ -78,7 +86,7 @@ impl World {
             only: Vec::from_iter(dice.one_in(8).then(|| self.ticket(dice, &states))),
             trigger: match dice.below(8) {
                 0 | 1 => When::At { local_time: String::new(), at_ms: self.soon(dice) },
-                // Nothing ends one without a ticket, so in a long history they would pile up.
+                // One without a ticket recurs until it is cancelled, so a long history would pile them up.
                 2 if self.durable.board.open_triggers().nth(3).is_none() => {
                     When::Every { interval_ms: dice.pick(&[MINUTE_MS, HOUR_MS]) }
                 }
