@@ -2,6 +2,7 @@
 
 mod reading;
 mod runs;
+mod sim;
 mod tickets;
 
 use std::path::PathBuf;
@@ -11,6 +12,7 @@ use serde::Serialize;
 
 pub use self::reading::*;
 pub use self::runs::*;
+pub use self::sim::*;
 pub use self::tickets::*;
 
 /// Runs coding agents unattended, and keeps the evidence
@@ -97,6 +99,8 @@ pub enum Verb {
         #[command(subcommand)]
         action: Kv,
     },
+    /// Test the rules in simulated worlds full of faults; needs no repository
+    Sim(Sim),
     /// Start no new runs
     Pause,
     /// Start runs again

@@ -5,6 +5,7 @@ mod follow;
 mod kv;
 mod logs;
 mod setup;
+mod sim;
 mod tickets;
 mod worker;
 
@@ -60,6 +61,7 @@ pub fn dispatch(session: &mut Session, verb: Verb) -> Outcome {
         Verb::Resume => session.ask("resume", none, |_: &Value| "resumed".into()),
         Verb::Daemon(args) => daemon::daemon(session, &args),
         Verb::Stop(args) => daemon::stop(session, args),
+        Verb::Sim(args) => sim::sim(session, args),
         Verb::Brief => worker::brief(session),
         Verb::Note { text } => worker::note(session, &text),
         Verb::Verdict(args) => worker::verdict(session, args),
