@@ -70,6 +70,8 @@ pub enum Verb {
     Logs(Logs),
     /// Print the event log
     Events(Events),
+    /// Total agents' tokens and cost by day, target and ticket
+    Spend,
     /// End a run and all its processes, keeping its worktree; or drop a trigger, such as TR3
     Cancel(RunRef),
     /// Run a ticket again that failed or needs review

@@ -63,6 +63,9 @@ pub struct Logs {
     /// Keep printing until the run ends
     #[arg(short, long)]
     pub follow: bool,
+    /// Print an agent's JSON lines as they are, not as messages and commands
+    #[arg(long)]
+    pub raw: bool,
 }
 
 #[derive(Args)]

@@ -14,7 +14,7 @@ const POLL: Duration = Duration::from_millis(200);
 pub fn logs(session: &mut Session, args: Logs) -> Outcome {
     let tail = args.tail.or((!args.follow).then_some(DEFAULT_TAIL)).map(usize::from);
     let mut query = LogsQuery { run: args.run, stage: args.stage, tail, after: None };
-    let mut lines = Lines::default();
+    let mut lines = Lines::new(args.raw);
     loop {
         let data = session.call("logs", &query)?;
         let page: LogsPage = verbatim(data.clone())?;

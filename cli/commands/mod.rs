@@ -42,6 +42,7 @@ pub fn dispatch(session: &mut Session, verb: Verb) -> Outcome {
         ),
         Verb::Logs(args) => logs::logs(session, args),
         Verb::Events(args) => follow::events(session, args),
+        Verb::Spend => session.ask("spend", none, crate::render::spend::spend),
         Verb::Cancel(args) => session.ask("cancel", args, ack::cancelled),
         Verb::Retry(args) => session.ask("retry", args, ack::moved),
         Verb::Hold(args) => session.ask("hold", args, ack::moved),

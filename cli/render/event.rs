@@ -107,9 +107,11 @@ fn of_system(event: &SystemEvent) -> Option<String> {
         SystemEvent::OpenTriggerCancelled { number } => format!("TR{number} was cancelled"),
         SystemEvent::OpenTriggerDue { number } => format!("the time came for TR{number}"),
         SystemEvent::HoursOpened {} => "the time came for the running hours to open".into(),
-        SystemEvent::TargetCooling { target, until_ms } => {
-            format!("{target} is out of quota until {}", clock(*until_ms))
+        SystemEvent::TargetCooling { target, until_ms, outage } => {
+            let why = if *outage { "taken to be down" } else { "out of quota" };
+            format!("{target} is {why} until {}", clock(*until_ms))
         }
+        SystemEvent::DayBegan {} => "a new day began, with a new budget".into(),
         SystemEvent::TargetCooled { target } => format!("{target} may be tried again"),
         SystemEvent::KvRecorded { key, value } => {
             format!("{} was set to {}", quote(key), quote(&value.to_string()))
@@ -217,6 +219,12 @@ fn of_run(event: &RunEvent) -> Option<String> {
             RetryReason::OutOfQuota => {
                 format!("an agent of {stage} is out of quota, which costs no attempt")
             }
+            RetryReason::Outage => {
+                format!("an agent of {stage} met an outage, which costs no attempt")
+            }
+            RetryReason::ConversationGone => {
+                format!("the conversation of {stage} is gone; its agent starts afresh")
+            }
             RetryReason::Lost => format!("a process of {stage} was lost; it runs again"),
             _ => return None,
         },
@@ -238,6 +246,7 @@ fn of_workers(event: &RunEvent) -> Option<String> {
             format!("waits for quota on {}", list(targets, 5))
         }
         RunEvent::RunWaiting(Wait::Approval { .. }) => "waits for a person's approval".into(),
+        RunEvent::RunWaiting(Wait::Budget) => "waits for the next day's budget".into(),
         RunEvent::WaitEnded {} => "its wait is over".into(),
         RunEvent::BlockRequested { block, .. } => {
             format!("to be blocked ({}): {}", block.kind, quote(&block.reason))
@@ -333,6 +342,11 @@ fn ended(ending: &Ending) -> String {
         Ending::Stopped => "was stopped".into(),
         Ending::NotStarted { message } => format!("did not start: {}", quote(message)),
         Ending::OutOfQuota => "ran out of quota".into(),
+        Ending::Outage => "met an outage".into(),
+        Ending::Unauthenticated => "failed authentication".into(),
+        Ending::UnknownModel => "asked for an unknown model".into(),
+        Ending::ConversationGone => "found its conversation gone".into(),
+        Ending::Failed => "ended with an error".into(),
         Ending::Lost => "was lost with its supervisor".into(),
     }
 }

@@ -1,23 +1,44 @@
-//! Processes' output, a line at a time, each labelled with who printed it.
+//! Processes' output, a line at a time, each labelled with who printed it. An agent's stream is
+//! told as its messages, its commands and their results.
 
 use std::collections::BTreeMap;
 
-use assize_engine::view::{LogEntry, LogsPage};
+use anstyle::Style;
+use assize_engine::text::clip;
+use assize_engine::view::{LONGEST_EVENT, LogEntry, LogsPage, Remark, narrate};
+use assize_projections::config::Driver;
+use assize_projections::ids::{ExecutionKey, Role};
 
-use assize_projections::ids::Role;
-
-use super::{DIM, harmless, label, paint};
+use super::{BOLD, DIM, RED, harmless, label, paint};
 
 /// A line that never ends is printed in pieces of about this size.
 const LONGEST_LINE: usize = 64 << 10;
+/// Of what an agent's tools say and are told, only the start is shown.
+const RESULT_LINES: usize = 8;
+const QUOTE_LIMIT: usize = 300;
 
-/// Pieces of output end anywhere, so each source's unfinished line is held until its end comes.
-#[derive(Default)]
 pub struct Lines {
-    unfinished: BTreeMap<(String, String), String>,
+    raw: bool,
+    sources: BTreeMap<(ExecutionKey, String), Source>,
+}
+
+/// One stream of one process. Pieces of output end anywhere, so it holds a line until its end comes.
+struct Source {
+    origin: String,
+    /// `None` for output that is shown as it is.
+    driver: Option<Driver>,
+    unfinished: String,
+    /// Whether the rest of a line that is too long for an event is being passed over.
+    skipping: bool,
+    /// A message that is arriving in fragments.
+    message: String,
 }
 
 impl Lines {
+    pub fn new(raw: bool) -> Self {
+        Self { raw, sources: BTreeMap::new() }
+    }
+
     /// `only` says that no other page is printed.
     pub fn page(&mut self, page: &LogsPage, last: bool, only: bool) -> String {
         let mut out = String::new();
@@ -30,18 +51,94 @@ impl Lines {
             out += &paint(DIM, format!("no output from {}", page.id));
         }
         for entry in &page.entries {
-            let origin = origin(entry);
-            let held = self.unfinished.entry((origin.clone(), entry.stream.clone())).or_default();
-            held.push_str(&entry.text);
-            let whole = held.rfind('\n').map_or(0, |end| end + 1);
-            let rest =
-                held.split_off(if held.len() - whole > LONGEST_LINE { held.len() } else { whole });
-            out += &labelled(&origin, &std::mem::replace(held, rest));
+            let told = !self.raw && entry.stream == "stdout";
+            let source = self.sources.entry((entry.execution, entry.stream.clone()));
+            let source = source.or_insert_with(|| Source {
+                origin: paint(DIM, harmless(&origin(entry))),
+                driver: entry.driver.filter(|driver| told && *driver != Driver::Cmd),
+                unfinished: String::new(),
+                skipping: false,
+                message: String::new(),
+            });
+            out.extend(entry.text.split_inclusive('\n').map(|piece| source.take(piece)));
         }
         if last {
-            out.extend(self.unfinished.iter().map(|((origin, _), text)| labelled(origin, text)));
+            out.extend(
+                self.sources.values_mut().map(|source| source.end_line() + &source.end_message()),
+            );
         }
         out
+    }
+}
+
+impl Source {
+    /// `piece` is a line, or a part of one.
+    fn take(&mut self, piece: &str) -> String {
+        let ends = piece.ends_with('\n');
+        if self.skipping {
+            self.skipping = !ends;
+            return String::new();
+        }
+        self.unfinished.push_str(piece);
+        let limit = if self.driver.is_some() { LONGEST_EVENT } else { LONGEST_LINE };
+        if !ends && self.unfinished.len() <= limit {
+            return String::new();
+        }
+        self.skipping = !ends && self.driver.is_some();
+        self.end_line()
+    }
+
+    fn end_line(&mut self) -> String {
+        let line = std::mem::take(&mut self.unfinished);
+        match self.driver.map(|driver| narrate(driver, &line)) {
+            None => self.print(Style::new(), "", &line),
+            Some(None) => self.print(DIM, "", &clip(line.trim_end(), QUOTE_LIMIT)),
+            // An event with nothing to tell still ends the message before it.
+            Some(Some(remarks)) if remarks.is_empty() => self.end_message(),
+            Some(Some(remarks)) => remarks.into_iter().map(|remark| self.tell(remark)).collect(),
+        }
+    }
+
+    fn tell(&mut self, remark: Remark) -> String {
+        let (style, mark, text) = match remark {
+            Remark::Fragment(text) => {
+                self.message.push_str(&text);
+                let whole = self.message.ends_with('\n') || self.message.len() > LONGEST_LINE;
+                return if whole { self.end_message() } else { String::new() };
+            }
+            Remark::Message(text) => (Style::new(), "", text),
+            Remark::Command(text) => (BOLD, "$ ", text),
+            Remark::Tool(text) => (BOLD, "> ", clip(&text, QUOTE_LIMIT).into()),
+            Remark::Result(text) => (DIM, "  ", start_of(&text)),
+            Remark::Notice(text) => (DIM, "# ", text),
+            Remark::Error(text) => (RED, "error: ", text),
+            _ => return String::new(),
+        };
+        self.end_message() + &self.print(style, mark, &text)
+    }
+
+    fn end_message(&mut self) -> String {
+        let message = std::mem::take(&mut self.message);
+        self.print(Style::new(), "", &message)
+    }
+
+    /// Colours are dropped, since spelling them out would bury the text.
+    fn print(&self, style: Style, mark: &str, text: &str) -> String {
+        let line = |line| {
+            let plain = harmless(&anstream::adapter::strip_str(line).to_string());
+            format!("{} {}\n", self.origin, paint(style, format!("{mark}{plain}")))
+        };
+        text.lines().map(line).collect()
+    }
+}
+
+fn start_of(result: &str) -> String {
+    let mut lines = result.trim_end().lines();
+    let start = lines.by_ref().take(RESULT_LINES).map(|line| clip(line, QUOTE_LIMIT) + "\n");
+    let start: String = start.collect();
+    match lines.count() {
+        0 => start,
+        more => format!("{start}[{more} more line(s); --raw shows all]"),
     }
 }
 
@@ -55,11 +152,4 @@ fn origin(entry: &LogEntry) -> String {
         (Role::Judge(turn), target) => format!("[{stage} judge {turn} {target}]"),
         _ => format!("[{}:{stage}]", entry.source),
     }
-}
-
-/// Colours are dropped, since spelling them out would bury the text.
-fn labelled(origin: &str, text: &str) -> String {
-    let origin = paint(DIM, harmless(origin));
-    let plain = |line| harmless(&anstream::adapter::strip_str(line).to_string());
-    text.lines().map(|line| format!("{origin} {}\n", plain(line))).collect()
 }

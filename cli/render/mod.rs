@@ -6,6 +6,7 @@ mod dashboard;
 pub mod event;
 pub mod logs;
 mod run;
+pub mod spend;
 mod ticket;
 
 use std::fmt::Display;

@@ -52,6 +52,7 @@ pub fn run(run: &RunView) -> String {
         "stages",
         &run.stages.iter().map(|row| stage(row, &run.stages)).collect::<String>(),
     );
+    out += &section("agents", &super::spend::agents(&run.executions));
     out + &section("notes", &notes(&run.notes, 2))
 }
 

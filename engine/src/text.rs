@@ -24,6 +24,16 @@ pub fn duration(ms: u64) -> String {
     unit.map_or_else(String::new, |(name, unit_ms)| format!("{}{name}", ms / unit_ms))
 }
 
+/// An amount of money: to the cent, or as finely as a smaller one needs.
+pub fn dollars(micro_usd: u64) -> String {
+    let places = match micro_usd {
+        0 | 100_000.. => 2,
+        100.. => 4,
+        _ => 6,
+    };
+    format!("${:.places$}", assize_projections::account::usd(micro_usd))
+}
+
 /// At most `limit` bytes from the start of `text`, and an ellipsis if that is not all of it.
 pub fn clip(text: &str, limit: usize) -> Cow<'_, str> {
     if text.len() <= limit {

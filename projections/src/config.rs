@@ -5,8 +5,10 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use crate::account::Conversation;
 use crate::flow::{AgentRequest, Flow};
 use crate::hours::Hours;
+use crate::spend::Budget;
 
 pub const DEFAULT_FLOW: &str = "default";
 pub const GOAL_FLOW: &str = "goal";
@@ -63,6 +65,10 @@ pub struct Config {
     /// Empty means only the default target.
     pub fallback: Vec<String>,
     pub cooldown_ms: u64,
+    /// How long an agent's program may go on asking a provider that refuses it.
+    pub retry_patience_ms: u64,
+    pub ticket_budget: Budget,
+    pub day_budget: Budget,
     /// Regular expressions, matched without regard to case.
     pub quota_patterns: Vec<String>,
     /// Whether a ticket that a worker adds runs without waiting for a person.
@@ -100,6 +106,9 @@ impl Default for Config {
             breaker_backoff_ms: 2000,
             fallback: Vec::new(),
             cooldown_ms: 5 * MINUTE_MS,
+            retry_patience_ms: 2 * MINUTE_MS,
+            ticket_budget: Budget::default(),
+            day_budget: Budget::default(),
             quota_patterns: QUOTA_PATTERNS.map(Into::into).into(),
             run_follow_ups: false,
             notify: None,
@@ -113,7 +122,18 @@ impl Default for Config {
 #[serde(default)]
 #[non_exhaustive]
 pub struct Target {
+    pub driver: Driver,
+    /// Empty unless the driver is `cmd`.
     pub cmd: Vec<String>,
+    /// In place of the program that has the driver's name.
+    pub bin: Option<String>,
+    /// More arguments for that program.
+    pub args: Vec<String>,
+    /// The address of an agent server.
+    pub url: Option<String>,
+    /// The name of the variable that holds that server's key.
+    pub api_key_env: Option<String>,
+    pub agent_profile: Option<String>,
     pub model: Option<String>,
     pub effort: Option<String>,
     /// Accept this target's tokens from outside its process tree, as a container needs.
@@ -122,7 +142,45 @@ pub struct Target {
     pub max_concurrent: Option<u32>,
 }
 
+/// How a target's program is launched, and its output read.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Driver {
+    /// Any command. Its output is kept, and not understood.
+    #[default]
+    Cmd,
+    Claude,
+    Codex,
+    Opencode,
+    Gemini,
+    Openhands,
+}
+
+impl Driver {
+    pub const ALL: [Self; 6] =
+        [Self::Cmd, Self::Claude, Self::Codex, Self::Opencode, Self::Gemini, Self::Openhands];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Cmd => "cmd",
+            Self::Claude => "claude",
+            Self::Codex => "codex",
+            Self::Opencode => "opencode",
+            Self::Gemini => "gemini",
+            Self::Openhands => "openhands",
+        }
+    }
+}
+
 impl Target {
+    fn passes_model(&self) -> bool {
+        match self.driver {
+            Driver::Cmd => self.uses("{model}"),
+            Driver::Openhands => false,
+            _ => true,
+        }
+    }
     pub fn uses(&self, placeholder: &str) -> bool {
         self.cmd.iter().any(|argument| argument.contains(placeholder))
     }
@@ -135,11 +193,17 @@ pub struct Project {
 }
 
 /// A target that exists, with the values that its command needs.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Agent {
     pub target: String,
+    pub driver: Driver,
     pub model: Option<String>,
+    /// Whether `model`, if there is one, goes on the program's command line.
+    pub passes_model: bool,
     pub effort: Option<String>,
+    /// The conversation that it carries on.
+    pub resumes: Option<Conversation>,
 }
 
 #[derive(Debug, PartialEq, thiserror::Error)]
@@ -173,6 +237,9 @@ impl Config {
         };
         Ok(Agent {
             target: name.clone(),
+            driver: target.driver,
+            passes_model: target.passes_model(),
+            resumes: None,
             model: fill("model", &request.model, &target.model)?,
             effort: fill("effort", &request.effort, &target.effort)?,
         })

@@ -5,6 +5,7 @@
 
 #![deny(clippy::disallowed_methods, clippy::disallowed_types)]
 
+pub mod account;
 pub mod answers;
 pub mod board;
 pub mod config;
@@ -19,6 +20,7 @@ pub mod panel;
 pub mod retention;
 pub mod run;
 pub mod settings;
+pub mod spend;
 mod state;
 
 pub use json::Json;

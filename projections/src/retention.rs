@@ -5,6 +5,7 @@ use std::sync::Arc;
 use imbl::{OrdMap, OrdSet};
 use serde::{Deserialize, Serialize};
 
+use crate::account::Conversation;
 use crate::event::{Claim, Outcome};
 use crate::ids::{CommitId, RunId, Seq};
 use crate::run::Run;
@@ -21,6 +22,7 @@ pub struct Kept {
     pub stage: u32,
     pub unmerged: bool,
     pub leftovers: Option<CommitId>,
+    pub conversations: Vec<Conversation>,
     /// The event that ended the run.
     pub finished_at: Seq,
     /// When its retention began. `None` while its ticket waits for a person.
@@ -57,6 +59,7 @@ impl Retention {
             stage: run.unfinished_stage(),
             unmerged: run.has_unmerged_commits(),
             leftovers: run.leftovers.clone(),
+            conversations: run.conversations(),
             finished_at: run.last_seq,
             since_ms: None,
         };

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use imbl::OrdMap;
+use imbl::{OrdMap, OrdSet};
 use serde::{Deserialize, Serialize};
 
 use crate::config::{Config, Problem};
@@ -21,8 +21,10 @@ pub struct Settings {
     pub problems: Arc<Vec<Problem>>,
     pub paused: bool,
     pub stopping: bool,
-    /// Targets that are out of quota, and until when.
+    /// Targets that are out of quota or down, and until when.
     pub cooling: OrdMap<String, u64>,
+    /// Those of them that are down.
+    pub down: OrdSet<String>,
 }
 
 impl Settings {
@@ -56,14 +58,23 @@ impl Settings {
             }
             SystemEvent::ConfigRestored { hash } => self.put_in_force(hash),
             SystemEvent::ConfigRejected { problems } => self.problems = Arc::clone(&problems.0),
-            SystemEvent::TargetCooling { target, until_ms } => {
-                _ = self.cooling.insert(target.clone(), *until_ms)
+            SystemEvent::TargetCooling { target, until_ms, outage } => {
+                self.cooling.insert(target.clone(), *until_ms);
+                _ = if *outage {
+                    self.down.insert(target.clone())
+                } else {
+                    self.down.remove(target)
+                };
             }
-            SystemEvent::TargetCooled { target } => _ = self.cooling.remove(target),
+            SystemEvent::TargetCooled { target } => {
+                self.cooling.remove(target);
+                self.down.remove(target);
+            }
             SystemEvent::OpenTriggerQueued { .. }
             | SystemEvent::OpenTriggerDue { .. }
             | SystemEvent::OpenTriggerCancelled { .. }
             | SystemEvent::HoursOpened {}
+            | SystemEvent::DayBegan {}
             | SystemEvent::KvRecorded { .. } => {}
         }
     }

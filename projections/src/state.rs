@@ -13,6 +13,7 @@ use crate::outbox::Outbox;
 use crate::retention::Retention;
 use crate::run::{Execution, Run};
 use crate::settings::Settings;
+use crate::spend::Spend;
 
 /// Everything that the rules need: live work, counters, and a small row for each settled ticket.
 ///
@@ -36,6 +37,7 @@ pub struct State {
     pub kv: OrdMap<String, Seq>,
     pub outbox: Outbox,
     pub answers: Answers,
+    pub spend: Spend,
 }
 
 impl State {
@@ -123,6 +125,12 @@ impl State {
             }
             RunEvent::LandingLeft {} | RunEvent::LandingObstructed(_) | RunEvent::RunWaiting(_) => {
                 self.leave_queue(id)
+            }
+            RunEvent::ExecutionEnded { execution, account, .. } => {
+                if let Some(agent) = run.execution(*execution).and_then(|it| it.agent.as_ref()) {
+                    let usage = account.as_ref().map(|account| account.usage).unwrap_or_default();
+                    self.spend.add(&id.ticket, &agent.target, stamp.at_ms, usage);
+                }
             }
             RunEvent::RunFinished(end) => {
                 if !run.is_outside() {

@@ -219,7 +219,11 @@ fn describe(state: &State, run: &Run, attempt: &Attempt) -> Option<Failure> {
     let reason = finish.reason.clone().or(tally.as_ref().map(Tally::to_string)).or(reported);
     let votes = tally.iter().flat_map(|tally| &tally.votes);
     let last = run.executions_of(attempt).next_back().filter(|_| tally.is_none());
-    let output = last.and_then(|execution| Some(execution.end.as_ref()?.output.tail.clone()));
+    let output = last.and_then(|execution| match execution.account() {
+        // The end of a driver's output is JSON.
+        Some(account) => account.message.clone(),
+        None => Some(execution.end.as_ref()?.output.tail.clone()),
+    });
     let conflict = finish.git_failure.as_ref().filter(|git| git.kind == GitFailureKind::Conflict);
     Some(Failure {
         stage: attempt.stage.clone(),

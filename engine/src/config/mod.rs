@@ -15,6 +15,7 @@ mod project;
 mod report;
 mod scaffold;
 mod settings;
+mod target;
 mod test_stage;
 mod ticket;
 mod yaml;

@@ -1,6 +1,6 @@
 //! The keys of `config.yaml`, and of the user's defaults.
 
-use assize_projections::config::{AUTO, Config, Target};
+use assize_projections::config::{AUTO, Config};
 use assize_projections::flow::{AgentRequest, Goal};
 use assize_projections::hours::Hours;
 use jiff::tz::TimeZone;
@@ -8,7 +8,7 @@ use jiff::tz::TimeZone;
 use super::agent::Targets;
 use super::decode::parse_size;
 use super::field::{Field, Table, read_all};
-use super::{SLOOP_DIRECTORY, goal};
+use super::{SLOOP_DIRECTORY, goal, target};
 use crate::clock;
 use crate::text::parse_duration;
 
@@ -28,6 +28,7 @@ const KEYS: &[&str] = &[
     "ids",
     "agent",
     "goal",
+    "budget",
     "notify",
     "sources",
 ];
@@ -40,10 +41,15 @@ const SCHEDULER_KEYS: &[&str] = &[
     "running_hours",
     "breaker",
 ];
-const AGENT_KEYS: &[&str] =
-    &["default_target", "targets", "fallback", "cooldown", "quota_patterns", "follow_ups"];
-const TARGET_KEYS: &[&str] =
-    &["cmd", "model", "effort", "token_from_any_process", "max_concurrent"];
+const AGENT_KEYS: &[&str] = &[
+    "default_target",
+    "targets",
+    "fallback",
+    "cooldown",
+    "retry_patience",
+    "quota_patterns",
+    "follow_ups",
+];
 
 const LEAST_OUTPUT_BYTES: u64 = 64 << 10;
 /// Leaves room in a ticket id for any number.
@@ -103,6 +109,7 @@ impl Settings {
         file.set("output_limit", &mut config.output_limit_bytes, output_limit);
         file.read("ids", |field| ids(field, config));
         file.read("agent", |field| agent(field, config));
+        file.read("budget", |field| target::budget(field, config));
         file.set("notify", &mut config.notify, Field::argv);
         file.set("sources", &mut config.ticket_source, |field| {
             field.table(&["tickets"])?.get("tickets")?.table(&["exec"])?.read("exec", Field::argv)
@@ -170,6 +177,7 @@ fn ids(field: Field, config: &mut Config) -> Option<()> {
 fn agent(field: Field, config: &mut Config) -> Option<()> {
     let table = field.table(AGENT_KEYS)?;
     table.set("cooldown", &mut config.cooldown_ms, Field::duration);
+    table.set("retry_patience", &mut config.retry_patience_ms, Field::duration);
     table.set("quota_patterns", &mut config.quota_patterns, |field| {
         read_all(field.items("a pattern", "write `[\"usage limit reached\"]`")?, quota_pattern)
     });
@@ -187,7 +195,7 @@ fn agent(field: Field, config: &mut Config) -> Option<()> {
             );
         }
         // A faulty target still exists, or each mention of it would be one more fault.
-        config.targets.insert(name.into(), target(field).unwrap_or_default());
+        config.targets.insert(name.into(), target::read(field).unwrap_or_default());
     }
     let known = |field: Field| match field.text()? {
         name if config.targets.contains_key(&name) => Some(name),
@@ -215,20 +223,6 @@ fn quota_pattern(field: Field) -> Option<String> {
         "put a backslash before `(`, `[`, `*` or `?` to mean itself",
         compiles,
     )
-}
-
-fn target(field: Field) -> Option<Target> {
-    let (table, mut target) = (field.table(TARGET_KEYS)?, Target::default());
-    table.set("model", &mut target.model, Field::text);
-    table.set("effort", &mut target.effort, Field::text);
-    table.set("token_from_any_process", &mut target.token_from_any_process, Field::boolean);
-    table.set("max_concurrent", &mut target.max_concurrent, |n| n.number(1..=u32::MAX));
-    let cmd = table.require("cmd", "add `cmd: [program, argument]`")?;
-    target.cmd = cmd.argv()?;
-    if target.cmd.iter().flat_map(|argument| argument.matches("{prompt}")).count() > 1 {
-        cmd.fault("`cmd` has `{prompt}` more than once", "keep one, or use `{prompt_file}`");
-    }
-    Some(target)
 }
 
 /// The inner `None` is `never`.

@@ -10,7 +10,7 @@ use assize_projections::outbox::Notice;
 use assize_projections::{Json, State};
 use serde_json::Value;
 
-use assize_projections::event::{Claim, Ending, GitFailureKind, Output, Place, RunEvent};
+use assize_projections::event::{Claim, Ending, GitFailureKind, Place, RunEvent};
 use assize_projections::ids::{CommitId, ExecutionId, Role, RunId};
 use tokio::task::{AbortHandle, JoinSet};
 
@@ -20,7 +20,7 @@ use super::{Daemon, blocking, notify};
 use crate::decide::{Effect, GitTask, wanted};
 use crate::effects::folder;
 use crate::effects::git::{self, Workbench};
-use crate::effects::process::{Execution, launch, output};
+use crate::effects::process::{Collected, Execution, launch, output};
 use crate::effects::redact::Redactor;
 use crate::input::Observation;
 
@@ -77,16 +77,15 @@ pub async fn follow_the_state(daemon: Arc<Daemon>) {
 async fn perform(daemon: Arc<Daemon>, state: State, effect: Effect) {
     let observation = match effect {
         Effect::Execute(execution) => {
-            let (ending, output) =
-                execute(&daemon, state.clone(), &execution).await.unwrap_or_else(|error| {
-                    (
-                        Ending::NotStarted { message: format!("could not be started: {error}") },
-                        Output::default(),
-                    )
-                });
+            let outcome = execute(&daemon, state.clone(), &execution).await;
+            let Collected { ending, output, account, message } = outcome.unwrap_or_else(|error| {
+                Ending::NotStarted { message: format!("could not be started: {error}") }.into()
+            });
             tracing::info!(%execution, ?ending, "execution ended");
-            let last_object = printed_report(&daemon, state, execution.clone()).await;
-            Observation::ExecutionEnded { execution, ending, output, last_object }
+            let message = account.as_ref().map(|_| message);
+            let last_object = printed_report(&daemon, state, execution.clone(), message).await;
+            let account = account.map(Json::new);
+            Observation::ExecutionEnded { execution, ending, output, last_object, account }
         }
         Effect::Stop(id) => return execution(&daemon, &state, &id).stop().await,
         Effect::Git { run, step, task } => {
@@ -117,16 +116,24 @@ async fn execute(
     daemon: &Arc<Daemon>,
     state: State,
     id: &ExecutionId,
-) -> std::io::Result<(Ending, Output)> {
+) -> std::io::Result<Collected> {
     let process = execution(daemon, &state, id);
     if let Some(lock) = process.await_supervisor().await? {
         if daemon.writer.now().state.execution(id).is_none_or(|(_, live)| live.stopping) {
-            return Ok((Ending::Stopped, Output::default()));
+            return Ok(Ending::Stopped.into());
         }
         let (daemon, state, id) = (Arc::clone(daemon), state.clone(), id.clone());
+        let marker = process.marker.clone();
         let prepare = move || {
             tracing::info!(execution = %id, "starting");
-            launch::prepare(&daemon.site, &*daemon.log, &state, &id, &daemon.tokens.issue(&id))
+            launch::prepare(
+                &daemon.site,
+                &*daemon.log,
+                &state,
+                &id,
+                &marker,
+                &daemon.tokens.issue(&id),
+            )
         };
         process.run(lock, blocking(prepare).await?).await?;
     }
@@ -134,13 +141,21 @@ async fn execute(
     Ok(blocking(move || process.collect(&redactor.unwrap_or_else(|| Redactor::new(None)))).await)
 }
 
-/// What the worker of a goal's turn may have printed in place of a report.
-async fn printed_report(daemon: &Daemon, state: State, id: ExecutionId) -> Option<Json<Value>> {
+/// What the worker of a goal's turn may have printed in place of a report. With a driver, only its
+/// final `message` counts: the rest is its program's.
+async fn printed_report(
+    daemon: &Daemon,
+    state: State,
+    id: ExecutionId,
+    message: Option<String>,
+) -> Option<Json<Value>> {
     let directory = matches!(id.key.role, Role::Turn(_)).then(|| daemon.site.execution_dir(&id))?;
     blocking(move || {
         let run = state.run(&id.run)?;
-        let mut object =
-            output::last_object(&directory, run.place_of(id.key), REPORT_LIMIT as u64)?;
+        let mut object = match message {
+            Some(message) => output::last_object_in(message.as_bytes())?,
+            None => output::last_object(&directory, run.place_of(id.key), REPORT_LIMIT as u64)?,
+        };
         redactor_for(&state, &run.claim).redact_json(&mut object);
         Some(Json::new(object))
     })

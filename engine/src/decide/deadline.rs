@@ -6,7 +6,7 @@ use assize_projections::event::{Fact, RunEvent, SystemEvent, TicketEvent, Wait};
 use assize_projections::ids::{RunId, Seq, TicketId};
 use assize_projections::run::{Execution, Landing, Run};
 
-use super::{Draft, landing};
+use super::{Draft, budget, landing};
 
 enum Timer<'a> {
     Timeout(&'a Run, &'a Execution),
@@ -19,6 +19,7 @@ enum Timer<'a> {
     Trigger(u64, Option<&'a TicketId>),
     Cooldown(&'a str),
     Hours,
+    NewDay,
 }
 
 /// When the rules next need a `Deadline` input. `None` if only another input can change anything.
@@ -49,13 +50,19 @@ fn timers(state: &State) -> impl Iterator<Item = (u64, Timer<'_>)> {
     let cooldowns =
         state.settings.cooling.iter().map(|(target, at_ms)| (*at_ms, Timer::Cooldown(target)));
 
-    let hours = config.and_then(|config| config.running_hours.as_ref()).filter(|hours| {
-        let queued = board.queued_in_state(TicketState::Ready).next().is_some();
-        !hours.is_open(state.now_ms) && (queued || board.open_triggers().next().is_some())
-    });
+    let queued = || {
+        board.queued_in_state(TicketState::Ready).next().is_some()
+            || board.open_triggers().next().is_some()
+    };
+    let short = || queued() || state.runs.values().any(|run| run.wait == Some(Wait::Budget));
+    let day = budget::day_spent(state)
+        .filter(|_| short())
+        .map(|_| (budget::next_day_ms(state), Timer::NewDay));
+    let hours = config.and_then(|config| config.running_hours.as_ref());
+    let hours = hours.filter(|hours| !hours.is_open(state.now_ms) && queued());
     let hours = hours.map(|hours| (hours.next_opening(state.now_ms), Timer::Hours));
     let of_runs = state.runs.values().flat_map(|run| timers_of(run));
-    of_runs.chain(retention).chain(trigger).chain(cooldowns).chain(hours)
+    of_runs.chain(retention).chain(trigger).chain(cooldowns).chain(hours).chain(day)
 }
 
 fn timers_of(run: &Run) -> impl Iterator<Item = (u64, Timer<'_>)> {
@@ -105,6 +112,7 @@ fn fire(state: &State, timer: &Timer) -> (Option<Seq>, Fact) {
         Timer::Cooldown(target) => {
             (None, Fact::System(SystemEvent::TargetCooled { target: target.into() }))
         }
+        Timer::NewDay => (None, Fact::System(SystemEvent::DayBegan {})),
         Timer::Hours => (None, Fact::System(SystemEvent::HoursOpened {})),
     }
 }

@@ -1,23 +1,36 @@
 //! Starting a process: the worktree that it must find, the agent that it runs, and its events.
 
 use assize_projections::Json;
-use assize_projections::config::Config;
-use assize_projections::event::{Ending, RunEvent, TicketKind, Tree, Wait};
+use assize_projections::account::Conversation;
+use assize_projections::config::{Agent, Config};
+use assize_projections::event::{Block, Ending, RunEvent, TicketKind, Tree, Wait};
 use assize_projections::flow::{Action, AgentRequest, Check, Duty};
 use assize_projections::ids::{ExecutionKey, Role};
-use assize_projections::run::{Attempt, Execution, Slot};
+use assize_projections::run::{Attempt, Execution, Slot, keeps_conversation};
 
-use super::GitTask;
+use super::account::quoted_failure;
 use super::retry::Progress;
 use super::targets::{self, Unavailable};
 use super::walk::{Step, Walk, comment};
+use super::{GitTask, budget};
 use crate::text::duration;
 
-impl From<Unavailable> for Step {
-    fn from(unavailable: Unavailable) -> Self {
-        match unavailable {
-            Unavailable::Busy(_) => Self::Wait,
-            Unavailable::Cooling(targets) => RunEvent::RunWaiting(Wait::Quota { targets }).into(),
+/// Why a launch that is due cannot be made.
+pub(super) enum Withheld {
+    Target(Unavailable),
+    DaySpent,
+    TicketSpent(Block),
+}
+
+impl From<Withheld> for Step {
+    fn from(withheld: Withheld) -> Self {
+        match withheld {
+            Withheld::Target(Unavailable::Busy(_)) => Self::Wait,
+            Withheld::Target(Unavailable::Cooling(targets)) => {
+                RunEvent::RunWaiting(Wait::Quota { targets }).into()
+            }
+            Withheld::DaySpent => RunEvent::RunWaiting(Wait::Budget).into(),
+            Withheld::TicketSpent(block) => RunEvent::BlockRequested { block, grace_ms: 0 }.into(),
         }
     }
 }
@@ -49,7 +62,7 @@ impl Walk<'_> {
         role: Role,
         pending: Progress,
         alongside: &[RunEvent],
-    ) -> Result<Vec<RunEvent>, Unavailable> {
+    ) -> Result<Vec<RunEvent>, Withheld> {
         let (launch, replaced) = match pending {
             Progress::Due(launch, replaced) => (launch, replaced),
             Progress::Retry(events) => return Ok(events),
@@ -61,9 +74,18 @@ impl Walk<'_> {
             alongside.iter().filter(on_target).count()
         };
         let agent = match self.request(index, role) {
-            Some(request) => targets::choose(self.state, self.config, &request, starting)?,
+            Some(_) if let Some(block) = budget::ticket_block(self.state, &self.run.id.ticket) => {
+                return Err(Withheld::TicketSpent(block));
+            }
+            Some(_) if budget::day_spent(self.state).is_some() => return Err(Withheld::DaySpent),
+            Some(request) => targets::choose(self.state, self.config, &request, starting)
+                .map_err(Withheld::Target)?,
             None => None,
         };
+        let agent = agent.map(|agent| Agent {
+            resumes: self.conversation(attempt, role, &agent.target),
+            ..agent
+        });
         // A lost launch may reach another provider only after its own has refused it.
         let launches = attempt.into_iter().flat_map(|attempt| self.run.executions_of(attempt));
         let lost = launches
@@ -82,6 +104,18 @@ impl Walk<'_> {
             timeout_ms: own_timeout.unwrap_or(self.config.timeout_ms),
         };
         Ok(changes.into_iter().map(comment).chain([start]).collect())
+    }
+
+    /// The conversation that a launch of `role` on `target` carries on, if there is one.
+    fn conversation(
+        &self,
+        attempt: Option<&Attempt>,
+        role: Role,
+        target: &str,
+    ) -> Option<Conversation> {
+        let attempt = attempt.filter(|it| keeps_conversation(role, self.duty(it.index, role)))?;
+        let mut open = self.run.conversations().into_iter();
+        open.find(|it| it.stage == attempt.stage && it.target == target)
     }
 
     /// The git task, if any, that must come before a process with the duty `next`. A judge sees
@@ -129,7 +163,7 @@ impl Walk<'_> {
 fn provider_change(replaced: &Execution, to: &str) -> Option<String> {
     let from = &replaced.agent.as_ref().filter(|agent| agent.target != to)?.target;
     let what = match replaced.ending()? {
-        Ending::OutOfQuota => "Provider fallback",
+        Ending::OutOfQuota | Ending::Outage => "Provider fallback",
         Ending::Lost => "Restart-time provider change",
         _ => "Provider change",
     };
@@ -138,7 +172,7 @@ fn provider_change(replaced: &Execution, to: &str) -> Option<String> {
 
 /// How a process ended, in a few words.
 pub(crate) fn describe_ending(config: &Config, execution: &Execution) -> String {
-    match execution.ending() {
+    let how = match execution.ending() {
         None => "still running".into(),
         Some(Ending::Exited { code }) => format!("exit {code}"),
         Some(Ending::Signalled { signal }) => format!("killed by signal {signal}"),
@@ -150,5 +184,11 @@ pub(crate) fn describe_ending(config: &Config, execution: &Execution) -> String 
         Some(Ending::NotStarted { message }) => message.clone(),
         Some(Ending::Lost) => "lost with its supervisor".into(),
         Some(Ending::OutOfQuota) => "out of quota".into(),
-    }
+        Some(Ending::Outage) => "its provider is down".into(),
+        Some(Ending::Unauthenticated) => "failed authentication".into(),
+        Some(Ending::UnknownModel) => "unknown model".into(),
+        Some(Ending::ConversationGone) => "its conversation is gone".into(),
+        Some(Ending::Failed) => "ended with an error".into(),
+    };
+    how + &quoted_failure(execution)
 }

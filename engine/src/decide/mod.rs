@@ -5,8 +5,10 @@
 
 #![deny(clippy::disallowed_methods, clippy::disallowed_types)]
 
+mod account;
 mod block;
 mod board;
+mod budget;
 mod control;
 mod deadline;
 mod draft;
@@ -33,6 +35,7 @@ use assize_projections::State;
 use assize_projections::event::{Fact, Refusal, Subject, Verdict};
 
 pub(crate) use self::board::trigger_json;
+pub(crate) use self::budget::{day_spent, next_day_ms};
 pub use self::deadline::next_deadline;
 use self::draft::Draft;
 pub use self::effect::{Effect, GitTask, wanted};

@@ -1,6 +1,7 @@
 //! Recording what effects report, unless it has gone stale.
 
 use assize_projections::Json;
+use assize_projections::account::Account;
 use assize_projections::board::TicketState;
 use assize_projections::config::Config;
 use assize_projections::event::{
@@ -12,8 +13,8 @@ use assize_projections::outbox::Notice;
 use serde_json::Value;
 
 use super::Draft;
+use super::account::{classify, cooling, settle};
 use super::goal::report;
-use super::targets::is_out_of_quota;
 use super::walk::{self, Step};
 use crate::input::Observation;
 
@@ -49,9 +50,16 @@ pub(super) fn record(draft: &mut Draft, observation: &Observation) {
             }
             return;
         }
-        Observation::ExecutionEnded { execution, ending, output, last_object } => (
+        Observation::ExecutionEnded { execution, ending, output, last_object, account } => (
             &execution.run,
-            execution_ended(draft, execution, ending, output, last_object.as_ref()),
+            execution_ended(
+                draft,
+                execution,
+                ending,
+                output,
+                last_object.as_ref(),
+                account.as_deref(),
+            ),
         ),
         Observation::GitAnswered { run, step, answer } => {
             (run, git_answered(draft, run, *step, answer))
@@ -86,6 +94,7 @@ fn execution_ended(
     ending: &Ending,
     output: &Output,
     last_object: Option<&Json<Value>>,
+    account: Option<&Account>,
 ) -> Option<Seq> {
     let (run, execution) = draft.state.execution(id).filter(|(_, live)| live.end.is_none())?;
     let (config, _) = draft.state.snapshot_of(&run.claim)?;
@@ -93,17 +102,11 @@ fn execution_ended(
         Ending::Stopped | Ending::Lost if execution.timed_out => Ending::TimedOut,
         // Nobody here asked for that: the machine is shutting down, which is no verdict on the work.
         Ending::Stopped if !execution.stopping => Ending::Lost,
-        _ if execution.agent.is_some() && is_out_of_quota(config, ending, output) => {
-            Ending::OutOfQuota
-        }
+        _ if let Some(agent) = &execution.agent => classify(config, agent, ending, output, account),
         other => other.clone(),
     };
-    let cooling = execution.agent.as_ref().filter(|_| ending == Ending::OutOfQuota).map(|agent| {
-        SystemEvent::TargetCooling {
-            target: agent.target.clone(),
-            until_ms: draft.now_ms.saturating_add(config.cooldown_ms),
-        }
-    });
+    let account =
+        execution.agent.as_ref().zip(account).map(|(agent, it)| Json::new(settle(agent, it)));
     // A worker that never ran `report` may have printed one instead.
     let unreported = run
         .turns()
@@ -122,9 +125,9 @@ fn execution_ended(
     let ended = draft.emit_run(
         cause,
         &id.run,
-        RunEvent::ExecutionEnded { execution: id.key, stage, ending, output },
+        RunEvent::ExecutionEnded { execution: id.key, stage, ending, output, account },
     );
-    if let Some(cooling) = cooling {
+    if let Some(cooling) = cooling(&draft.state, id) {
         draft.emit(Some(ended), Fact::System(cooling));
     }
     Some(ended)

@@ -8,8 +8,8 @@ use super::walk::Walk;
 
 /// A process that takes its machine down with it must not do so for ever.
 const MOST_LOSSES: u32 = 3;
-/// With the default cooldown, a target may be out of quota for well over a day.
-const MOST_QUOTA_REFUSALS: u32 = 500;
+/// With the default cooldown, a target may be out of quota or down for well over a day.
+const MOST_REFUSALS: u32 = 500;
 const LONGEST_BACKOFF_MS: u64 = 60 * 60 * 1000;
 
 /// Where one role stands while none of the run's processes is alive.
@@ -59,7 +59,7 @@ impl Walk<'_> {
         let times = launches.iter().filter(|launch| trouble(launch) == Some(reason)).count() as u32;
         let limit = match reason {
             RetryReason::Crashed => self.config.breaker_failures,
-            RetryReason::OutOfQuota => MOST_QUOTA_REFUSALS,
+            RetryReason::OutOfQuota | RetryReason::Outage => MOST_REFUSALS,
             _ => MOST_LOSSES,
         };
         if times >= limit {
@@ -82,6 +82,8 @@ fn trouble(execution: &Execution) -> Option<RetryReason> {
     let crashed = match (execution.ending()?, execution.key.role) {
         (Ending::Lost, _) => return Some(RetryReason::Lost),
         (Ending::OutOfQuota, _) => return Some(RetryReason::OutOfQuota),
+        (Ending::Outage, _) => return Some(RetryReason::Outage),
+        (Ending::ConversationGone, _) => return Some(RetryReason::ConversationGone),
         // Asked only of a judge that gave no verdict.
         (_, Role::Judge(_)) => true,
         (ending, Role::Turn(_)) => !ending.succeeded(),

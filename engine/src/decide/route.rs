@@ -97,7 +97,7 @@ impl Walk<'_> {
                 Some(Ending::NotStarted { .. }) => {
                     execution.agent.is_some() || execution.duty == Duty::Reviewer
                 }
-                Some(Ending::Lost | Ending::OutOfQuota) => is_last && !reported,
+                Some(Ending::Lost | Ending::OutOfQuota | Ending::Outage) => is_last && !reported,
                 _ => false,
             }
         })

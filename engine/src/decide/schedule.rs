@@ -12,15 +12,16 @@ use assize_projections::ids::{RunId, Seq};
 use assize_projections::run::Slot;
 use assize_projections::{Json, State};
 
-use super::Draft;
 use super::targets::{self, Unavailable};
 use super::walk::{self, Step};
+use super::{Draft, budget};
 
 /// Why a ready ticket with a trigger cannot have a free slot.
 #[derive(Debug, PartialEq)]
 pub(crate) enum Hindrance {
     NotBefore(u64),
     Target(Unavailable),
+    DaySpent,
     FolderInUse(RunId),
 }
 
@@ -125,6 +126,9 @@ pub(crate) fn hindrance(state: &State, config: &Config, ticket: &Ticket) -> Opti
     }
     // A run that could only wait for its first agent would keep a slot from one that can work.
     let request = first_request(config.flows.get(&ticket.spec.flow)?, &ticket.spec.agent)?;
+    if budget::day_spent(state).is_some() {
+        return Some(Hindrance::DaySpent);
+    }
     let about_to_start = |target: &str| {
         let fresh =
             state.own_runs().filter(|run| run.executions.iter().all(|it| it.agent.is_none()));
@@ -164,7 +168,9 @@ pub(super) fn claim(
                 (Workspace { place: spec.place.clone(), branch, worktree, target_branch }, None)
             }
         };
+    let continued = resume.as_ref().and_then(|resume| state.retention.kept(&resume.run));
     let claim = Claim {
+        conversations: continued.map(|kept| kept.conversations.clone()).unwrap_or_default(),
         trigger: trigger.map_or(0, |trigger| trigger.number),
         config: state.settings.config_hash.clone()?,
         flow: spec.flow.clone(),

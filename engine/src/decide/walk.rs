@@ -12,7 +12,7 @@ use assize_projections::run::{Landing, Run, Slot};
 
 use super::launch::describe_ending;
 use super::retry::Progress;
-use super::{GitTask, outside};
+use super::{GitTask, budget, outside};
 
 #[derive(Debug)]
 pub(super) enum Step {
@@ -111,6 +111,9 @@ impl Walk<'_> {
             {
                 return RunEvent::WaitEnded {}.into();
             }
+            Some(Wait::Budget) if budget::day_spent(self.state).is_none() => {
+                return RunEvent::WaitEnded {}.into();
+            }
             Some(_) => return Step::Wait,
             None => {}
         }
@@ -133,6 +136,9 @@ impl Walk<'_> {
         if tree.changed && run.last_writer == Duty::Reviewer {
             let head = tree.head.clone();
             return Step::Git(GitTask::SetAside { by: Duty::Reviewer, untracked: false, head });
+        }
+        if let Some(block) = self.needs_a_fix() {
+            return RunEvent::BlockRequested { block, grace_ms: 0 }.into();
         }
         if let Some(step) = self.set_up() {
             return step;

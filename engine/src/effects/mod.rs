@@ -1,6 +1,7 @@
 //! Everything that touches the world. No rule lives here: an effect does what it is asked and
 //! reports what it saw.
 
+pub(crate) mod agents;
 pub(crate) mod folder;
 pub(crate) mod git;
 pub(crate) mod hook;

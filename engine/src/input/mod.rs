@@ -2,6 +2,7 @@
 
 mod command;
 
+use assize_projections::account::Account;
 use assize_projections::config::{Config, Problem};
 use assize_projections::event::{Channel, Ending, Event, Output, RunEvent, Stamp};
 use assize_projections::ids::{CommitId, ExecutionId, LogId, RunId, Seq, TicketId};
@@ -58,6 +59,8 @@ pub enum Observation {
         output: Output,
         /// For a goal's turn: the last JSON object that the worker printed.
         last_object: Option<Json<serde_json::Value>>,
+        /// From an agent whose driver understands its output.
+        account: Option<Json<Account>>,
     },
     /// The run's git task number `step` is over, and `answer` is the event that it proposes.
     GitAnswered {

@@ -50,6 +50,10 @@ faults! {
 SilentGoal: 40,
 /// A provider refuses every agent of one target for a while.
 QuotaError: 10,
+    /// An agent's program reports a bad login, an unknown model or an error of no known class.
+    AgentError: 10,
+    /// The conversation that an agent is to resume is gone.
+    LostConversation: 40,
 /// A worker blocks its own ticket.
 StuckWorker: 5,
 /// A worker adds a ticket.

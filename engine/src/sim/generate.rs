@@ -1,8 +1,9 @@
 //! Random configs and flows, of the shapes that a user's files can have.
 
-use assize_projections::config::{AUTO, Config, DEFAULT_FLOW, GOAL_FLOW, Target};
+use assize_projections::config::{AUTO, Config, DEFAULT_FLOW, Driver, GOAL_FLOW, Target};
 use assize_projections::flow::{Action, AgentRequest, Check, FailAction, Flow, Goal, Panel, Stage};
 use assize_projections::hours::Hours;
+use assize_projections::spend::Budget;
 
 use super::dice::{DAY_MS, Dice, HOUR_MS, MINUTE_MS, SECOND_MS, START_MS};
 
@@ -26,12 +27,21 @@ pub fn config(dice: &mut Dice) -> Config {
     config.notify = dice.one_in(2).then(|| command("notify"));
     config.ticket_source = dice.one_in(4).then(|| command("source"));
     config.run_follow_ups = dice.one_in(2);
+    (config.ticket_budget, config.day_budget) = (budget(dice, 2000), budget(dice, 6000));
     config
+}
+
+fn budget(dice: &mut Dice, most: u32) -> Budget {
+    let mut limit = || dice.one_in(8).then(|| dice.within(1..=most).into());
+    Budget { micro_usd: limit(), tokens: limit() }
 }
 
 fn target(dice: &mut Dice) -> Target {
     let mut target = Target::default();
-    target.cmd = command("agent");
+    match dice.one_in(2) {
+        true => target.cmd = command("agent"),
+        false => target.driver = Driver::Claude,
+    }
     target.max_concurrent = dice.one_in(2).then(|| dice.within(1..=3));
     target
 }
@@ -76,6 +86,7 @@ pub fn everyday_config() -> Config {
         [Check::Commits, Check::Panel(panel), Check::Exec(command("lint")), Check::Goal(goal)];
     config.flows = FLOWS.map(String::from).into_iter().zip(checks.map(flow)).collect();
     (config.max_parallel_tasks, config.timeout_ms, config.setup) = (8, HOUR_MS, None);
+    (config.ticket_budget, config.day_budget) = Default::default();
     (config.worktree_retention_ms, config.running_hours) = (Some(DAY_MS), None);
     (config.breaker_failures, config.breaker_backoff_ms) = (3, 2 * SECOND_MS);
     (config.notify, config.ticket_source, config.cooldown_ms) = (None, None, 5 * MINUTE_MS);

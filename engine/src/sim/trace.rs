@@ -36,8 +36,8 @@ pub enum Truth {
         found: Option<Dirt>,
     },
     ProcessEnded(ExecutionId, Ending),
-    /// A process is about to end because its provider refused it.
-    OutOfQuota(ExecutionId),
+    /// A process is about to end because it was refused, and this is the name for that.
+    Refused(ExecutionId, Ending),
     /// A process added a commit to its run's work.
     Committed(ExecutionId),
     /// A reviewer changed tracked files or `HEAD`.

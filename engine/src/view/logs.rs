@@ -1,11 +1,13 @@
 use std::collections::VecDeque;
 
+use assize_projections::config::Driver;
 use assize_projections::ids::{ExecutionId, ExecutionKey, RunId};
 use assize_projections::run::{Execution, Run};
 use serde::{Deserialize, Serialize};
 
 use super::{Reader, rfc3339, usage};
 use crate::answer::{Code, Rejection};
+pub use crate::effects::agents::{LONGEST_EVENT, Remark, narrate};
 use crate::effects::process::output::{self, Entry};
 use crate::text::{clip, suggest};
 
@@ -50,6 +52,8 @@ pub struct LogEntry {
     pub execution: ExecutionKey,
     pub reviewer: Option<u32>,
     pub target: Option<String>,
+    /// With it, [`narrate`] reads the lines of `text`.
+    pub driver: Option<Driver>,
     /// `stdout` or `stderr`.
     pub stream: String,
     pub encoding: String,
@@ -134,6 +138,7 @@ impl Reader<'_> {
             execution: execution.key,
             reviewer: execution.key.role.seat(),
             target: execution.agent.as_ref().map(|agent| agent.target.clone()),
+            driver: execution.agent.as_ref().map(|agent| agent.driver),
             stream: if entry.stderr { "stderr" } else { "stdout" }.into(),
             encoding: "utf8".into(),
             text: match entry.read(&directory) {

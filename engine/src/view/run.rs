@@ -1,5 +1,6 @@
 use std::time::UNIX_EPOCH;
 
+use assize_projections::account::{Failure, Provenance};
 use assize_projections::config::Config;
 use assize_projections::event::{Confidence, Ending, GitFailure, Halt, Verdict, VerdictSource};
 use assize_projections::flow::{Action, Check, Duty, FailAction, Panel, Stage};
@@ -8,7 +9,7 @@ use assize_projections::panel::Tally;
 use assize_projections::run::{Attempt, Execution, Landing, Run, Turn};
 use serde::{Deserialize, Serialize};
 
-use super::{NoteView, Reader, notes};
+use super::{NoteView, Reader, UsageView, notes};
 use crate::answer::{Code, Rejection};
 use crate::decide::describe_ending;
 use crate::effects::process::output::OUTPUT;
@@ -134,7 +135,14 @@ pub struct ExecutionRow {
     pub reviewer: Option<u32>,
     pub turn: Option<u32>,
     pub target: Option<String>,
-    pub model: Option<String>,
+    #[serde(flatten)]
+    pub provenance: Provenance,
+    #[serde(flatten)]
+    pub usage: UsageView,
+    pub conversation: Option<String>,
+    /// Whether it was launched to carry on an earlier conversation.
+    pub resumed: bool,
+    pub failure: Option<Failure>,
     pub started_at_ms: u64,
     pub finished_at_ms: Option<u64>,
     pub ending: Option<Ending>,
@@ -330,7 +338,11 @@ fn execution_row(execution: &Execution) -> ExecutionRow {
         reviewer: execution.key.role.seat(),
         turn: execution.key.role.turn(),
         target: agent.map(|agent| agent.target.clone()),
-        model: agent.and_then(|agent| agent.model.clone()),
+        provenance: execution.provenance(),
+        usage: execution.account().map(|account| account.usage).unwrap_or_default().into(),
+        conversation: execution.account().and_then(|account| account.conversation.clone()),
+        resumed: agent.is_some_and(|agent| agent.resumes.is_some()),
+        failure: execution.failure().cloned(),
         started_at_ms: execution.started.at_ms,
         finished_at_ms: end.map(|end| end.at_ms),
         ending: execution.ending().cloned(),

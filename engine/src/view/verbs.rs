@@ -7,8 +7,8 @@ use super::{LogsQuery, Reader};
 use crate::answer::{Answer, Code};
 use crate::daemon::protocol::arguments;
 
-pub(crate) const VERBS: [&str; 9] =
-    ["show", "status", "list", "wait", "board", "logs", "events", "kv_get", "kv_list"];
+pub(crate) const VERBS: [&str; 10] =
+    ["show", "status", "list", "wait", "board", "logs", "events", "spend", "kv_get", "kv_list"];
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -25,6 +25,10 @@ struct KvQuery {
     key: String,
 }
 
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct NoQuery {}
+
 impl Reader<'_> {
     pub(crate) fn answer(&self, verb: &str, args: Value) -> Answer {
         Ok(match verb {
@@ -40,6 +44,7 @@ impl Reader<'_> {
             "board" => json!(self.board(&arguments(verb, args)?)?),
             "logs" => json!(self.logs(&arguments(verb, args)?)?),
             "events" => json!(self.events(&arguments(verb, args)?)?),
+            "spend" => arguments(verb, args).map(|NoQuery {}| json!(self.spend()))?,
             "kv_get" => json!(self.kv_get(&arguments::<KvQuery>(verb, args)?.key)?),
             "kv_list" => {
                 json!({ "entries": self.kv_list(&arguments::<KvQuery>(verb, args)?.key)? })

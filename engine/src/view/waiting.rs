@@ -6,7 +6,9 @@ use assize_projections::run::{Landing, Run, Slot};
 
 use super::Reader;
 use crate::clock::local;
-use crate::decide::{Hindrance, Unavailable, hindrance, slots_in_use, waits_for_a_target};
+use crate::decide::{
+    Hindrance, Unavailable, day_spent, hindrance, next_day_ms, slots_in_use, waits_for_a_target,
+};
 use crate::text::list;
 
 impl Reader<'_> {
@@ -99,6 +101,7 @@ impl Reader<'_> {
                     "queued until target `{target}` has room; its `max_concurrent` sets how much"
                 )
             }
+            (Some(Hindrance::DaySpent), _) => self.out_of_budget(),
             (Some(Hindrance::FolderInUse(run)), _) => {
                 format!(
                     "queued until {run} has left its folder; `assize cancel {run}` ends that run"
@@ -117,7 +120,17 @@ impl Reader<'_> {
         let first =
             targets.iter().filter_map(|target| self.state.settings.cooling.get(target)).min();
         let until = local(first.copied().unwrap_or(self.now_ms));
-        format!("out of quota: {} cooling down until {until}", list(targets, 5))
+        let down = targets.iter().all(|target| self.state.settings.down.contains(target));
+        let why = if down { "provider outage" } else { "out of quota" };
+        format!("{why}: {} cooling down until {until}", list(targets, 5))
+    }
+
+    fn out_of_budget(&self) -> String {
+        let (spent, until) =
+            (day_spent(self.state).unwrap_or_default(), local(next_day_ms(self.state)));
+        format!(
+            "waiting for budget: the day has used {spent}; it goes on at {until}, or when you raise that"
+        )
     }
 
     /// What a live run is waiting for, other than its own processes.
@@ -142,6 +155,7 @@ impl Reader<'_> {
             (_, Some(Wait::Quota { targets }), _) => {
                 format!("{}; `assize cancel {id}` gives up", self.out_of_quota(targets))
             }
+            (_, Some(Wait::Budget), _) => self.out_of_budget(),
             (_, Some(Wait::Backoff { until_ms }), _) => {
                 format!(
                     "its agent failed, and is launched again at {}; see `assize logs {id}`",

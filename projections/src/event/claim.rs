@@ -1,6 +1,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Place, TicketKind};
+use crate::account::Conversation;
 use crate::flow::AgentRequest;
 use crate::ids::{CommitId, ConfigHash, RunId, Seq};
 
@@ -15,6 +16,9 @@ pub struct Claim {
     pub agent: AgentRequest,
     pub workspace: Workspace,
     pub resume: Option<Resume>,
+    /// Those of an earlier run, which this one's agents carry on.
+    #[serde(default)]
+    pub conversations: Vec<Conversation>,
     pub kind: TicketKind,
     pub max_turns: Option<u32>,
     pub git_ref: Option<String>,

@@ -5,6 +5,7 @@ use super::{
     Block, BlockKind, Claim, Comment, Evidence, GitFailure, Obstacle, Tree, display_as_word,
 };
 use crate::Json;
+use crate::account::Account;
 use crate::config::Agent;
 use crate::flow::Duty;
 use crate::ids::{CommitId, ExecutionKey};
@@ -45,6 +46,8 @@ pub enum RunEvent {
         stage: String,
         ending: Ending,
         output: Output,
+        /// From an agent whose driver understands its output.
+        account: Option<Json<Account>>,
     },
     VerdictReported(Report),
     NoteRecorded {
@@ -153,6 +156,8 @@ pub enum Wait {
     Quota { targets: Vec<String> },
     /// For a person to answer a `human` check.
     Approval { until_ms: u64 },
+    /// For the next day, or for a larger budget for this one.
+    Budget,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, Encode, Decode)]
@@ -191,6 +196,14 @@ pub enum Ending {
     Lost,
     /// Its provider refused it for now. That says nothing about the work.
     OutOfQuota,
+    /// Its provider is down or overloaded, which says nothing either.
+    Outage,
+    Unauthenticated,
+    UnknownModel,
+    /// The conversation that it was to resume no longer exists.
+    ConversationGone,
+    /// An agent's program gave an error of no known class, with no exit status to match.
+    Failed,
 }
 
 impl Ending {
@@ -272,6 +285,8 @@ pub enum RetryReason {
     /// An agent crashed, timed out or did not start, or a judge gave no verdict.
     Crashed,
     OutOfQuota,
+    Outage,
+    ConversationGone,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, Encode, Decode)]

@@ -48,10 +48,11 @@ pub enum SystemEvent {
     },
     /// The time came for the running hours to open, while work was waiting for that.
     HoursOpened {},
-    /// An execution ran out of quota, so none starts on this target for a while.
+    /// An execution ran out of quota or met an `outage`, so none starts on this target for a while.
     TargetCooling {
         target: String,
         until_ms: u64,
+        outage: bool,
     },
     TargetCooled {
         target: String,
@@ -64,4 +65,6 @@ pub enum SystemEvent {
     OpenTriggerCancelled {
         number: u64,
     },
+    /// A day began, while work was waiting for its budget.
+    DayBegan {},
 }

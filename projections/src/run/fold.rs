@@ -249,10 +249,11 @@ impl Run {
                 let live = self.live_execution_mut(*execution)?;
                 (live.stopping, live.timed_out) = (true, *timed_out);
             }
-            RunEvent::ExecutionEnded { execution, ending, output, .. } => {
+            RunEvent::ExecutionEnded { execution, ending, output, account, .. } => {
                 let live = self.live_execution_mut(*execution)?;
                 let (ending, output) = (ending.clone(), output.clone());
-                live.end = Some(ExecutionEnd { at_ms: stamp.at_ms, ending, output });
+                let account = account.as_ref().map(|account| Arc::clone(&account.0));
+                live.end = Some(ExecutionEnd { at_ms: stamp.at_ms, ending, output, account });
                 let duty = live.duty;
                 if !matches!(execution.role, Role::SeatSetup(_)) {
                     self.note_writer(duty);

@@ -1,11 +1,14 @@
 //! One run: what has happened to it so far. What happens next is for the rules to say.
 
+mod agents;
 mod fold;
 
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+pub use self::agents::keeps_conversation;
+use crate::account::Account;
 use crate::config::Agent;
 use crate::event::{
     Block, Claim, Ending, Evidence, GitFailure, Judgement, Obstacle, Output, Place, Report,
@@ -168,6 +171,7 @@ pub struct ExecutionEnd {
     pub at_ms: u64,
     pub ending: Ending,
     pub output: Output,
+    pub account: Option<Arc<Account>>,
 }
 
 impl Execution {

@@ -5,6 +5,7 @@
 
 mod checkout;
 mod command;
+mod diff;
 mod durable;
 mod landing;
 mod repository;
@@ -21,6 +22,7 @@ use assize_projections::run::Run;
 
 pub use self::command::REPOSITORY_VARIABLES;
 use self::command::{Git, GitError};
+pub use self::diff::diff;
 pub use self::repository::Repository;
 use crate::decide::GitTask;
 use crate::site::Site;

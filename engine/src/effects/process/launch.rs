@@ -3,21 +3,27 @@
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::io;
+use std::path::Path;
+use std::time::Duration;
 
 use assize_projections::State;
-use assize_projections::config::{Agent, Config};
-use assize_projections::flow::{Action, Check, Flow};
+use assize_projections::config::Config;
+use assize_projections::flow::{Action, Check, Duty, Flow};
 use assize_projections::ids::{ExecutionId, Role};
 use assize_projections::run::{Execution, Run};
 
 use super::supervisor::Plan;
 use crate::brief::{Brief, Room};
+use crate::effects::agents::{self, Invocation, Request};
 use crate::effects::git;
 use crate::log::Log;
-use crate::site::Site;
+use crate::site::{Site, git_dir_of};
 
 /// In the environment of every process of an execution, so that strays can be found.
 pub const MARKER: &str = "ASSIZE_EXECUTION";
+
+/// Codex refuses a longer one, and no model would have room left to work.
+const LONGEST_PROMPT: usize = 1_000_000;
 
 pub struct Launch {
     pub plan: Plan,
@@ -41,6 +47,7 @@ pub fn prepare(
     log: &dyn Log,
     state: &State,
     id: &ExecutionId,
+    marker: &str,
     token: &str,
 ) -> io::Result<Launch> {
     let unknown = || io::Error::other(format!("the log does not describe {id}"));
@@ -62,17 +69,33 @@ pub fn prepare(
         deadline_ms: execution.deadline_ms(),
         stall_after_ms: config.stall_after_ms,
         output_limit_bytes: config.output_limit_bytes,
+        driver: execution.agent.as_ref().map(|agent| agent.driver).unwrap_or_default(),
+        retry_patience_ms: config.retry_patience_ms,
     };
-    match &execution.agent {
-        Some(agent) => {
-            let brief = Brief::read(site, log, state, id).map_err(io::Error::other)?;
-            direct_agent(&mut plan, site, id, config, agent, &brief)?;
-        }
-        None => plan.argv = command(config, flow, execution).ok_or_else(unknown)?.clone(),
-    }
     let reports = id.key.role == Role::Action && check == Some(&Check::Reported);
     let token = (execution.agent.is_some() || reports).then_some(token);
-    Ok(Launch { plan, environment: environment(site, config, run, execution, token)? })
+    let mut environment = environment(site, config, run, execution, token)?;
+    let Some(agent) = &execution.agent else {
+        plan.argv = command(config, flow, execution).ok_or_else(unknown)?.clone();
+        return Ok(Launch { plan, environment });
+    };
+    let directory = plan.directory.clone();
+    let own_git_dir = git_dir_of(&directory).ok().filter(|_| run.has_worktree());
+    let request = Request {
+        marker,
+        target: config.targets.get(&agent.target).ok_or_else(unknown)?,
+        agent,
+        read_only: execution.duty == Duty::Reviewer,
+        directory: &directory,
+        git_dirs: &own_git_dir.map_or(Vec::new(), |own| vec![site.git_dir.clone(), own]),
+        scratch: &site.execution_dir(id),
+        environment: &environment,
+    };
+    let brief = Brief::read(site, log, state, id).map_err(io::Error::other)?;
+    let change = || change_under_review(site, config, run, &directory);
+    let variables = direct_agent(&mut plan, &request, &brief, change)?;
+    environment.extend(variables.into_iter().map(|(name, value)| (name.into(), value.into())));
+    Ok(Launch { plan, environment })
 }
 
 fn command<'a>(
@@ -88,31 +111,59 @@ fn command<'a>(
     }
 }
 
+/// Gives the variables that the agent's driver wants set.
 fn direct_agent(
     plan: &mut Plan,
-    site: &Site,
-    id: &ExecutionId,
-    config: &Config,
-    agent: &Agent,
+    request: &Request,
     brief: &Brief,
-) -> io::Result<()> {
-    let name = &agent.target;
-    let target = config.targets.get(name).ok_or_else(|| io::Error::other("unknown target"))?;
-    let prompt_file = site.execution_dir(id).join("prompt.md");
-    std::fs::write(&prompt_file, brief.prompt(Room::Unlimited))?;
-    let values = [
-        ("{prompt}", brief.prompt(Room::OneArgument)),
-        ("{prompt_file}", prompt_file.to_string_lossy().into()),
-        ("{model}", agent.model.clone().unwrap_or_default()),
-        ("{effort}", agent.effort.clone().unwrap_or_default()),
-    ];
-    plan.argv = target.cmd.iter().map(|template| fill(template, &values)).collect();
+    change: impl FnOnce() -> Option<String>,
+) -> io::Result<Vec<(&'static str, String)>> {
+    let Request { target, agent, .. } = request;
+    let (prompt_file, mut prompt) =
+        (request.scratch.join("prompt.md"), brief.prompt(Room::Unlimited));
+    let (key, invocation) = match agents::driver(target.driver) {
+        Some(driver) => {
+            if prompt.len() > LONGEST_PROMPT {
+                prompt = brief.prompt(Room::OneArgument);
+            }
+            ("bin", driver.invoke(request)?)
+        }
+        None => {
+            let values = [
+                ("{prompt}", brief.prompt(Room::OneArgument)),
+                ("{prompt_file}", prompt_file.to_string_lossy().into()),
+                ("{model}", agent.model.clone().unwrap_or_default()),
+                ("{effort}", agent.effort.clone().unwrap_or_default()),
+            ];
+            let argv = target.cmd.iter().map(|template| fill(template, &values)).collect();
+            ("cmd", Invocation { argv, ..Invocation::default() })
+        }
+    };
+    prompt.extend(invocation.lacks_git.then(change).flatten());
+    prompt.extend(invocation.note.map(|note| format!("\n{note}\n")));
+    std::fs::write(&prompt_file, prompt)?;
+    plan.argv = invocation.argv;
     plan.stdin = (!target.uses("{prompt}") && !target.uses("{prompt_file}")).then_some(prompt_file);
     plan.if_missing = format!(
-        "install it where the daemon's PATH finds it, or correct `agent.targets.{name}.cmd` in \
-         config.yaml"
+        "install it where the daemon's PATH finds it, or correct `agent.targets.{}.{key}` in \
+         config.yaml",
+        agent.target
     );
-    Ok(())
+    Ok(invocation.environment)
+}
+
+/// The part of a prompt that stands in for `git diff`.
+fn change_under_review(
+    site: &Site,
+    config: &Config,
+    run: &Run,
+    directory: &Path,
+) -> Option<String> {
+    let (timeout, target) =
+        (Duration::from_millis(config.git_timeout_ms), &run.claim.workspace.target_branch);
+    let diff = run.has_worktree().then(|| git::diff(site, directory, target, timeout))?;
+    let diff = diff.unwrap_or_else(|error| format!("It could not be read: {error}"));
+    Some(format!("\n## What `git diff {target}...HEAD` shows\n\n{diff}\n"))
 }
 
 /// Replaces placeholders in one pass, so that one inside a ticket's text stays text.

@@ -11,16 +11,36 @@ use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::Duration;
 
+use assize_projections::account::Account;
 use assize_projections::event::{Ending, Output};
 use rustix::process::Signal;
 
 use self::launch::{Launch, MARKER};
 use self::linux::{GRACE, Identity};
-use self::supervisor::{ENDED, Ended, LOCK, PLAN, STARTED};
+use self::supervisor::{ENDED, Ended, LOCK, PLAN, Plan, STARTED};
 use super::redact::Redactor;
+use crate::text::clip;
 
 /// How often to look in on a supervisor that is not this daemon's child.
 const ADOPTED_POLL: Duration = Duration::from_millis(100);
+
+/// How much of an agent's final message the log keeps.
+const LOGGED_MESSAGE: usize = 32 << 10;
+
+/// What an execution left, without secrets.
+pub struct Collected {
+    pub ending: Ending,
+    pub output: Output,
+    pub account: Option<Account>,
+    /// All of the final message, of which the account has the start.
+    pub message: String,
+}
+
+impl From<Ending> for Collected {
+    fn from(ending: Ending) -> Self {
+        Self { ending, output: Output::default(), account: None, message: String::new() }
+    }
+}
 
 /// The directory of one execution, which is all that a daemon and a supervisor share.
 pub struct Execution {
@@ -58,7 +78,7 @@ impl Execution {
     }
 
     /// How the execution ended. Its supervisor must be gone. This blocks.
-    pub fn collect(&self, redactor: &Redactor) -> (Ending, Output) {
+    pub fn collect(&self, redactor: &Redactor) -> Collected {
         // After `daemon restart` it is still our child, though this program never started it.
         if let Some(supervisor) = supervisor_of(&self.directory) {
             supervisor.reap();
@@ -69,7 +89,35 @@ impl Execution {
         }
         let printed = ended.as_ref().map(|ended| ended.printed);
         let output = output::digest(&self.directory, printed, redactor).unwrap_or_default();
-        (ended.map_or(Ending::Lost, |ended| ended.ending), output)
+        let (ending, mut account) =
+            ended.map_or_else(|| (Ending::Lost, self.hear_again()), |it| (it.ending, it.account));
+        let mut message = String::new();
+        if let Some(account) = &mut account {
+            if let Some(said) = &mut account.message {
+                message = redactor.redact(said);
+                *said = clip(&message, LOGGED_MESSAGE).into();
+            }
+            if let Some(failure) = &mut account.failure {
+                failure.message = redactor.redact(&failure.message);
+            }
+        }
+        Collected { ending, output, account, message }
+    }
+
+    /// The account that a lost supervisor would have given, from the output that it had kept.
+    fn hear_again(&self) -> Option<Account> {
+        let plan: Plan = supervisor::read(&self.directory, PLAN)?;
+        let mut listener = plan.listener()?;
+        for (_, entry) in output::entries(self.directory.parent()?, 0)
+            .filter(|(_, entry)| entry.execution == plan.place)
+        {
+            listener.feed(
+                entry.stderr,
+                &entry.read(&self.directory).unwrap_or_default(),
+                entry.at_ms,
+            );
+        }
+        Some(listener.finish(&Ending::Lost))
     }
 
     /// Asks the supervisor to end everything, and ends the supervisor if it does not.

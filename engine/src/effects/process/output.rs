@@ -192,7 +192,7 @@ pub fn last_object(
     last_object_in(&text[text.len().saturating_sub(within_bytes as usize)..])
 }
 
-fn last_object_in(mut text: &[u8]) -> Option<serde_json::Value> {
+pub fn last_object_in(mut text: &[u8]) -> Option<serde_json::Value> {
     let mut last = None;
     while let Some(start) = text.iter().position(|byte| *byte == b'{') {
         let mut values = serde_json::Deserializer::from_slice(&text[start..]).into_iter();

@@ -13,7 +13,10 @@ use std::process::{Child, Command, Stdio};
 use std::task::{Context, Waker};
 use std::time::Duration;
 
+use assize_projections::account::Account;
+use assize_projections::config::Driver;
 use assize_projections::event::Ending;
+use jiff::tz::TimeZone;
 use rustix::process::{Signal, WaitOptions};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -24,6 +27,7 @@ use tokio::time::{Instant, sleep_until};
 
 use super::linux::{self, GRACE, Identity};
 use super::output::{CHUNK, Recorder};
+use crate::effects::agents::Listener;
 use crate::effects::now_ms;
 
 /// The files in an execution's directory, in the order in which they appear.
@@ -47,12 +51,21 @@ pub struct Plan {
     pub deadline_ms: u64,
     pub stall_after_ms: u64,
     pub output_limit_bytes: u64,
+    pub driver: Driver,
+    pub retry_patience_ms: u64,
+}
+
+impl Plan {
+    pub fn listener(&self) -> Option<Listener> {
+        Listener::new(self.driver, self.retry_patience_ms, TimeZone::system())
+    }
 }
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Ended {
     pub ending: Ending,
     pub printed: u64,
+    pub account: Option<Account>,
 }
 
 pub fn read<T: DeserializeOwned>(directory: &Path, name: &str) -> Option<T> {
@@ -94,13 +107,21 @@ async fn run(directory: &Path, plan: &Plan) -> io::Result<Ended> {
     write(directory, STARTED, &Identity::of(std::process::id() as i32))?;
     let mut child = match spawn(plan) {
         Ok(child) => child,
-        Err(message) => return Ok(Ended { ending: Ending::NotStarted { message }, printed: 0 }),
+        Err(message) => {
+            return Ok(Ended { ending: Ending::NotStarted { message }, printed: 0, account: None });
+        }
     };
     let pipe = |fd: Option<OwnedFd>| fd.map(Receiver::from_owned_fd).transpose();
     let pipes =
         [pipe(child.stdout.take().map(Into::into))?, pipe(child.stderr.take().map(Into::into))?];
-    let watch =
-        Watch { plan, child: child.id() as i32, recorder, ending: None, stopping_since: None };
+    let watch = Watch {
+        plan,
+        child: child.id() as i32,
+        recorder,
+        listener: plan.listener(),
+        ending: None,
+        stopping_since: None,
+    };
     Ok(watch.until_all_have_ended(pipes, terminate, child_ended).await)
 }
 
@@ -144,6 +165,7 @@ struct Watch<'a> {
     plan: &'a Plan,
     child: i32,
     recorder: Recorder,
+    listener: Option<Listener>,
     /// The first cause to come is the one that is recorded.
     ending: Option<Ending>,
     stopping_since: Option<Instant>,
@@ -163,17 +185,18 @@ impl Watch<'_> {
             let wake_at = if self.ending.is_some() {
                 tick_at
             } else {
-                let to_deadline =
-                    Duration::from_millis(self.plan.deadline_ms.saturating_sub(now_ms()));
+                let to_deadline = Duration::from_millis(
+                    self.plan.deadline_ms.min(self.give_up_at_ms()).saturating_sub(now_ms()),
+                );
                 Instant::now() + to_deadline.min(stall_after.saturating_sub(heard_at.elapsed()))
             };
             tokio::select! {
                 count = read_some(&mut stdout, &mut out) => {
-                    self.recorder.record(false, &out[..count]);
+                    self.record(false, &out[..count]);
                     heard_at = Instant::now();
                 }
                 count = read_some(&mut stderr, &mut err) => {
-                    self.recorder.record(true, &err[..count]);
+                    self.record(true, &err[..count]);
                     heard_at = Instant::now();
                 }
                 _ = terminate.recv() => self.stop(Ending::Stopped),
@@ -195,18 +218,35 @@ impl Watch<'_> {
             let reads = pipe.iter().flat_map(|pipe| std::iter::repeat_n(pipe, 64));
             for pipe in reads {
                 let Ok(count @ 1..) = rustix::io::read(pipe, &mut out[..]) else { break };
-                self.recorder.record(is_stderr, &out[..count]);
+                self.record(is_stderr, &out[..count]);
             }
         }
         let printed = self.recorder.printed;
         self.recorder.finish();
-        Ended { ending: self.ending.unwrap_or(Ending::Lost), printed }
+        let ending = self.ending.unwrap_or(Ending::Lost);
+        Ended { account: self.listener.map(|listener| listener.finish(&ending)), ending, printed }
+    }
+
+    fn record(&mut self, stderr: bool, bytes: &[u8]) {
+        self.recorder.record(stderr, bytes);
+        // What a program says as it is cut short is not why it was.
+        if let Some(listener) =
+            self.listener.as_mut().filter(|_| self.ending != Some(Ending::Failed))
+        {
+            listener.feed(stderr, bytes, now_ms());
+        }
+    }
+
+    /// When to cut short an agent that only waits for its provider.
+    fn give_up_at_ms(&self) -> u64 {
+        self.listener.as_ref().and_then(Listener::give_up_at_ms).unwrap_or(u64::MAX)
     }
 
     /// Enforces the limits. Returns whether to give up on processes that even KILL has not ended.
     fn tick(&mut self, stalled: bool) -> bool {
         match self.stopping_since.map(|since| since.elapsed()) {
             None if now_ms() >= self.plan.deadline_ms => self.stop(Ending::TimedOut),
+            None if now_ms() >= self.give_up_at_ms() => self.stop(Ending::Failed),
             None if stalled => self.stop(Ending::Stalled),
             Some(waited) if waited > 3 * GRACE => return true,
             Some(waited) if waited > GRACE => signal_descendants(Signal::KILL),

@@ -111,7 +111,7 @@ impl Launches {
     fn pause_ms(&mut self, terms: Terms, key: ExecutionKey, ending: &Ending) -> Option<u64> {
         let by_agent = || matches!(terms.stages[key.stage as usize].action, Action::Agent { .. });
         let crashed = match (ending, key.role) {
-            (Ending::OutOfQuota, _) => return Some(0),
+            (Ending::OutOfQuota | Ending::Outage | Ending::ConversationGone, _) => return Some(0),
             (Ending::Lost, _) => {
                 self.losses += 1;
                 return (self.losses < MOST_LOSSES).then_some(0);

@@ -104,6 +104,8 @@ pub fn goals_stay_within_their_turns(case: &Case) -> Finding {
                 ensure!(*left > 0, "turn {turn} of {run} is beyond its budget");
                 *left -= 1;
             }
+            // Such a block is for a budget of money or tokens.
+            Moment::Run(run, RunEvent::BlockRequested { .. }) => _ = left.insert(run, 0),
             Moment::Run(run, RunEvent::RunFinished(end))
                 if end.block == Some(BlockKind::Budget) =>
             {

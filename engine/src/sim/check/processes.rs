@@ -43,8 +43,8 @@ pub fn endings_are_recorded_truthfully(case: &Case) -> Finding {
     let (mut endings, mut timed_out) = (BTreeMap::new(), BTreeSet::new());
     for moment in case.moments() {
         match moment {
-            Moment::World(Truth::OutOfQuota(id)) => {
-                _ = endings.insert((&id.run, id.key), &Ending::OutOfQuota)
+            Moment::World(Truth::Refused(id, ending)) => {
+                _ = endings.insert((&id.run, id.key), ending)
             }
             Moment::World(Truth::ProcessEnded(id, ending)) => {
                 _ = endings.entry((&id.run, id.key)).or_insert(ending)

@@ -41,10 +41,23 @@ pub fn agents_run_where_there_is_quota(case: &Case) -> Finding {
     let (mut cooling, mut owed) = (BTreeSet::new(), None);
     for (now_ms, moment) in case.timed_moments() {
         match moment {
-            Moment::Run(run, RunEvent::ExecutionEnded { ending: Ending::OutOfQuota, .. }) => {
-                owed = Some(now_ms + case.terms(run)?.config.cooldown_ms);
+            Moment::Run(
+                run,
+                RunEvent::ExecutionEnded {
+                    ending: Ending::OutOfQuota | Ending::Outage,
+                    account,
+                    ..
+                },
+            ) => {
+                let reset_ms = account
+                    .as_ref()
+                    .and_then(|it| it.failure.as_ref()?.reset_at_ms)
+                    .filter(|reset_ms| *reset_ms > now_ms);
+                owed = Some(reset_ms.unwrap_or(now_ms + case.terms(run)?.config.cooldown_ms));
             }
-            Moment::Other(Fact::System(SystemEvent::TargetCooling { target, until_ms })) => {
+            Moment::Other(Fact::System(SystemEvent::TargetCooling {
+                target, until_ms, ..
+            })) => {
                 ensure!(
                     owed.take().is_some_and(|owed_ms| owed_ms <= *until_ms),
                     "`{target}` cools down unduly, or too briefly"
@@ -101,7 +114,11 @@ pub fn an_exhausted_quota_costs_no_attempt(case: &Case) -> Finding {
             }
             Moment::Run(
                 run,
-                RunEvent::ExecutionEnded { execution, ending: Ending::OutOfQuota, .. },
+                RunEvent::ExecutionEnded {
+                    execution,
+                    ending: Ending::OutOfQuota | Ending::Outage,
+                    ..
+                },
             ) if !answered.contains(&(run, execution.role)) => owed.push((run, execution.role)),
             Moment::Run(run, RunEvent::ExecutionStarted { execution, .. }) => {
                 owed.retain(|one| *one != (run, execution.role))

@@ -38,9 +38,9 @@ pub fn timers_fire_on_time(case: &Case) -> Finding {
                 clock.now_ms = commit.input.at_ms;
             }
             Moment::Run(run, event) => clock.note(case, run, event)?,
-            Moment::Other(Fact::System(SystemEvent::TargetCooling { target, until_ms })) => {
-                clock.arm(Timer::Cooldown(target), *until_ms)
-            }
+            Moment::Other(Fact::System(SystemEvent::TargetCooling {
+                target, until_ms, ..
+            })) => clock.arm(Timer::Cooldown(target), *until_ms),
             Moment::Other(Fact::System(SystemEvent::TargetCooled { target })) => {
                 clock.fire(Timer::Cooldown(target))?
             }

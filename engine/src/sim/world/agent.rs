@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use assize_projections::config::Agent;
+use assize_projections::config::{Agent, Driver};
 use assize_projections::event::{Confidence, Ending, Verdict};
 use assize_projections::flow::Duty;
 use assize_projections::ids::{ExecutionId, Role};
@@ -174,14 +174,18 @@ impl World {
     }
 
     fn exit(&mut self, part: &Part) -> Exit {
-        if !part.agent.as_ref().is_some_and(|agent| self.provider_refuses(&agent.target)) {
+        let refused = part.agent.as_ref().is_some_and(|agent| self.provider_refuses(&agent.target));
+        if let Some(agent) = part.agent.as_ref().filter(|agent| agent.driver != Driver::Cmd) {
+            return self.exit_with_account(agent, refused);
+        }
+        if !refused {
             let ending = self.ending();
             // Work on rate limits quotes the very words that a provider uses.
             let quotes = (ending.succeeded() || part.agent.is_none()) && self.dice.one_in(20);
             return Exit { said: if quotes { REFUSAL } else { "" }, ..ending.into() };
         }
         let (code, said) = self.dice.pick(&[(75, ""), (1, REFUSAL)]);
-        Exit { said, out_of_quota: true, ..Ending::Exited { code }.into() }
+        Exit { said, refused: Some(Ending::OutOfQuota), ..Ending::Exited { code }.into() }
     }
 
     fn provider_refuses(&mut self, target: &str) -> bool {
@@ -192,7 +196,7 @@ impl World {
         self.outages.get(target).is_some_and(|until_ms| self.now_ms <= *until_ms)
     }
 
-    fn ending(&mut self) -> Ending {
+    pub(super) fn ending(&mut self) -> Ending {
         if self.faults.strikes(Fault::LostProcess) {
             Ending::Lost
         } else if self.faults.strikes(Fault::FailedProcess) {

@@ -4,6 +4,7 @@
 mod agent;
 mod client;
 mod daemon;
+mod driver;
 mod files;
 mod git;
 mod goal;
@@ -84,6 +85,8 @@ pub struct World {
     endings: BTreeMap<ExecutionId, Exit>,
     /// Until when each target's provider refuses its agents.
     outages: BTreeMap<String, u64>,
+    /// How many tokens each has used.
+    conversations: BTreeMap<String, u64>,
     repository: Repository,
 
     keys_issued: u64,
@@ -128,6 +131,7 @@ impl World {
             processes: BTreeMap::new(),
             endings: BTreeMap::new(),
             outages: BTreeMap::new(),
+            conversations: BTreeMap::new(),
             repository: Repository::new(),
             keys_issued: 0,
             inputs: 0,

@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 
 use assize_projections::Json;
+use assize_projections::account::Account;
 use assize_projections::event::{Ending, Output};
 use assize_projections::flow::{Check, Duty};
 use assize_projections::ids::ExecutionId;
@@ -25,12 +26,14 @@ pub struct Exit {
     /// The last line of its output.
     pub said: &'static str,
     pub printed_report: Option<Json<Value>>,
-    pub out_of_quota: bool,
+    pub account: Option<Json<Account>>,
+    /// What the log must call its ending, if it was refused.
+    pub refused: Option<Ending>,
 }
 
 impl From<Ending> for Exit {
     fn from(ending: Ending) -> Self {
-        Self { ending, said: "", printed_report: None, out_of_quota: false }
+        Self { ending, said: "", printed_report: None, account: None, refused: None }
     }
 }
 
@@ -126,8 +129,8 @@ impl World {
     fn end(&mut self, id: &ExecutionId, exit: Exit) {
         self.processes.remove(id);
         self.endings.insert(id.clone(), exit.clone());
-        if exit.out_of_quota {
-            self.witness(Truth::OutOfQuota(id.clone()));
+        if let Some(refused) = &exit.refused {
+            self.witness(Truth::Refused(id.clone(), refused.clone()));
         }
         self.witness(Truth::ProcessEnded(id.clone(), exit.ending.clone()));
         if self.faults.strikes(Fault::StaleWorker) {
@@ -142,8 +145,14 @@ impl World {
     }
 
     fn report_end(&mut self, execution: ExecutionId, exit: Exit) {
-        let Exit { ending, said, printed_report: last_object, .. } = exit;
+        let Exit { ending, said, printed_report: last_object, account, .. } = exit;
         let output = Output { bytes: said.len() as u64, tail: said.into(), ..Output::default() };
-        self.report(Observation::ExecutionEnded { execution, ending, output, last_object });
+        self.report(Observation::ExecutionEnded {
+            execution,
+            ending,
+            output,
+            last_object,
+            account,
+        });
     }
 }

@@ -1,0 +1,150 @@
+//! Claude Code: `claude -p --output-format stream-json`.
+
+use std::io;
+
+use assize_projections::account::{FailureClass, micro_usd};
+use serde_json::Value;
+
+use super::hearing::class_of_status;
+use super::{Driver, Hearing, Invocation, READ_ONLY_NOTE, Remark, Request, items, sum, text};
+
+/// Claude Code allows the commands that it knows to be read-only. The user's own settings and MCP
+/// servers are left out, because their rules could allow more.
+const READ_ONLY: [&str; 7] = [
+    "--tools",
+    "Read,Grep,Glob,Bash",
+    "--allowedTools",
+    "Bash(assize brief *),Bash(assize verdict *),Bash(assize report *),Bash(assize note *)",
+    "--setting-sources",
+    "",
+    "--strict-mcp-config",
+];
+
+pub struct Claude;
+
+impl Driver for Claude {
+    fn invoke(&self, request: &Request) -> io::Result<Invocation> {
+        let mut launch = request.invocation(&["-p", "--output-format", "stream-json", "--verbose"]);
+        launch.args(["--permission-mode", "dontAsk"]);
+        if request.read_only {
+            launch.args(READ_ONLY).note = Some(READ_ONLY_NOTE);
+        } else {
+            launch.args(["--allowedTools", "Bash,Edit,Write"]);
+        }
+        launch.option("--model", request.agent.model.as_ref());
+        launch.option("--effort", request.agent.effort.as_ref());
+        launch.option("--resume", request.conversation());
+        Ok(launch)
+    }
+
+    fn hear(&self, event: &Value, hearing: &mut Hearing) {
+        match (text(&event["type"]), text(&event["subtype"])) {
+            ("system", "init") => hearing.conversation(text(&event["session_id"])),
+            ("system", "api_retry") => {
+                let delay_ms = event["retry_delay_ms"].as_f64().unwrap_or(0.0) as u64;
+                let class = class_of(&event["error"], &event["error_status"]);
+                // With no status the provider was not reached.
+                let class =
+                    if event["error_status"].is_null() { FailureClass::Outage } else { class };
+                hearing.retry(class, &retry_notice(event), Some(delay_ms));
+            }
+            // A subagent may run on another model, and its failure is not the execution's.
+            ("assistant", _) if !event["parent_tool_use_id"].is_null() => hearing.progress(),
+            ("assistant", _) => hear_assistant(event, hearing),
+            ("result", _) => hear_result(event, hearing),
+            _ => {}
+        }
+    }
+
+    fn narrate(&self, event: &Value) -> Option<Vec<Remark>> {
+        let blocks = items(&event["message"]["content"]).iter();
+        Some(match (text(&event["type"]), text(&event["subtype"])) {
+            ("system", "init") => vec![Remark::began(&event["session_id"])],
+            ("system", "api_retry") => vec![Remark::Error(retry_notice(event) + "; retrying")],
+            ("assistant", _) if event["error"].is_null() => {
+                blocks.filter_map(narrate_block).collect()
+            }
+            ("user", _) => {
+                blocks.filter(|it| it["type"] == "tool_result").map(tool_result).collect()
+            }
+            ("result", _) if event["is_error"] == true => vec![Remark::Error(complaint(event))],
+            ("system" | "assistant" | "result" | "rate_limit_event", _) => Vec::new(),
+            _ => return None,
+        })
+    }
+}
+
+fn hear_assistant(event: &Value, hearing: &mut Hearing) {
+    let said = prose(&event["message"]["content"]);
+    if event["error"].is_string() {
+        let reset = event["api_error_params"]["rate_limit_info"]["resetsAt"].as_u64();
+        let class = class_of(&event["error"], &event["api_error_status"]);
+        return hearing.fail(class, &said, reset.map(|seconds| seconds.saturating_mul(1000)));
+    }
+    hearing.progress();
+    // The program's own messages name the model `<synthetic>`, which is refused as a name.
+    hearing.served(text(&event["message"]["model"]));
+    if !said.is_empty() {
+        hearing.message(&said);
+    }
+}
+
+fn hear_result(event: &Value, hearing: &mut Hearing) {
+    let (usage, account) = (&event["usage"], &mut hearing.account);
+    let cached = [&usage["cache_read_input_tokens"], &usage["cache_creation_input_tokens"]];
+    account.usage.input_tokens = sum([&usage["input_tokens"], cached[0], cached[1]]);
+    account.usage.output_tokens = usage["output_tokens"].as_u64();
+    account.totals.cost_micro_usd = event["total_cost_usd"].as_f64().and_then(micro_usd);
+    if event["is_error"] != true {
+        hearing.progress();
+        return event["result"].as_str().into_iter().for_each(|said| hearing.message(said));
+    }
+    if account.failure.is_none() {
+        let complaint = complaint(event);
+        let class = match event["startup_failure_reason"] == "resume_target_not_found" {
+            true => FailureClass::ConversationGone,
+            false => class_of(&Value::Null, &event["api_error_status"]),
+        };
+        hearing.fail(class, &complaint, None);
+    }
+}
+
+fn class_of(kind: &Value, status: &Value) -> FailureClass {
+    match text(kind) {
+        "rate_limit" | "billing_error" => FailureClass::Quota,
+        "server_error" | "overloaded" => FailureClass::Outage,
+        "authentication_failed" => FailureClass::Authentication,
+        "model_not_found" => FailureClass::UnknownModel,
+        _ => status.as_u64().map_or(FailureClass::Other, class_of_status),
+    }
+}
+
+fn complaint(result: &Value) -> String {
+    let said = result["result"].as_str().or(result["errors"][0].as_str());
+    said.unwrap_or(text(&result["subtype"])).into()
+}
+
+fn retry_notice(event: &Value) -> String {
+    match event["error_status"].as_u64() {
+        Some(status) => format!("{} (HTTP {status})", text(&event["error"])),
+        None => "the provider could not be reached".into(),
+    }
+}
+
+/// The text in content, which is a string or a list of blocks.
+fn prose(content: &Value) -> String {
+    let blocks = items(content).iter().filter_map(|block| block["text"].as_str());
+    content.as_str().into_iter().chain(blocks).collect::<Vec<_>>().join("\n")
+}
+
+fn narrate_block(block: &Value) -> Option<Remark> {
+    match text(&block["type"]) {
+        "text" => Some(Remark::Message(text(&block["text"]).into())),
+        "tool_use" => Some(Remark::call("Bash", &block["name"], &block["input"])),
+        _ => None,
+    }
+}
+
+fn tool_result(block: &Value) -> Remark {
+    Remark::Result(prose(&block["content"]))
+}

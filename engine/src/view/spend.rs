@@ -1,0 +1,84 @@
+use std::collections::BTreeMap;
+
+use assize_projections::account::{Usage, usd};
+use assize_projections::spend::{Budget, Total};
+use serde::{Deserialize, Serialize};
+
+use super::{Reader, rfc3339};
+
+#[derive(Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct SpendView {
+    pub total: SpendRow,
+    pub by_ticket: BTreeMap<String, SpendRow>,
+    pub by_target: BTreeMap<String, SpendRow>,
+    /// By the date in UTC.
+    pub by_day: BTreeMap<String, SpendRow>,
+    pub today: String,
+    pub per_ticket: BudgetView,
+    pub per_day: BudgetView,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct SpendRow {
+    pub executions: u64,
+    /// How many of them gave no cost, and so are missing from `cost_usd`.
+    pub unpriced: u64,
+    #[serde(flatten)]
+    pub usage: UsageView,
+}
+
+/// `None` is unknown.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct UsageView {
+    pub input_tokens: Option<u64>,
+    pub output_tokens: Option<u64>,
+    pub cost_usd: Option<f64>,
+}
+
+/// `None` is no limit.
+#[derive(Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct BudgetView {
+    pub usd: Option<f64>,
+    pub tokens: Option<u64>,
+}
+
+impl From<Usage> for UsageView {
+    fn from(Usage { input_tokens, output_tokens, cost_micro_usd }: Usage) -> Self {
+        Self { input_tokens, output_tokens, cost_usd: cost_micro_usd.map(usd) }
+    }
+}
+
+impl From<&Total> for SpendRow {
+    fn from(total: &Total) -> Self {
+        Self { executions: total.executions, unpriced: total.unpriced, usage: total.usage.into() }
+    }
+}
+
+impl From<Budget> for BudgetView {
+    fn from(budget: Budget) -> Self {
+        Self { usd: budget.micro_usd.map(usd), tokens: budget.tokens }
+    }
+}
+
+impl Reader<'_> {
+    pub(crate) fn spend(&self) -> SpendView {
+        let (spend, config) = (&self.state.spend, self.state.settings.config());
+        SpendView {
+            total: (&spend.total).into(),
+            by_ticket: spend.by_ticket.iter().map(|(id, it)| (id.to_string(), it.into())).collect(),
+            by_target: spend.by_target.iter().map(|(name, it)| (name.clone(), it.into())).collect(),
+            by_day: spend.by_day.iter().map(|(at_ms, it)| (date(*at_ms), it.into())).collect(),
+            today: date(self.now_ms),
+            per_ticket: config.map(|config| config.ticket_budget).unwrap_or_default().into(),
+            per_day: config.map(|config| config.day_budget).unwrap_or_default().into(),
+        }
+    }
+}
+
+fn date(at_ms: u64) -> String {
+    rfc3339(at_ms).split('T').next().unwrap_or_default().into()
+}

@@ -1,0 +1,123 @@
+//! What an agent's program says of an execution in its structured output. Of all this, only the
+//! final message is the model's own words.
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Account {
+    /// The program's own name for the conversation, by which it can be resumed.
+    pub conversation: Option<String>,
+    pub served_model: Option<String>,
+    /// Only from a program that has profiles of its own.
+    pub profile: Option<String>,
+    /// What this execution used.
+    pub usage: Usage,
+    /// What the conversation has used so far. Some programs count only this; in an event, the
+    /// rules have worked `usage` out from it.
+    pub totals: Usage,
+    pub failure: Option<Failure>,
+    /// The agent's final message.
+    pub message: Option<String>,
+}
+
+/// `None` is unknown, which is not zero.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Usage {
+    /// With those that were read from a cache or written to one.
+    pub input_tokens: Option<u64>,
+    /// With those spent on reasoning.
+    pub output_tokens: Option<u64>,
+    /// In millionths of a dollar, so that sums are exact.
+    pub cost_micro_usd: Option<u64>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Failure {
+    pub class: FailureClass,
+    pub message: String,
+    /// When the provider says that it will serve again.
+    pub reset_at_ms: Option<u64>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum FailureClass {
+    Quota,
+    Outage,
+    Authentication,
+    UnknownModel,
+    /// The conversation that it was to resume no longer exists.
+    ConversationGone,
+    Other,
+}
+
+/// A conversation that a later execution of the same stage, on the same target, may resume.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Conversation {
+    pub stage: String,
+    pub target: String,
+    pub id: String,
+    /// Where its running counters stood when they were last seen.
+    pub totals: Usage,
+}
+
+/// Who did an execution's work. It is read from the execution's own events, never from config.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Provenance {
+    pub profile: Option<String>,
+    pub model: Option<String>,
+    pub model_source: ModelSource,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ModelSource {
+    /// The agent's program said that this model answered.
+    Served,
+    /// It was on the command line, and nothing confirms it.
+    Requested,
+    #[default]
+    Unknown,
+}
+
+impl Usage {
+    /// The sum of what is known.
+    pub fn plus(self, other: Self) -> Self {
+        self.combine(other, |a, b| a.zip(b).map(|(a, b)| a.saturating_add(b)).or(a).or(b))
+    }
+
+    /// Each figure of `self`, or else that of `other`.
+    pub fn or(self, other: Self) -> Self {
+        self.combine(other, Option::or)
+    }
+
+    /// What running counters have gained. One that has fallen must have started again from zero.
+    pub fn since(self, earlier: Self) -> Self {
+        self.combine(earlier, |now, then| now?.checked_sub(then.unwrap_or(0)).or(now))
+    }
+
+    pub fn tokens(self) -> u64 {
+        self.input_tokens.unwrap_or(0).saturating_add(self.output_tokens.unwrap_or(0))
+    }
+
+    fn combine(self, other: Self, each: fn(Option<u64>, Option<u64>) -> Option<u64>) -> Self {
+        Self {
+            input_tokens: each(self.input_tokens, other.input_tokens),
+            output_tokens: each(self.output_tokens, other.output_tokens),
+            cost_micro_usd: each(self.cost_micro_usd, other.cost_micro_usd),
+        }
+    }
+}
+
+/// `None` for what is no amount of money.
+pub fn micro_usd(usd: f64) -> Option<u64> {
+    (usd.is_finite() && usd >= 0.0).then(|| (usd * 1e6).round() as u64)
+}
+
+pub fn usd(micro_usd: u64) -> f64 {
+    micro_usd as f64 / 1e6
+}

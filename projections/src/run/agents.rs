@@ -1,0 +1,69 @@
+//! What a run's events say about its agents: who did the work, and which conversations can go on.
+
+use super::{Execution, Run};
+use crate::account::{Account, Conversation, Failure, FailureClass, ModelSource, Provenance};
+use crate::config::Driver;
+use crate::flow::Duty;
+use crate::ids::Role;
+
+impl Execution {
+    pub fn account(&self) -> Option<&Account> {
+        self.end.as_ref()?.account.as_deref()
+    }
+
+    pub fn failure(&self) -> Option<&Failure> {
+        self.account()?.failure.as_ref()
+    }
+
+    /// All unknown for a process that is no agent.
+    pub fn provenance(&self) -> Provenance {
+        let Some(agent) = &self.agent else { return Provenance::default() };
+        let served = self.account().and_then(|account| account.served_model.clone());
+        let (model, model_source) = match (served, &agent.model) {
+            (Some(served), _) => (Some(served), ModelSource::Served),
+            (None, Some(model)) if agent.passes_model => {
+                (Some(model.clone()), ModelSource::Requested)
+            }
+            _ => (None, ModelSource::Unknown),
+        };
+        let profile = match agent.driver {
+            // The server chooses the profile, so our name for the server says nothing about it.
+            Driver::Openhands => self.account().and_then(|account| account.profile.clone()),
+            _ => Some(agent.target.clone()),
+        };
+        Provenance { profile, model, model_source }
+    }
+}
+
+/// A builder and a goal's worker carry on. Whoever judges comes to the work fresh each time.
+pub fn keeps_conversation(role: Role, duty: Duty) -> bool {
+    matches!((role, duty), (Role::Turn(_), _) | (Role::Action, Duty::Builder))
+}
+
+impl Run {
+    /// The conversations that can be resumed: at most one for each stage and target.
+    pub fn conversations(&self) -> Vec<Conversation> {
+        let mut open = self.claim.conversations.clone();
+        for execution in
+            self.executions.iter().filter(|it| keeps_conversation(it.key.role, it.duty))
+        {
+            let Some((agent, account)) = execution.agent.as_ref().zip(execution.account()) else {
+                continue;
+            };
+            // An error of no known class may lie in the conversation itself, such as its length.
+            let spoilt = execution.failure().is_some_and(|failure| {
+                matches!(failure.class, FailureClass::ConversationGone | FailureClass::Other)
+            });
+            if spoilt || account.conversation.is_some() {
+                open.retain(|it| it.stage != execution.stage || it.target != agent.target);
+            }
+            open.extend(account.conversation.clone().filter(|_| !spoilt).map(|id| Conversation {
+                stage: execution.stage.clone(),
+                target: agent.target.clone(),
+                id,
+                totals: account.totals,
+            }));
+        }
+        open
+    }
+}

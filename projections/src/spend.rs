@@ -1,0 +1,64 @@
+//! The fold of what agents have used, and the budgets that bound it.
+
+use imbl::OrdMap;
+use serde::{Deserialize, Serialize};
+
+use crate::account::Usage;
+use crate::ids::TicketId;
+
+/// Days are those of UTC, so that a replay decides the same on any machine.
+pub const DAY_MS: u64 = 24 * 60 * 60 * 1000;
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Spend {
+    pub total: Total,
+    pub by_ticket: OrdMap<TicketId, Total>,
+    pub by_target: OrdMap<String, Total>,
+    /// By the first instant of the day on which an execution ended.
+    pub by_day: OrdMap<u64, Total>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Total {
+    pub usage: Usage,
+    pub executions: u64,
+    /// How many of them gave no cost.
+    pub unpriced: u64,
+}
+
+/// `None` is no limit.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Budget {
+    pub micro_usd: Option<u64>,
+    pub tokens: Option<u64>,
+}
+
+pub fn start_of_day(at_ms: u64) -> u64 {
+    at_ms - at_ms % DAY_MS
+}
+
+impl Spend {
+    pub fn of_ticket(&self, ticket: &TicketId) -> Usage {
+        self.by_ticket.get(ticket).map(|total| total.usage).unwrap_or_default()
+    }
+
+    pub fn of_day(&self, at_ms: u64) -> Usage {
+        self.by_day.get(&start_of_day(at_ms)).map(|total| total.usage).unwrap_or_default()
+    }
+
+    pub(crate) fn add(&mut self, ticket: &TicketId, target: &str, at_ms: u64, usage: Usage) {
+        for total in [
+            &mut self.total,
+            self.by_ticket.entry(ticket.clone()).or_default(),
+            self.by_target.entry(target.into()).or_default(),
+            self.by_day.entry(start_of_day(at_ms)).or_default(),
+        ] {
+            total.usage = total.usage.plus(usage);
+            total.executions += 1;
+            total.unpriced += u64::from(usage.cost_micro_usd.is_none());
+        }
+    }
+}
