@@ -6,7 +6,7 @@
 set -eu
 cd "$(dirname "$0")/../../../.."
 
-MOST_WORLDS=2048
+MOST_WORLDS=1024
 tab=$(printf '\t')
 scratch=$PWD/target/planted
 assize=$scratch/target/debug/assize
@@ -36,7 +36,8 @@ hunt() {
     seed=0 runs=1
     while [ "$seed" -lt "$MOST_WORLDS" ]; do
         found=$(env "BUG_$1=1" "$assize" --json sim --seed "$seed" --runs "$runs" 2>/dev/null |
-            tr '{' '\n' | sed -n "/\"checker\":\"$2\"/s/.*\"seed\":\([0-9]*\)[,}].*/\1/p" | head -n 1)
+            sed 's/{"checker"/\n&/g' |
+            sed -n "/\"checker\":\"$2\"/s/.*\"seed\":\([0-9]*\)[,}].*/\1/p" | head -n 1)
         [ -z "$found" ] || { echo "$found" && return; }
         seed=$((seed + runs))
         runs=$((seed < 32 ? seed : 32))
@@ -50,6 +51,7 @@ git ls-files --cached --others --exclude-standard | tar -cf - -T - | tar -xmf - 
 bugs | while IFS=$tab read -r line _ file old new; do
     plant "$line" "$scratch/source/engine/src/decide/$file" "$old" "$new"
 done
+sed -i '1i #![allow(unused_parens)]' "$scratch/source/engine/src/decide/mod.rs"
 cargo build --quiet --locked --manifest-path "$scratch/source/Cargo.toml" --target-dir "$scratch/target"
 
 "$assize" sim --seed 0 --runs 32 >/dev/null || {

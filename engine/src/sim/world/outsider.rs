@@ -23,6 +23,14 @@ impl World {
             self.send_after(delay_ms, Command::Heartbeat { run: run.into(), ttl: None });
         }
         delay_ms += self.pause_under(lease_ms);
+        if delay_ms > lease_ms && self.dice.one_in(2) {
+            // Its successor may hold the ticket by the time that it speaks again.
+            let ticket = claimed["ticket"]["id"].as_str().map(Into::into);
+            self.send_after(
+                lease_ms + SECOND_MS,
+                Command::Claim { ticket, worker: "successor".into(), ttl: None },
+            );
+        }
         let last_word = match self.dice.one_in(5) {
             true => Command::Block {
                 ticket: Some(run.into()),
