@@ -34,8 +34,10 @@ pub struct Arguments {
 pub enum Verb {
     /// Watch scripted agents take a ticket to a merge, in a scratch repository
     Demo(Demo),
-    /// Write a starting config to .agents/assize/
+    /// Write a config for the agents and tests that are found here, to .agents/assize/
     Init,
+    /// Check git, the agents, the config, the daemon and the log, and say how to fix each fault
+    Doctor,
     /// Print an annotated example of a file
     Template { kind: TemplateKind },
     /// Add a ticket, without a file
@@ -135,6 +137,8 @@ pub enum Verb {
     Wait(RunRef),
     #[command(hide = true)]
     Supervise { directory: PathBuf },
+    #[command(hide = true)]
+    Openhands { order: String },
 }
 
 #[derive(Args)]

@@ -65,6 +65,10 @@ pub struct Add {
     #[arg(long, group = "start")]
     #[serde(skip)]
     pub wait: bool,
+    /// If the repository has no config, do what `assize init` does without asking
+    #[arg(long)]
+    #[serde(skip)]
+    pub init: bool,
 }
 
 #[derive(Args)]

@@ -20,6 +20,7 @@ pub fn dispatch(session: &mut Session, verb: Verb) -> Outcome {
     match verb {
         Verb::Demo(args) => crate::demo::run(session, args),
         Verb::Init => setup::init(session),
+        Verb::Doctor => setup::doctor(session),
         Verb::Template { kind } => setup::template(session, kind),
         Verb::Add(args) => tickets::add(session, *args),
         Verb::Post(args) => tickets::post(session, args),
@@ -68,6 +69,7 @@ pub fn dispatch(session: &mut Session, verb: Verb) -> Outcome {
         Verb::Verdict(args) => worker::verdict(session, args),
         Verb::Report { file } => worker::report(session, &file),
         Verb::Mcp => worker::mcp(session),
+        Verb::Openhands { order } => worker::openhands(session, &order),
         Verb::Supervise { directory } => Ok(assize_engine::daemon::supervise(&directory)?),
     }
 }

@@ -11,6 +11,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::follow::{Voice, follow_to_the_end};
+use super::setup;
 use crate::args::{Add, Comment, Edit, Post, Remove, Run};
 use crate::render::{ack, items, text};
 use crate::session::{Failure, Outcome, Session, site};
@@ -22,7 +23,13 @@ pub fn add(session: &mut Session, mut args: Add) -> Outcome {
     if let Some(Place::Folder(path)) = args.workspace.as_deref().map(Place::named) {
         args.workspace = Some(std::path::absolute(path)?.to_string_lossy().into());
     }
-    let mut data = session.call("add", &args)?;
+    let mut data = match session.call("add", &args) {
+        Err(failure) if setup::lacks_config(&failure) => {
+            setup::offer_init(session, args.init)?;
+            session.call("add", &args)?
+        }
+        answer => answer?,
+    };
     if !args.wait {
         return announce(session, data);
     }

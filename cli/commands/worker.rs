@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::tickets::read_file;
 use crate::args::Verdict;
 use crate::render::{self, text};
-use crate::session::{Outcome, Session, is_worker};
+use crate::session::{Failure, Outcome, Session, is_worker};
 
 const REPORT_LIMIT: u64 = 1 << 20;
 
@@ -51,4 +51,12 @@ pub fn report(session: &mut Session, file: &Path) -> Outcome {
 pub fn mcp(session: &mut Session) -> Outcome {
     as_worker(session)?;
     crate::mcp::serve()
+}
+
+/// The bridge to an OpenHands Agent Server, which says the worker verbs for its agent.
+pub fn openhands(session: &mut Session, order: &str) -> Outcome {
+    let client = as_worker(session)?.client()?;
+    let ended_well =
+        assize_engine::daemon::bridge(order, &mut |verb, args| client.call(verb, args))?;
+    ended_well.then_some(()).ok_or(Failure::BadOutcome)
 }

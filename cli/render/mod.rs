@@ -6,6 +6,7 @@ mod dashboard;
 pub mod event;
 pub mod logs;
 mod run;
+pub mod setup;
 pub mod spend;
 mod ticket;
 

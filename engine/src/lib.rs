@@ -9,6 +9,7 @@ pub mod clock;
 pub mod config;
 pub mod daemon;
 pub mod decide;
+pub mod doctor;
 mod effects;
 pub mod input;
 pub mod journal;

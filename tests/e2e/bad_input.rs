@@ -158,9 +158,9 @@ fn bad_usage_exits_2_also_as_json() {
     }
 }
 
-/// The starter config names real agents, so its daemon is paused before it sees any ticket.
+/// The starter config names real agents, so none may be found, and no ticket may start.
 fn initialised() -> World {
-    let world = World::new();
+    let world = World::new().hide_the_machines_programs();
     assert_has(world.say(&["init"]), CONFIG);
     world.ok(&["pause"]);
     world

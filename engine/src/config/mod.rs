@@ -15,6 +15,7 @@ mod project;
 mod report;
 mod scaffold;
 mod settings;
+mod survey;
 mod target;
 mod test_stage;
 mod ticket;
@@ -26,6 +27,7 @@ mod testing;
 pub use decode::{TextError, read_text};
 pub use load::{Loaded, directory, load};
 pub use scaffold::{Scaffold, Template, init};
+pub use survey::{AGENTS, Survey, Tests};
 pub use ticket::read_ticket;
 
 /// The most bytes that a ticket may have.

@@ -5,18 +5,15 @@ use std::io::{self, ErrorKind, Write};
 use std::path::Path;
 
 use super::load::find;
+use super::survey::{AGENTS, Survey};
 use super::{OWN_DIRECTORY, SLOOP_DIRECTORY};
 
 /// Also what a panel without a prompt is asked.
 pub(super) const REVIEW_PROMPT: &str = include_str!("templates/review.md");
 
-const STARTER_FILES: [(&str, &str); 5] = [
-    ("config.yaml", Template::Config.text()),
-    ("flows/default.yaml", include_str!("templates/default-flow.yaml")),
-    ("flows/train.yaml", include_str!("templates/train-flow.yaml")),
-    ("prompts/review.md", REVIEW_PROMPT),
-    ("projects/default.md", include_str!("templates/default-project.md")),
-];
+const DEFAULT_FLOW: &str = include_str!("templates/default-flow.yaml");
+/// The panel of [`DEFAULT_FLOW`], which fits any config.
+const ONE_SEAT: &str = "          - {} # the default target; add seats such as { target: codex }\n";
 
 /// An annotated example of one kind of file, which works as it stands.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -57,14 +54,22 @@ impl Scaffold {
 }
 
 /// Writes whichever starter files the repository at `root` lacks.
-pub fn init(root: &Path) -> io::Result<Scaffold> {
+pub fn init(root: &Path, survey: &Survey) -> io::Result<Scaffold> {
     let mut scaffold = Scaffold::default();
     // A config of our own would hide sloop's.
     if find(root) == Some(SLOOP_DIRECTORY) {
         scaffold.existing.push(format!("{SLOOP_DIRECTORY}/config.yaml"));
         return Ok(scaffold);
     }
-    for (file, text) in STARTER_FILES {
+    // A config that is already there may not have the targets that the survey found.
+    let flow = if find(root).is_none() { starter_flow(survey) } else { DEFAULT_FLOW.into() };
+    for (file, text) in [
+        ("config.yaml", starter_config(survey).as_str()),
+        ("flows/default.yaml", &flow),
+        ("flows/train.yaml", include_str!("templates/train-flow.yaml")),
+        ("prompts/review.md", REVIEW_PROMPT),
+        ("projects/default.md", include_str!("templates/default-project.md")),
+    ] {
         let name = format!("{OWN_DIRECTORY}/{file}");
         let other_spelling = name.replace(".yaml", ".yml");
         if file.starts_with("flows/") && root.join(&other_spelling).exists() {
@@ -79,6 +84,38 @@ pub fn init(root: &Path) -> io::Result<Scaffold> {
     let creation = fs::create_dir(root.join(&tickets));
     scaffold.record(tickets, creation)?;
     Ok(scaffold)
+}
+
+fn starter_config(survey: &Survey) -> String {
+    // With none installed, any of them is one edit away.
+    let agents = if survey.agents.is_empty() { &AGENTS[..] } else { &survey.agents };
+    let mut lines = vec![format!("  default_target: {}", agents[0])];
+    if survey.agents.len() > 1 {
+        let order = agents.join(", ");
+        lines.push(format!("  fallback: [{order}] # for `target: auto`, as quotas run out"));
+    }
+    lines.push(
+        "  # Each uses its program's own login and model, unless you add `model: NAME`.".into(),
+    );
+    lines.push("  targets:".into());
+    lines.extend(agents.iter().map(|name| format!("    {name}: {{ driver: {name} }}")));
+    let tests =
+        survey.tests.as_ref().map_or("# flow:\n#   test_cmd: [make, test]".into(), |tests| {
+            let setup = tests.setup.as_ref().map(|setup| {
+                format!("\n\n# Runs in each new worktree.\nsetup: [{}]", setup.join(", "))
+            });
+            format!("flow:\n  test_cmd: [{}]{}", tests.cmd.join(", "), setup.unwrap_or_default())
+        });
+    include_str!("templates/starter.yaml")
+        .replace("{agents}", &lines.join("\n"))
+        .replace("{tests}", &tests)
+}
+
+fn starter_flow(survey: &Survey) -> String {
+    let (seats @ [_, _, ..], quorum) = survey.panel() else { return DEFAULT_FLOW.into() };
+    let seats: String =
+        seats.iter().map(|name| format!("          - {{ target: {name} }}\n")).collect();
+    DEFAULT_FLOW.replace(ONE_SEAT, &format!("{seats}        require: {{ quorum: {quorum} }}\n"))
 }
 
 fn create(path: &Path, text: &str) -> io::Result<()> {
@@ -98,10 +135,31 @@ mod tests {
     use super::*;
     use crate::config::testing::{Repository, ticket};
 
+    fn init(root: &Path) -> io::Result<Scaffold> {
+        super::init(root, &Survey::default())
+    }
+
     #[test]
-    fn the_starter_files_load_and_state_the_true_defaults() {
-        let repository = Repository::empty();
-        assert_eq!(init(repository.root()).unwrap().created.len(), 6);
+    fn a_panel_spans_vendors_only_under_a_config_that_has_them() {
+        let survey = Survey { agents: AGENTS.into(), tests: None };
+        let panel_under = |repository: Repository| {
+            super::init(repository.root(), &survey).unwrap();
+            let review = repository.config().flows["default"].stages[1].check.clone();
+            let Check::Panel(panel) = review else { panic!("{review:?}") };
+            (Vec::from_iter(panel.seats.into_iter().filter_map(|seat| seat.target)), panel.quorum)
+        };
+        assert_eq!(
+            panel_under(Repository::empty()),
+            (AGENTS[..3].iter().map(|it| it.to_string()).collect(), 2)
+        );
+        let own = "agent: { default_target: own, targets: { own: { cmd: [own] } } }";
+        assert_eq!(panel_under(Repository::with_config(own)), (vec![], 1));
+    }
+
+    #[test]
+    fn the_starter_flows_load_and_the_template_states_the_true_defaults() {
+        let repository = Repository::with_config(Template::Config.text());
+        assert_eq!(init(repository.root()).unwrap().created.len(), 5);
         let mut config = repository.config();
         let names = |flow: &str| Vec::from_iter(config.flows[flow].stages.iter().map(|s| &*s.name));
         assert_eq!(names("default"), ["build", "review", "sync", "verify", "merge"]);

@@ -109,6 +109,7 @@ impl Settings {
         file.set("output_limit", &mut config.output_limit_bytes, output_limit);
         file.read("ids", |field| ids(field, config));
         file.read("agent", |field| agent(field, config));
+        config.secrets.extend(config.targets.values().filter_map(|it| it.api_key_env.clone()));
         file.read("budget", |field| target::budget(field, config));
         file.set("notify", &mut config.notify, Field::argv);
         file.set("sources", &mut config.ticket_source, |field| {

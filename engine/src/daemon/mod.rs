@@ -31,6 +31,7 @@ use self::upkeep::{ConfigFiles, config_observation};
 use self::writer::Writer;
 use crate::answer::{Code, Rejection};
 use crate::config;
+pub use crate::effects::agents::openhands::bridge;
 use crate::effects::git::Repository;
 pub use crate::effects::process::supervisor::supervise;
 use crate::effects::{now_ms, random_hex};

@@ -95,6 +95,10 @@ impl Walk<'_> {
         let target = &agent.target;
         let (fault, fix) = match (execution.ending()?, &agent.model) {
             (Ending::Unauthenticated, _) => ("failed authentication".into(), sign_in(agent)),
+            (Ending::UnknownModel, _) if agent.driver == Driver::Openhands => (
+                "has no usable model".into(),
+                format!("correct `agent.targets.{target}.agent_profile`, or that profile itself"),
+            ),
             (Ending::UnknownModel, Some(model))
                 if execution.key.role.acts() && self.run.claim.agent.model == agent.model =>
             {

@@ -5,9 +5,9 @@ pub(crate) mod agents;
 pub(crate) mod folder;
 pub(crate) mod git;
 pub(crate) mod hook;
-#[allow(dead_code)]
 pub(crate) mod http;
 pub(crate) mod process;
+pub(crate) mod program;
 pub(crate) mod redact;
 
 use std::os::unix::fs::MetadataExt;

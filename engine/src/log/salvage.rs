@@ -5,10 +5,12 @@ use std::io::{self, BufWriter, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
-use super::LogError;
+use assize_projections::ids::Seq;
+
 use super::mirror::{self, MIRROR, if_found, passes_through};
 use super::record::{self, Position, Records, records_in};
 use super::store::{STORE, Store, guarded, is_damage};
+use super::{DiskLog, LogError};
 
 pub const SCRATCH: &str = "log.scratch";
 
@@ -63,6 +65,26 @@ pub fn establish_end(directory: &Path) -> Result<Established, LogError> {
         return Err(lost(directory, end, floor));
     }
     Ok(Established { end, healed: Some(scratch.replace_damaged()?) })
+}
+
+impl DiskLog {
+    /// Checks the whole chain of the mirror in `directory`, and gives its last event, if it has one.
+    /// This takes no lock and changes nothing, so it is safe beside a daemon.
+    pub(crate) fn glance(directory: &Path) -> Result<Option<Seq>, LogError> {
+        // Read first, since a daemon moves it only after the mirror has grown.
+        let remembered = mirror::remembered_head(directory)?;
+        let Some(file) = if_found(File::open(directory.join(MIRROR)))? else {
+            let had_one = remembered.is_some() || directory.join(STORE).exists();
+            return if had_one { Err(LogError::Damaged { seq: 1 }) } else { Ok(None) };
+        };
+        let end = mirror::survey(&file, u64::MAX)?.ok_or(LogError::Damaged { seq: 1 })?;
+        match remembered {
+            Some(head) if !passes_through(&file, end, head)? => {
+                Err(LogError::Damaged { seq: (end.head.seq + 1).min(head.head.seq) })
+            }
+            _ => Ok(Some(end.head.seq).filter(|seq| *seq > 0)),
+        }
+    }
 }
 
 /// The mirror appears whole or not at all, and before any other file of the log.

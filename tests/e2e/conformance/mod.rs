@@ -4,7 +4,7 @@
 //! keys, so no provider can be reached.
 
 mod agent_clis;
-mod model;
+pub mod model;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;

@@ -8,6 +8,7 @@ mod codex;
 mod gemini;
 mod hearing;
 mod opencode;
+pub(crate) mod openhands;
 mod stream;
 
 use std::collections::BTreeMap;
@@ -50,6 +51,7 @@ pub fn driver(kind: config::Driver) -> Option<&'static dyn Driver> {
         config::Driver::Codex => Some(&codex::Codex),
         config::Driver::Opencode => Some(&opencode::OpenCode),
         config::Driver::Gemini => Some(&gemini::Gemini),
+        config::Driver::Openhands => Some(&openhands::Openhands),
         _ => None,
     }
 }

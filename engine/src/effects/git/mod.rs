@@ -7,6 +7,7 @@ mod checkout;
 mod command;
 mod diff;
 mod durable;
+pub mod health;
 mod landing;
 mod repository;
 mod status;

@@ -1,0 +1,12 @@
+# Edits apply without a restart. `assize template config` explains every key.
+version: 1
+
+agent:
+{agents}
+
+# Must pass, on top of the latest target branch, before work merges. It is a list of arguments with
+# no shell; for one, write [sh, -c, "..."].
+{tests}
+
+scheduler:
+  max_parallel_tasks: 1 # runs at once

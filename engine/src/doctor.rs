@@ -1,0 +1,276 @@
+//! `assize doctor`: whether everything that a run needs is in place. It starts no daemon and no
+//! agent, and mends nothing.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+use std::sync::mpsc;
+use std::time::Duration;
+
+use assize_projections::config::{AUTO, Config, Driver, Target};
+use assize_projections::flow::{Action, Check};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use crate::config::{self, AGENTS};
+use crate::daemon::client::Client;
+use crate::effects::agents::openhands;
+use crate::effects::git::{Repository, health};
+use crate::effects::program;
+use crate::log::{DiskLog, LogError};
+use crate::site::Site;
+use crate::text::list;
+
+const OLDEST_GIT: [u32; 2] = [2, 36];
+const PATIENCE: Duration = Duration::from_secs(10);
+
+#[derive(Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Finding {
+    /// `git`, `config`, `agents`, `commands`, `daemon` or `log`.
+    pub check: String,
+    pub status: Status,
+    pub message: String,
+    /// `None` only if all is well.
+    pub fix: Option<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Status {
+    Ok,
+    /// Tickets can still be worked.
+    Warning,
+    Fault,
+}
+
+/// The findings so far, and the check that they are being added under.
+#[derive(Default)]
+struct Findings {
+    all: Vec<Finding>,
+    check: &'static str,
+}
+
+/// Examines the repository around `directory`.
+pub fn examine(directory: &Path) -> Vec<Finding> {
+    let mut found = Findings::default();
+    let site = match Site::discover(directory) {
+        Ok(site) => site,
+        Err(error) => {
+            found.under("git").advise(Status::Fault, error);
+            return found.all;
+        }
+    };
+    if let Err(error) = site.make_private_dirs() {
+        found.under("log").fault(error, "make it yours and writable, or set XDG_STATE_HOME");
+        return found.all;
+    }
+    let (config, log) = (config::load(&site.root).config, DiskLog::glance(&site.state_dir));
+    git(found.under("git"), &site, config.as_ref().ok(), matches!(log, Ok(None)));
+    found.under("config");
+    match &config {
+        Ok(config) => {
+            found.ok(format!("flows: {}", list(config.flows.keys(), 12)));
+            agents(found.under("agents"), &site, config);
+            commands(found.under("commands"), &site, config);
+        }
+        Err(problems) => {
+            for problem in problems {
+                let line = Some(problem.line).filter(|line| *line > 0);
+                let line = line.map(|line| format!(":{line}")).unwrap_or_default();
+                found.fault(format!("{}{line}: {}", problem.file, problem.message), &problem.hint);
+            }
+            installed_agents(found.under("agents"), &site);
+        }
+    }
+    daemon(found.under("daemon"), &site);
+    the_log(found.under("log"), &site, log);
+    found.all
+}
+
+fn git(found: &mut Findings, site: &Site, config: Option<&Config>, log_is_new: bool) {
+    let version = match health::version(site) {
+        Ok(version) => version,
+        Err(error) => return found.advise(Status::Fault, error),
+    };
+    let numbers: Vec<u32> = version.split('.').map_while(|part| part.parse().ok()).collect();
+    match numbers[..] < OLDEST_GIT[..] {
+        true => found.fault(format!("git {version} is too old"), "install git 2.36 or later"),
+        false => found.ok(format!("git {version}, in {}", site.root.display())),
+    }
+    // Otherwise the log has the branch, and what is checked out no longer matters.
+    let configured = config.and_then(|config| config.target_branch.as_deref());
+    if configured.is_some() || log_is_new {
+        match Repository::new(site, PATIENCE).first_branch(configured) {
+            Ok(branch) => found.ok(format!("work lands on `{branch}`")),
+            Err(error) => found.advise(Status::Fault, error),
+        }
+    }
+    if !health::knows_a_committer(site) {
+        let fix = "set `git config --global user.name NAME` and `user.email ADDRESS`";
+        found.add(Status::Warning, "git knows no committer, so an agent's commits may fail", fix);
+    }
+}
+
+fn installed_agents(found: &mut Findings, site: &Site) {
+    let installed = config::Survey::of(&site.root).agents;
+    if installed.is_empty() {
+        let fix = format!("install one of {}, or name your own in config.yaml", AGENTS.join(", "));
+        return found.add(Status::Warning, "no known agent is on the PATH", fix);
+    }
+    found.ok(format!("on the PATH: {}", installed.join(", ")));
+}
+
+/// A broken target that only a ticket's `--target` could reach is a warning.
+fn agents(found: &mut Findings, site: &Site, config: &Config) {
+    if config.targets.is_empty() {
+        let fix = "add one under `agent.targets`, as `assize template config` shows";
+        return found.add(Status::Warning, "there is no agent target", fix);
+    }
+    let in_use = targets_in_use(config);
+    for (name, target) in &config.targets {
+        match look_for(site, name, target) {
+            Ok(place) => found.ok(format!("{name}: {place}")),
+            Err((fault, fix)) if in_use.contains(name) => {
+                found.fault(format!("{name}: {fault}"), fix)
+            }
+            Err((fault, fix)) => found.add(Status::Warning, format!("{name}: {fault}"), fix),
+        }
+    }
+}
+
+fn targets_in_use(config: &Config) -> BTreeSet<&String> {
+    let stages = config.flows.values().flat_map(|flow| &flow.stages);
+    let judges = stages.flat_map(|stage| match &stage.check {
+        Check::Panel(panel) => panel.seats.as_slice(),
+        Check::Goal(goal) => std::slice::from_ref(&goal.judge),
+        _ => &[],
+    });
+    let requests = config.flows.values().flat_map(|flow| flow.agent_requests()).chain(judges);
+    let named = requests.filter_map(|request| request.target.as_ref()).filter(|it| *it != AUTO);
+    named.chain(&config.default_target).chain(&config.fallback).collect()
+}
+
+/// Where the target's agent is, or what is wrong and how to put it right.
+fn look_for(site: &Site, name: &str, target: &Target) -> Result<String, (String, String)> {
+    let (program, key) = match target.driver {
+        Driver::Openhands => {
+            let fix = format!(
+                "start the server, or correct `url`, `api_key_env` or `agent_profile` under \
+                 `agent.targets.{name}`"
+            );
+            return openhands::probe(target, PATIENCE).map_err(|fault| (fault, fix));
+        }
+        Driver::Cmd => (target.cmd.first().map_or("", String::as_str), "cmd"),
+        driver => (target.bin.as_deref().unwrap_or(driver.name()), "bin"),
+    };
+    program::find(program, &site.root).map(|path| path.display().to_string()).ok_or_else(|| {
+        let fix = format!("install it, or correct `agent.targets.{name}.{key}` in config.yaml");
+        (format!("the program `{program}` was not found"), fix)
+    })
+}
+
+fn commands(found: &mut Findings, site: &Site, config: &Config) {
+    let stages = config.flows.values().flat_map(|flow| &flow.stages);
+    let of_stages = stages.flat_map(|stage| {
+        let action = if let Action::Exec(argv) = &stage.action { Some(argv) } else { None };
+        let check = if let Check::Exec(argv) = &stage.check { Some(argv) } else { None };
+        action.into_iter().chain(check)
+    });
+    let all = of_stages.chain(&config.setup).chain(&config.notify).chain(&config.ticket_source);
+    // A worker's `PATH` has our own program on it.
+    let programs = all.filter_map(|argv| argv.first()).filter(|program| *program != "assize");
+    let (there, missing): (BTreeSet<_>, BTreeSet<_>) =
+        programs.partition(|program| program::find(program, &site.root).is_some());
+    if !there.is_empty() {
+        found.ok(list(there, 12));
+    }
+    for program in missing {
+        // `setup` or an earlier stage may make one that lies in the worktree.
+        let status = if program.contains('/') { Status::Warning } else { Status::Fault };
+        let fix = "install it, or correct the command in config.yaml or in its flow";
+        found.add(status, format!("the program `{program}` was not found"), fix);
+    }
+}
+
+fn daemon(found: &mut Findings, site: &Site) {
+    let mut client = Client::operator(site.clone());
+    if !client.daemon_exists() {
+        return match client.may_have_orphans() {
+            true => found.add(
+                Status::Warning,
+                "it was ended without `assize stop`, and may have left runs unfinished",
+                "`assize daemon` starts it, and takes them up",
+            ),
+            false => found.ok("not running; any command that needs it starts it"),
+        };
+    }
+    client.never_start_daemon();
+    let (answered, answers) = mpsc::channel();
+    std::thread::spawn(move || {
+        _ = answered.send(["daemon", "show"].map(|verb| client.call(verb, json!({})).ok()));
+    });
+    let Ok([Some(about), Some(dashboard)]) = answers.recv_timeout(PATIENCE) else {
+        let fix = format!(
+            "see {}; if it is stuck, end it and run `assize daemon`, which loses nothing",
+            site.daemon_log().display()
+        );
+        return found.fault("it is there, but does not answer", fix);
+    };
+    let (version, own) = (about["version"].as_str().unwrap_or_default(), env!("CARGO_PKG_VERSION"));
+    found.ok(format!("pid {}, version {version}", about["pid"]));
+    if version != own {
+        let message = format!("it is not the installed version, {own}");
+        found.add(Status::Warning, message, "run `assize daemon restart`");
+    }
+    if dashboard["daemon"]["paused"] == true {
+        found.add(Status::Warning, "it is paused, so no run starts", "run `assize resume`");
+    }
+    if let Some(reason) = dashboard["gate"]["storage"]["reason"].as_str() {
+        let fix = format!("free some space for {}; it then goes on", site.state_dir.display());
+        found.fault(format!("it cannot write its log: {reason}"), fix);
+    }
+}
+
+fn the_log(found: &mut Findings, site: &Site, log: Result<Option<u64>, LogError>) {
+    let place = site.state_dir.display();
+    match log {
+        Ok(None) => found.ok(format!("none yet; it will be in {place}")),
+        Ok(Some(seq)) => found.ok(format!("{seq} events with their hashes intact, in {place}")),
+        Err(error @ LogError::Damaged { .. }) => found.fault(
+            error,
+            format!(
+                "run `assize daemon restart`, which heals it from its second copy; failing that, \
+                 restore {place} from a backup"
+            ),
+        ),
+        Err(error) => found.advise(Status::Fault, error),
+    }
+}
+
+impl Findings {
+    fn under(&mut self, check: &'static str) -> &mut Self {
+        self.check = check;
+        self
+    }
+
+    fn ok(&mut self, message: impl ToString) {
+        let (check, message) = (self.check.into(), message.to_string());
+        self.all.push(Finding { check, status: Status::Ok, message, fix: None });
+    }
+
+    fn fault(&mut self, message: impl ToString, fix: impl ToString) {
+        self.add(Status::Fault, message, fix);
+    }
+
+    fn add(&mut self, status: Status, message: impl ToString, fix: impl ToString) {
+        let (check, message) = (self.check.into(), message.to_string());
+        self.all.push(Finding { check, status, message, fix: Some(fix.to_string()) });
+    }
+
+    /// For one of our errors, which read "what is wrong; what to do".
+    fn advise(&mut self, status: Status, error: impl ToString) {
+        let error = error.to_string();
+        let (message, fix) = error.split_once("; ").unwrap_or((&error, "put that right"));
+        self.add(status, message, fix);
+    }
+}

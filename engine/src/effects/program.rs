@@ -1,0 +1,15 @@
+//! Finding a program as a launch would, without running it.
+
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+/// Where `name` is for a process that starts in `directory` with this one's `PATH`.
+pub fn find(name: &str, directory: &Path) -> Option<PathBuf> {
+    let folders = match name.contains('/') {
+        true => vec![PathBuf::new()],
+        false => std::env::split_paths(&std::env::var_os("PATH")?).collect(),
+    };
+    folders.iter().map(|folder| directory.join(folder).join(name)).find(|path| {
+        path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
+    })
+}

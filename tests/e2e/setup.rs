@@ -1,0 +1,193 @@
+//! `init`, the offer of it by `add`, and `doctor`. The agents that they find are scripts of ours:
+//! see [`World::hide_the_machines_programs`].
+
+use std::fs::{self, File};
+use std::os::unix::fs::{FileExt, PermissionsExt};
+use std::path::PathBuf;
+
+use serde_json::{Value, json};
+
+use crate::world::{World, assert_has, items, kill, text};
+
+const CONFIG: &str = ".agents/assize/config.yaml";
+
+/// Builds or reviews, as its prompt says.
+const AGENT: &str = r#"read -r role
+case $role in
+*reviewing*) echo "${0##*/}" >>"$OUT/reviewers"; assize verdict pass --reason Fine >&2 ;;
+*) echo "${0##*/}" >work; git add work; git commit -qm Work ;;
+esac
+echo '{"type":"result","is_error":false,"status":"success","result":"Done"}'
+echo '{"type":"turn.completed"}'"#;
+
+impl World {
+    /// Leaves only git, sh and `true` on the `PATH`, so that no real agent can be found or run.
+    pub fn hide_the_machines_programs(mut self) -> Self {
+        fs::create_dir(self.bin("")).unwrap();
+        self.lend(&["git", "sh", "true"]);
+        self.environment.push(("PATH".into(), self.bin("").display().to_string()));
+        self
+    }
+
+    /// Puts some of the machine's programs back.
+    pub fn lend(&self, programs: &[&str]) {
+        for program in programs {
+            let path = std::env::var_os("PATH").unwrap();
+            let mut places = std::env::split_paths(&path).map(|folder| folder.join(program));
+            let real = places.find(|place| place.is_file()).unwrap();
+            std::os::unix::fs::symlink(real, self.bin(program)).unwrap();
+        }
+    }
+
+    fn bin(&self, name: &str) -> PathBuf {
+        self.root.with_file_name("bin").join(name)
+    }
+
+    fn install(&self, name: &str, body: &str) {
+        let _ = fs::remove_file(self.bin(name));
+        fs::write(self.bin(name), format!("#!/bin/sh\n{body}\n")).unwrap();
+        fs::set_permissions(self.bin(name), fs::Permissions::from_mode(0o755)).unwrap();
+    }
+}
+
+fn machine_with(agents: &[&str]) -> World {
+    let world = World::new().hide_the_machines_programs();
+    agents.iter().for_each(|name| world.install(name, AGENT));
+    world
+}
+
+fn with_makefile(world: World) -> World {
+    world.write("Makefile", "test:\n");
+    world.commit("Tests");
+    world.install("make", r#"echo "$*" >>"$OUT/made""#);
+    world
+}
+
+#[test]
+fn two_vendors_get_a_panel_and_the_first_ticket_merges() {
+    let world = with_makefile(machine_with(&["codex", "claude"]));
+    let said = world.say(&["init"]);
+    for line in ["builder   claude", "claude, codex; 2 of 2 must pass", "make test (from Makefile)"]
+    {
+        assert_has(&said, line);
+    }
+    world.ticket_ends("merged");
+    let mut reviewers = world.marks("reviewers");
+    reviewers.sort();
+    assert_eq!(reviewers, ["claude", "codex"]);
+    assert_eq!(
+        (world.git("show main:work"), world.read("made")),
+        ("claude".into(), "test\n".into())
+    );
+}
+
+#[test]
+fn init_and_doctor_look_at_agents_without_running_them() {
+    let world = machine_with(&[]);
+    for name in ["gemini", "opencode", "codex", "claude"] {
+        world.install(name, r#"echo ran >>"$OUT/ran""#);
+    }
+    fs::set_permissions(world.bin("claude"), fs::Permissions::from_mode(0o644)).unwrap();
+    let data = world.ok(&["init"]);
+    let agents = json!(["codex", "opencode", "gemini"]);
+    let expected = json!({
+        "agents": agents, "default_target": "codex", "reviewers": agents, "quorum": 2, "tests": null,
+    });
+    assert_eq!(data["chosen"], expected);
+    assert_has(text(&data["warnings"][0]), "no test command was found");
+    assert_eq!(world.ok(&["doctor"])["healthy"], true);
+    assert_eq!(world.read("ran"), "");
+}
+
+#[test]
+fn without_an_agent_each_verb_names_the_next_step() {
+    let world = machine_with(&[]);
+    assert_has(world.refused("invalid_arguments", &["add", "X", "--init"]), "install one");
+    assert!(!world.root.join(".agents").exists());
+    assert_has(text(&world.ok(&["init"])["warnings"][0]), "none of claude, codex");
+    assert_has(fault(&world, "agents"), "the program `claude` was not found: install it");
+    world.install("claude", AGENT);
+    world.ticket_ends("merged");
+}
+
+#[test]
+fn add_sets_a_repository_up_only_when_told_to() {
+    let world = with_makefile(machine_with(&["claude"]));
+    assert_has(world.refused("invalid_arguments", &["add", "Fix it"]), "--init");
+    assert!(!world.root.join(".agents").exists());
+    assert_eq!(world.ok(&["add", "Fix it", "--init", "--wait"])["ticket"]["state"], "merged");
+    assert_eq!(world.marks("reviewers"), ["claude"]);
+}
+
+fn findings(world: &World, check: &str, status: &str) -> Vec<String> {
+    let output = world.run(&["--json", "doctor"]);
+    let data = &serde_json::from_slice::<Value>(&output.stdout).unwrap()["data"];
+    assert_eq!(output.status.code(), Some(i32::from(data["healthy"] != true)));
+    let found = items(&data["checks"]).iter();
+    let found = found.filter(|it| it["check"] == check && it["status"] == status);
+    found.map(|it| format!("{}: {}", text(&it["message"]), text(&it["fix"]))).collect()
+}
+
+/// The one fault under `check`, with its fix.
+#[track_caller]
+fn fault(world: &World, check: &str) -> String {
+    assert_eq!(world.run(&["doctor"]).status.code(), Some(1));
+    let [only] = findings(world, check, "fault").try_into().unwrap();
+    only
+}
+
+#[test]
+fn doctor_leads_from_an_empty_folder_to_a_working_repository() {
+    let world = World::without_repository().hide_the_machines_programs();
+    assert_has(fault(&world, "git"), "`git init`");
+    world.git("init -qb main");
+    world.refused("invalid_arguments", &["add", "Too soon"]);
+    assert_has(fault(&world, "git"), "no commits yet: make one");
+    assert_has(fault(&world, "config"), "`assize init`");
+    world.write("go.mod", "");
+    world.commit("First");
+    world.install("claude", AGENT);
+    world.ok(&["init"]);
+    assert_has(fault(&world, "commands"), "`go` was not found");
+    world.install("go", "");
+    let said = world.say(&["doctor"]);
+    assert_has(&said, "not running");
+    assert_has(&said, "No faults");
+    assert_eq!(world.ok(&["stop"])["running"], false);
+
+    world.write(CONFIG, "version: 1\nshceduler: {}\n");
+    assert_has(fault(&world, "config"), "config.yaml:2: ");
+    world.install("git", "echo git version 2.9.5");
+    assert_has(&findings(&world, "git", "fault")[0], "git 2.9.5 is too old");
+    fs::remove_file(world.bin("git")).unwrap();
+    assert_has(fault(&world, "git"), "git was not found: install git");
+}
+
+#[test]
+fn a_missing_agent_that_nothing_uses_is_only_a_warning() {
+    let world = machine_with(&[]);
+    let spare = json!({ "agent": { "targets": { "spare": { "driver": "codex" } } } });
+    world.configure(spare, &[("builder", "")]);
+    assert_has(&findings(&world, "agents", "warning")[0], "spare: the program `codex`");
+    world.say(&["doctor"]);
+}
+
+#[test]
+fn doctor_sees_a_dead_daemon_and_a_damaged_log_and_its_fix_works() {
+    let world = machine_with(&["claude"]);
+    world.ok(&["add", "Fix it", "--init", "--wait"]);
+    world.ok(&["pause"]);
+    assert_has(&findings(&world, "daemon", "warning")[0], "`assize resume`");
+    let mirror = world.state_dir().join("log.mirror");
+    kill(world.daemon_pid());
+    assert_has(&findings(&world, "daemon", "warning")[0], "without `assize stop`");
+    world.ok(&["daemon"]);
+    world.ok(&["stop"]);
+
+    File::options().write(true).open(&mirror).unwrap().write_all_at(b"damage", 400).unwrap();
+    let damaged = fs::read(&mirror).unwrap();
+    assert_has(fault(&world, "log"), "damaged at event");
+    assert_eq!(fs::read(&mirror).unwrap(), damaged);
+    world.ok(&["daemon", "restart"]);
+    assert_has(world.say(&["doctor"]), "hashes intact");
+}
