@@ -2,7 +2,7 @@
 
 use std::io;
 
-use assize_projections::account::{FailureClass, micro_usd};
+use assize_projections::account::{FailureClass, Usage, micro_usd};
 use serde_json::Value;
 
 use super::hearing::class_of_status;
@@ -90,10 +90,8 @@ fn hear_assistant(event: &Value, hearing: &mut Hearing) {
 }
 
 fn hear_result(event: &Value, hearing: &mut Hearing) {
-    let (usage, account) = (&event["usage"], &mut hearing.account);
-    let cached = [&usage["cache_read_input_tokens"], &usage["cache_creation_input_tokens"]];
-    account.usage.input_tokens = sum([&usage["input_tokens"], cached[0], cached[1]]);
-    account.usage.output_tokens = usage["output_tokens"].as_u64();
+    let account = &mut hearing.account;
+    account.usage = account.usage.plus(tokens_since_last_result(event));
     account.totals.cost_micro_usd = event["total_cost_usd"].as_f64().and_then(micro_usd);
     if event["is_error"] != true {
         hearing.progress();
@@ -107,6 +105,23 @@ fn hear_result(event: &Value, hearing: &mut Hearing) {
         };
         hearing.fail(class, &complaint, None);
     }
+}
+
+/// The counts for each model take in those of subagents. Older releases have only `usage`.
+fn tokens_since_last_result(result: &Value) -> Usage {
+    let tokens = |counts: &Value, [input, read, written, output]: [&str; 4]| Usage {
+        input_tokens: sum([&counts[input], &counts[read], &counts[written]]),
+        output_tokens: counts[output].as_u64(),
+        cost_micro_usd: None,
+    };
+    let by_model = result["model_usage_since_last_result"].as_object().into_iter().flatten();
+    let names = ["inputTokens", "cacheReadInputTokens", "cacheCreationInputTokens", "outputTokens"];
+    let older =
+        ["input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens", "output_tokens"];
+    by_model
+        .map(|(_, counts)| tokens(counts, names))
+        .reduce(Usage::plus)
+        .unwrap_or_else(|| tokens(&result["usage"], older))
 }
 
 fn class_of(kind: &Value, status: &Value) -> FailureClass {

@@ -75,6 +75,16 @@ fn a_success_gives_the_conversation_the_served_model_and_the_counters() {
 }
 
 #[test]
+fn claudes_tokens_are_those_of_every_model_that_it_used() {
+    let (whole, field) = (capture(Claude, "success"), r#""model_usage_since_last_result":{"#);
+    let helped =
+        whole.replace(field, &format!(r#"{field}"small":{{"inputTokens":7,"outputTokens":3}},"#));
+    assert_eq!(hear(Claude, helped, "", 0).usage, usage(Some((207, 43)), None));
+    let older = whole.replace(field, r#""other":{"#);
+    assert_eq!(hear(Claude, older, "", 0).usage, usage(Some((200, 40)), None));
+}
+
+#[test]
 fn a_failure_is_classed_whatever_the_exit_status_and_names_no_model() {
     use FailureClass::{Authentication, Quota};
     for (driver, case, class, reset_at_ms) in [
