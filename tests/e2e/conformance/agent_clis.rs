@@ -118,6 +118,16 @@ impl Program {
         }
     }
 
+    /// Ways in which a reviewer sees the work.
+    fn reads(self) -> Vec<Step> {
+        let file = match self {
+            OpenCode => Step::Call("read", json!({ "filePath": "README" })),
+            Gemini => Step::Call("read_file", json!({ "file_path": "README" })),
+            Claude | Codex => shell("cat README"),
+        };
+        vec![file, shell("git diff main...HEAD")]
+    }
+
     /// Ways in which a careless reviewer would change something.
     fn writes(self) -> Vec<Step> {
         let file = json!({ "file_path": "written", "filePath": "written", "content": "x" });
@@ -187,12 +197,12 @@ fn builds_reviews_repairs_and_merges(program: Program) {
     let review = |verdict| vec![program.verb(None), program.verb(Some(verdict)), say("Judged.")];
     let script = [
         build("My first answer."),
-        program.writes(),
+        [program.writes(), program.reads()].concat(),
         review("fail"),
         build("Repaired."),
         review("pass"),
     ];
-    let (refusals, model) = (script[1].len(), Model::serve(script.concat()));
+    let (looks, model) = (script[1].len(), Model::serve(script.concat()));
     let world = world_with(REVIEWED, &[(program, &model)]);
     let [built, reviewed, repaired, _] = &work(&world, "merged", &[])[..] else {
         panic!("not four")
@@ -203,9 +213,10 @@ fn builds_reviews_repairs_and_merges(program: Program) {
     // Nothing that the reviewer tried took effect, so there was nothing to undo.
     assert_eq!(world.events("changes_set_aside"), [] as [Value; 0]);
     let requests = model.requests();
-    let (briefed, repairing) = (&requests[3 + refusals], &requests[5 + refusals]);
+    let (briefed, repairing) = (&requests[3 + looks], &requests[5 + looks]);
     assert_has(briefed, "done means: Your review counts");
-    assert_eq!(briefed.contains("+TICK-1-r1"), program == OpenCode, "only it is given the patch");
+    assert_has(briefed, "A scratch repository.");
+    assert_has(briefed, "+TICK-1-r1");
     assert!(!briefed.contains("My first answer."));
 
     assert_has(repairing, "My first answer.");

@@ -41,44 +41,30 @@ agent:
   default_target: claude
   # fallback: [claude, codex]  # the order for `target: auto`, as each runs out of quota
   # cooldown: 5m               # how long a target that is out of quota is left alone
-  # quota_patterns: ["usage limit reached"]  # how a failing command says so, besides exit 75
+  # quota_patterns: ["usage limit reached"]  # how a failing `cmd` says so, besides exit 75
   # follow_ups: run            # tickets that agents add; left out, they are held for you
-  # A target's command runs in the run's worktree and reads its prompt from stdin, unless it
-  # uses "{prompt}" or "{prompt_file}". "{model}" and "{effort}" come from the stage, the ticket
-  # or the target. These three edit files, run commands and commit without asking.
+  # retry_patience: 2m         # how long an agent's program may wait for its provider
+  # With a driver, a builder edits files, runs commands and commits without asking, and a
+  # reviewer can only read. Without `model`, the program chooses its own.
   targets:
     claude:
+      driver: claude
       model: opus
       effort: high
+      # bin: /opt/claude/bin/claude   # in place of the `claude` on the PATH
+      # args: [--max-turns, "200"]    # more arguments for it
       # max_concurrent: 4             # processes at once
       # token_from_any_process: true  # for an agent in a container
-      cmd: [claude, -p, --output-format, stream-json, --verbose,
-            --model, "{model}", --effort, "{effort}",
-            --permission-mode, dontAsk, --allowedTools, "Bash,Edit,Write"]
-    codex:
-      model: gpt-5.6-sol
-      effort: high
-      # Its sandbox needs both git directories to commit, and the network to reach our socket.
-      cmd:
-        - sh
-        - -c
-        - >-
-          exec codex exec --json -m "$1" -c "model_reasoning_effort=\"$2\"" -s workspace-write
-          --add-dir "$(git rev-parse --path-format=absolute --git-common-dir)"
-          --add-dir "$(git rev-parse --absolute-git-dir)"
-          -c 'approval_policy="never"' -c sandbox_workspace_write.network_access=true
-          -c allow_login_shell=false --disable unbounded_connection_retries -
-        - codex
-        - "{model}"
-        - "{effort}"
-    opencode:
-      # Set `model: PROVIDER/MODEL` here or on each ticket.
-      cmd:
-        - sh
-        - -c
-        - exec opencode run --format json -m "$1" --dir "$(pwd)" --auto --title assize
-        - opencode
-        - "{model}"
+    codex: { driver: codex }
+    opencode: { driver: opencode }    # its `model` is PROVIDER/MODEL
+    # gemini: { driver: gemini }
+    # Any other command runs in the run's worktree and reads its prompt from stdin, unless it uses
+    # "{prompt}" or "{prompt_file}". "{model}" and "{effort}" come from the stage, the ticket or
+    # the target.
+    # script: { cmd: [sh, agent.sh, "{prompt_file}"] }
+
+# No new agent starts once one of these is reached. Only claude and opencode report a cost.
+# budget: { per_ticket_usd: 5, per_ticket_tokens: 20000000, per_day_usd: 50, per_day_tokens: 200000000 }
 
 worktree_dir: .worktrees  # one checkout for each run: keep your linters out of it
 worktree_retention: 7d    # how long a finished run's worktree stays, or `never` to keep it
