@@ -125,8 +125,9 @@ fn a_repair_outlasts_a_killed_server(world: &World, model: &Model, server: Serve
     assert_has(&asked[7], "I built it");
     assert_eq!(asked[7].matches("One line is too few").count(), 1, "the repair was asked for once");
     let run = world.show("TICK-1-r1");
+    // The repair made three calls, but the killed server had not yet saved its count of the first.
     let rows =
-        [2, 3, 3, 1].map(|calls| json!(["fast", "openai/gpt-4o", INPUT * calls, OUTPUT * calls]));
+        [2, 3, 2, 1].map(|calls| json!(["fast", "openai/gpt-4o", INPUT * calls, OUTPUT * calls]));
     assert_eq!(
         executions(&run, &["profile", "model", "input_tokens", "output_tokens"]),
         json!(rows)
