@@ -25,6 +25,7 @@ fn main() -> ExitCode {
         Err(error) => error.exit(),
     };
     let mut session = Session::new(arguments.json);
+    session.export_path = arguments.log;
     match commands::dispatch(&mut session, arguments.verb) {
         Ok(()) => ExitCode::SUCCESS,
         Err(failure) => session.report(failure),

@@ -1,14 +1,16 @@
 //! One invocation's connection to the daemon and to the terminal.
 
 use std::io::{self, Write};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use assize_engine::answer::{Code, Rejection};
 use assize_engine::daemon::client::Client;
 use assize_engine::daemon::protocol::Reply;
 use assize_engine::site::Site;
-use serde::Serialize;
+use assize_engine::view::{Archive, AsOf};
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::render::{RED, harmless, make_harmless, paint};
@@ -44,6 +46,9 @@ impl From<io::Error> for Failure {
 
 pub struct Session {
     pub json: bool,
+    /// With `--log`, verbs are answered from this file instead of by a daemon.
+    pub export_path: Option<PathBuf>,
+    export: Option<Archive>,
     client: Option<Client>,
 }
 
@@ -54,7 +59,7 @@ pub fn site() -> Outcome<Site> {
 
 /// A worker's variable, under sloop's name if that is how this program was called.
 fn worker_variable(name: &str) -> Option<String> {
-    let program = std::path::PathBuf::from(std::env::args_os().next()?);
+    let program = PathBuf::from(std::env::args_os().next()?);
     let prefix = if program.ends_with("sloop") { "SLOOP" } else { "ASSIZE" };
     std::env::var(format!("{prefix}_{name}")).ok().filter(|value| !value.is_empty())
 }
@@ -79,12 +84,26 @@ pub fn verbatim<T: DeserializeOwned>(data: Value) -> Outcome<T> {
 
 impl Session {
     pub fn new(json: bool) -> Self {
-        Self { json, client: None }
+        Self { json, export_path: None, export: None, client: None }
+    }
+
+    pub fn require_repository(&self) -> Outcome {
+        let message = "this cannot be done with --log, which only reads a file";
+        match self.export_path {
+            Some(_) => Err(Failure::Usage(Code::InvalidArguments.because(message))),
+            None => Ok(()),
+        }
+    }
+
+    /// From now on, wait for a daemon instead of starting one. A follower must not undo a `stop`.
+    pub fn never_start_daemon(&mut self) {
+        self.client.iter_mut().for_each(Client::never_start_daemon);
     }
 
     /// Inside a run every verb goes to the worker socket, so an agent cannot act as the operator
     /// by accident.
     pub fn client(&mut self) -> Outcome<&mut Client> {
+        self.require_repository()?;
         let client = match (self.client.take(), worker_variable("SOCKET")) {
             (Some(client), _) => client,
             (None, Some(socket)) => {
@@ -98,7 +117,9 @@ impl Session {
     pub fn call(&mut self, verb: &str, args: impl Serialize) -> Outcome<Value> {
         let args =
             serde_json::to_value(args).map_err(|error| Code::InvalidArguments.because(error))?;
-        Ok(self.client()?.call(verb, args)?)
+        let Some(path) = &self.export_path else { return Ok(self.client()?.call(verb, args)?) };
+        let export = self.export.take().map_or_else(|| Archive::open(path), Ok)?;
+        Ok(self.export.insert(export).answer(verb, args)?)
     }
 
     /// Sends a verb and prints its answer.
@@ -120,7 +141,13 @@ impl Session {
     ) -> Outcome {
         match self.json {
             true => self.print_json(&Reply::new(self.request_id(), Ok(data))),
-            false => self.print(&render(&typed(data)?)),
+            false => {
+                if let Ok(as_of) = AsOf::deserialize(&data["as_of"]) {
+                    // On the side, so that a past value can be piped like a present one.
+                    writeln!(anstream::stderr(), "{}", crate::render::travel_to(as_of))?;
+                }
+                self.print(&render(&typed(data)?))
+            }
         }
     }
 

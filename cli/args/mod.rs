@@ -1,5 +1,6 @@
 //! The command line. Where a struct is `Serialize`, its fields are the socket's arguments too.
 
+mod log;
 mod reading;
 mod runs;
 mod sim;
@@ -10,6 +11,7 @@ use std::path::PathBuf;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use serde::Serialize;
 
+pub use self::log::*;
 pub use self::reading::*;
 pub use self::runs::*;
 pub use self::sim::*;
@@ -26,6 +28,9 @@ pub struct Arguments {
     /// Print JSON instead of text
     #[arg(long, global = true)]
     pub json: bool,
+    /// Read an export instead of this repository's log; needs no daemon and no repository
+    #[arg(long, global = true, value_name = "FILE")]
+    pub log: Option<PathBuf>,
     #[command(subcommand)]
     pub verb: Verb,
 }
@@ -74,6 +79,19 @@ pub enum Verb {
     Events(Events),
     /// Total agents' tokens and cost by day, target and ticket
     Spend,
+    /// Follow the causes of a ticket's or run's state back to a command or an outside event
+    Why(Why),
+    /// Show what changed between two events or times
+    Diff(Diff),
+    /// Fold the log from its first event, check it against the rules, or try another order
+    Replay(Replay),
+    /// Find inputs that were close in time and whose order decided something
+    Races(Races),
+    /// Hash, verify, export or import the log
+    Log {
+        #[command(subcommand)]
+        action: Log,
+    },
     /// End a run and all its processes, keeping its worktree; or drop a trigger, such as TR3
     Cancel(RunRef),
     /// Run a ticket again that failed or needs review

@@ -2,16 +2,24 @@
 
 use std::num::NonZeroUsize;
 
+use assize_engine::view::Moment;
 use clap::{Args, Subcommand};
 use serde::Serialize;
+
+use super::AsOf;
 
 #[derive(Subcommand)]
 pub enum Kv {
     /// Print a key's value
-    Get { key: String },
+    Get {
+        key: String,
+        #[command(flatten)]
+        when: AsOf,
+    },
     /// Set a key
     Set {
         key: String,
+        /// Any JSON value, or - to read one from standard input
         #[arg(value_name = "JSON", allow_negative_numbers = true)]
         value: String,
         /// Refuse if the key is set, so that the first writer wins
@@ -19,7 +27,11 @@ pub enum Kv {
         if_absent: bool,
     },
     /// Print keys and their values
-    List { prefix: Option<String> },
+    List {
+        prefix: Option<String>,
+        #[command(flatten)]
+        when: AsOf,
+    },
 }
 
 #[derive(Args, Serialize)]
@@ -29,6 +41,9 @@ pub struct Board {
     /// The most tickets in a column [default: 12, or all with --json]
     #[arg(short = 'n', long, value_name = "N")]
     pub limit: Option<usize>,
+    #[command(flatten)]
+    #[serde(flatten)]
+    pub when: AsOf,
 }
 
 #[derive(Args, Default, Serialize)]
@@ -41,13 +56,16 @@ pub struct Show {
     #[arg(short = 'n', long, value_name = "N")]
     pub limit: Option<NonZeroUsize>,
     /// Print events as they happen; for a ticket or run, until it settles
-    #[arg(short, long)]
+    #[arg(short, long, conflicts_with = "as_of")]
     #[serde(skip)]
     pub follow: bool,
     /// With --follow, print nothing and only exit with the outcome
     #[arg(short, long, requires = "follow")]
     #[serde(skip)]
     pub quiet: bool,
+    #[command(flatten)]
+    #[serde(flatten)]
+    pub when: AsOf,
 }
 
 #[derive(Args)]
@@ -76,9 +94,9 @@ pub struct Events {
     /// Only those of this type; may be repeated
     #[arg(long = "type", value_name = "TYPE", value_delimiter = ',')]
     pub types: Vec<String>,
-    /// Only those after this sequence number
-    #[arg(long, value_name = "SEQ")]
-    pub since: Option<u64>,
+    /// Only those after this event, or from a time such as 03:20 or 15m on
+    #[arg(long, value_name = "SEQ|TIME")]
+    pub since: Option<Moment>,
     /// Only the last N
     #[arg(long, value_name = "N")]
     pub tail: Option<usize>,

@@ -79,16 +79,19 @@ pub fn follow_to_the_end(
 }
 
 pub fn events(session: &mut Session, args: Events) -> Outcome {
-    let Events { reference: scope, types, since: after, tail, follow } = args;
-    let mut query = EventsQuery { scope, types, after, tail, ..EventsQuery::default() };
+    let Events { reference: scope, types, since, tail, follow } = args;
+    let mut query = EventsQuery { scope, types, since, tail, ..EventsQuery::default() };
     while !next_page(session, &mut query, Voice::Everything)?.complete || follow {}
     Ok(())
 }
 
 /// Fetches and prints a page, and moves `query` on to the next.
 fn next_page(session: &mut Session, query: &mut EventsQuery, voice: Voice) -> Outcome<EventsPage> {
+    if query.wait_ms.is_some() {
+        session.require_repository()?;
+    }
     let data: Value = session.call("events", &*query)?;
-    session.client()?.never_start_daemon();
+    session.never_start_daemon();
     if session.json && voice != Voice::Silent {
         items(&data["events"]).try_for_each(|event| session.print_json(event))?;
     }

@@ -17,8 +17,8 @@ pub fn kv(session: &mut Session, action: Kv) -> Outcome {
     // JSON spells out most control characters itself, and a value must read back as it was set.
     let line = |value: &Value| harmless(&value.to_string());
     match action {
-        Kv::Get { key } => {
-            let data = session.call("kv_get", json!({ "key": key }))?;
+        Kv::Get { key, when } => {
+            let data = session.call("kv_get", json!({ "key": key, "as_of": when.as_of }))?;
             let value = line(&verbatim::<KvEntry>(data.clone())?.value);
             session.answer(data, |_: &Value| value)
         }
@@ -34,8 +34,11 @@ pub fn kv(session: &mut Session, action: Kv) -> Outcome {
             data["value"] = value;
             session.answer(data, |data: &Value| format!("{} is set", text(&data["key"])))
         }
-        Kv::List { prefix } => {
-            let data = session.call("kv_list", json!({ "prefix": prefix.unwrap_or_default() }))?;
+        Kv::List { prefix, when } => {
+            let data = session.call(
+                "kv_list",
+                json!({ "prefix": prefix.unwrap_or_default(), "as_of": when.as_of }),
+            )?;
             let lines = items(&data["entries"])
                 .map(|it| format!("{}  {}\n", harmless(&text(&it["key"])), line(&it["value"])));
             let lines: String = lines.collect();

@@ -30,7 +30,7 @@ pub fn logs(session: &mut Session, args: Logs) -> Outcome {
         if page.complete {
             std::thread::sleep(POLL);
         }
-        session.client()?.never_start_daemon();
+        session.never_start_daemon();
         (query.run, query.tail, query.after) = (page.id.to_string(), None, Some(page.next_cursor));
     }
 }

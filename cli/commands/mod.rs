@@ -3,6 +3,7 @@
 mod daemon;
 mod follow;
 mod kv;
+mod log;
 mod logs;
 mod setup;
 mod sim;
@@ -12,11 +13,14 @@ mod worker;
 use serde_json::{Value, json};
 
 use crate::args::{Show, Verb};
-use crate::render::ack;
+use crate::render::{self, ack};
 use crate::session::{Outcome, Session};
 
 pub fn dispatch(session: &mut Session, verb: Verb) -> Outcome {
     let none = json!({});
+    if matches!(verb, Verb::Init | Verb::Demo(_) | Verb::Daemon(_)) {
+        session.require_repository()?;
+    }
     match verb {
         Verb::Demo(args) => crate::demo::run(session, args),
         Verb::Init => setup::init(session),
@@ -44,6 +48,11 @@ pub fn dispatch(session: &mut Session, verb: Verb) -> Outcome {
         Verb::Logs(args) => logs::logs(session, args),
         Verb::Events(args) => follow::events(session, args),
         Verb::Spend => session.ask("spend", none, crate::render::spend::spend),
+        Verb::Why(args) => log::why(session, args),
+        Verb::Diff(args) => session.ask("diff", args, render::replay::diff),
+        Verb::Replay(args) => log::replay(session, args),
+        Verb::Races(args) => session.ask("races", args, render::replay::races),
+        Verb::Log { action } => log::log(session, action),
         Verb::Cancel(args) => session.ask("cancel", args, ack::cancelled),
         Verb::Retry(args) => session.ask("retry", args, ack::moved),
         Verb::Hold(args) => session.ask("hold", args, ack::moved),

@@ -26,12 +26,13 @@ pub fn run(session: &Session, args: Demo) -> Outcome {
     show.the_daemon_is_killed()?;
     show.the_repair_lands()?;
     show.a_review_falls_back()?;
+    let [first, second] = show.a_race_is_found()?;
     stage.assize(&["stop"])?;
     let data = json!({
         "repository": stage.repository().to_string_lossy(),
         "state_home": stage.state_home().to_string_lossy(),
     });
-    session.answer(data, |_: &Value| epilogue(&stage))
+    session.answer(data, |_: &Value| epilogue(&stage, &format!("{first} {second}")))
 }
 
 struct Show<'a> {
@@ -86,7 +87,34 @@ impl Show<'_> {
         self.type_in(&["add", "Release it", "--after", "TICK-2"])?;
         self.await_state("TICK-2", "done")?;
         self.say("\nBLOCK is a finished review. The ticket is done, and what waits for it stays blocked.")?;
-        self.type_in(&["board"])
+        self.type_in(&["board"])?;
+        self.say("")?;
+        self.type_in(&["why", "TICK-3"])
+    }
+
+    /// Gives the events at which the two inputs are.
+    fn a_race_is_found(&mut self) -> Outcome<[Value; 2]> {
+        self.heading(
+            "Two outside workers want one ticket at the same moment, and the log finds the race",
+        )?;
+        self.type_in(&["add", "Write the release notes", "--manual"])?;
+        self.say(&paint(
+            DIM,
+            "$ assize claim TICK-4 --as worker-a & assize claim TICK-4 --as worker-b",
+        ))?;
+        std::thread::scope(|scope| {
+            let stage = self.stage;
+            for worker in ["worker-a", "worker-b"] {
+                // One of them is refused, which is the point.
+                scope.spawn(move || stage.assize(&["claim", "TICK-4", "--as", worker]).is_ok());
+            }
+        });
+        self.type_in(&["races"])?;
+        let race = self.stage.data(&["races", "TICK-4"])?["races"][0].take();
+        if race.is_null() {
+            return Err(went_wrong("the two claims were not found to race"));
+        }
+        Ok(["first", "second"].map(|side| race[side]["seq"].clone()))
     }
 
     fn await_state(&mut self, ticket: &str, wanted: &str) -> Outcome {
@@ -131,7 +159,7 @@ impl Show<'_> {
     }
 }
 
-fn epilogue(stage: &Stage) -> String {
+fn epilogue(stage: &Stage, race: &str) -> String {
     let [repository, state, program] = [&stage.repository(), &stage.state_home(), &stage.program]
         .map(|path| quoted(&path.to_string_lossy()));
     format!(
@@ -139,7 +167,10 @@ fn epilogue(stage: &Stage) -> String {
          cd {repository}\n  \
          assize() {{ XDG_STATE_HOME={state} {program} \"$@\"; }}\n  \
          assize events TICK-1\n  \
-         assize events --type verdict_reported\n  \
+         assize why TICK-1\n  \
+         assize board --as-of 20\n  \
+         assize replay --swap {race}\n  \
+         assize replay --check\n  \
          assize logs TICK-1-r1 --stage 'build#2'\n  \
          assize stop"
     )

@@ -17,8 +17,8 @@ pub fn dashboard(board: &Dashboard, root: &str) -> String {
     let counts = board.tickets.iter().filter(|(state, n)| **n > 0 || **state == TicketState::Ready);
     let counts: Vec<String> = counts.map(|(state, count)| format!("{count} {state}")).collect();
     let mut out = format!(
-        "daemon: pid {} {mode}, {} of {} slots busy, landing on {}\ntickets: {}\n",
-        daemon.pid,
+        "daemon: {}{mode}, {} of {} slots busy, landing on {}\ntickets: {}\n",
+        if super::THEN_MS.get().is_none() { format!("pid {} ", daemon.pid) } else { String::new() },
         gate.active_agents,
         gate.max_agents,
         board.target_branch.as_deref().unwrap_or("-"),

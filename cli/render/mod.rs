@@ -5,17 +5,20 @@ pub mod board;
 mod dashboard;
 pub mod event;
 pub mod logs;
+pub mod replay;
 mod run;
 pub mod setup;
 pub mod spend;
 mod ticket;
+pub mod why;
 
 use std::fmt::Display;
+use std::sync::OnceLock;
 
 use anstyle::{AnsiColor, Style};
 use assize_engine::brief::{Brief, Room};
 use assize_engine::text::clip;
-use assize_engine::view::{Shown, Standing};
+use assize_engine::view::{AsOf, Shown, Standing};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use serde_json::Value;
@@ -25,6 +28,21 @@ pub const GREEN: Style = AnsiColor::Green.on_default();
 pub const YELLOW: Style = AnsiColor::Yellow.on_default();
 pub const DIM: Style = Style::new().dimmed();
 pub const BOLD: Style = Style::new().bold();
+
+/// Set when what is shown is the past.
+static THEN_MS: OnceLock<u64> = OnceLock::new();
+
+/// Makes `as_of` the present for all that is rendered from now on, and says so.
+pub fn travel_to(as_of: AsOf) -> String {
+    THEN_MS.get_or_init(|| as_of.at_ms);
+    paint(
+        YELLOW,
+        match as_of.seq {
+            0 => "as of the time before the first event".into(),
+            seq => format!("as of event {seq}, {}", clock(as_of.at_ms)),
+        },
+    )
+}
 
 pub fn shown(shown: &Shown, root: &str) -> String {
     match shown {
@@ -142,7 +160,7 @@ fn elapsed(ms: u64) -> String {
 
 /// When something began and how long it took, or has taken so far.
 fn span(from_ms: u64, to_ms: Option<u64>) -> String {
-    let now_ms = Timestamp::now().as_millisecond() as u64;
+    let now_ms = THEN_MS.get().copied().unwrap_or(Timestamp::now().as_millisecond() as u64);
     let length = elapsed(to_ms.unwrap_or(now_ms).saturating_sub(from_ms));
     format!("{} {length}{}", clock(from_ms), if to_ms.is_none() { " so far" } else { "" })
 }

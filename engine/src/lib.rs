@@ -14,6 +14,7 @@ mod effects;
 pub mod input;
 pub mod journal;
 pub mod log;
+pub mod replay;
 pub mod sim;
 pub mod site;
 pub mod text;

@@ -60,6 +60,11 @@ impl Site {
         Ok(Self { root: root.into(), git_dir, state_dir })
     }
 
+    /// For reading the export at `path`. There is no checkout, and nothing lies under a file.
+    pub(crate) fn of_export(path: &Path) -> Self {
+        Self { root: path.into(), git_dir: path.into(), state_dir: path.into() }
+    }
+
     pub fn operator_socket(&self) -> PathBuf {
         self.socket_dir().join(OPERATOR_SOCKET)
     }
@@ -115,6 +120,7 @@ impl Site {
     /// A scratch folder is outside the repository, where an agent's git cannot find the user's.
     pub(crate) fn workspace_dir(&self, workspace: &Workspace) -> PathBuf {
         match &workspace.place {
+            Place::Worktree if self.root == self.state_dir => (&workspace.worktree).into(),
             Place::Worktree => self.root.join(&workspace.worktree),
             Place::Scratch => self.state_dir.join("scratch").join(&workspace.worktree),
             Place::Folder(path) => path.into(),

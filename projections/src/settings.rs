@@ -21,6 +21,8 @@ pub struct Settings {
     pub problems: Arc<Vec<Problem>>,
     pub paused: bool,
     pub stopping: bool,
+    /// How many events have been about the installation, so that a reader can tell it has them all.
+    pub events: u64,
     /// Targets that are out of quota or down, and until when.
     pub cooling: OrdMap<String, u64>,
     /// Those of them that are down.

@@ -64,8 +64,11 @@ impl State {
             Fact::Run(id, event) => self.apply_to_run(stamp, id, event),
             Fact::Refusal(..) => {}
         }
+        if matches!(fact, Fact::System(event) if !matches!(event, SystemEvent::KvRecorded { .. })) {
+            self.settings.events += 1;
+        }
         if let Some(ticket) = fact.ticket() {
-            self.board.count_event(ticket);
+            self.board.count_event(ticket, stamp.seq, fact);
             self.outbox.apply(self.settings.config().map(Arc::as_ref), stamp.seq, ticket, fact);
         }
     }

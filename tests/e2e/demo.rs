@@ -23,6 +23,9 @@ fn the_demo_shows_a_rejection_a_crash_and_a_merge_and_leaves_nothing_running() {
         "registered as a review",
         "Provider fallback",
         "ended as done: BLOCK verdict",
+        "$ assize races",
+        "holds it as TICK-4-r1",
+        "1 race(s)",
         "assize events TICK-1",
     ] {
         assert_has(rest, part);
@@ -39,6 +42,9 @@ fn the_demo_shows_a_rejection_a_crash_and_a_merge_and_leaves_nothing_running() {
     assert_eq!(world.ok(&["stop"])["running"], false);
     assert_has(world.git("show main:greet.sh"), "world");
     assert_has(world.say(&["logs", "TICK-1-r1", "--stage", "build#2"]), "A reviewer");
+    for suggested in rest.lines().filter_map(|line| line.trim().strip_prefix("assize ")) {
+        world.say(&Vec::from_iter(suggested.split(' ').map(|word| word.trim_matches('\''))));
+    }
 }
 
 #[test]

@@ -9,7 +9,7 @@ use crate::socket::Connection;
 use crate::world::{World, assert_has, items, kill, text};
 
 /// A board with `count` ready tickets, and no agents of its own.
-fn with_tickets(count: usize) -> World {
+pub fn with_tickets(count: usize) -> World {
     let world = World::new();
     world.write(".agents/assize/config.yaml", "");
     for _ in 0..count {

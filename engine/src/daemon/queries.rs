@@ -29,8 +29,9 @@ pub async fn read<T: Serialize>(
 ) -> Answer {
     let (daemon, durable) = (Arc::clone(daemon), daemon.writer.now());
     blocking(move || {
-        let reader = Reader::new(&daemon.site, &*daemon.log, &durable.state);
-        Ok(json!(view(&Reader { storage_fault: durable.storage_fault.as_deref(), ..reader })?))
+        let mut reader = Reader::new(&daemon.site, &*daemon.log, &durable.state);
+        reader.storage_fault = durable.storage_fault.as_deref();
+        Ok(json!(view(&reader)?))
     })
     .await
 }

@@ -49,7 +49,7 @@ const COMMANDS: [&str; 28] = [
     "verdict",
     "report",
 ];
-const OF_THE_DAEMON: [&str; 3] = ["daemon", "restart", "brief"];
+const OF_THE_DAEMON: [&str; 4] = ["daemon", "restart", "brief", "log_verify"];
 const WORKER_COMMANDS: [&str; 6] = ["note", "verdict", "report", "comment", "block", "add"];
 
 /// The answer, and whether the daemon should exit once it has been sent.
@@ -62,7 +62,7 @@ pub async fn answer(
     // `kv get` on the command line is `kv_get` here.
     request.verb = request.verb.replace([' ', '.'], "_");
     let verb = request.verb.clone();
-    let known = || COMMANDS.into_iter().chain(OF_THE_DAEMON).chain(view::VERBS);
+    let known = || COMMANDS.into_iter().chain(OF_THE_DAEMON).chain(view::VERBS.iter().copied());
     let answer = if !known().any(|name| name == verb) {
         Err(Code::UnknownVerb.because(format!(
             "there is no verb `{}`; {}",
@@ -89,6 +89,10 @@ async fn for_operator(daemon: &Arc<Daemon>, request: Request) -> Answer {
         return Err(Code::Unauthorized.because("tokens and briefs belong on the worker socket"));
     }
     daemon.refresh_config().await;
+    if verb == "log_verify" {
+        let log = Arc::clone(&daemon.log);
+        return Ok(json!(blocking(move || log.verify()).await?));
+    }
     if OF_THE_DAEMON.contains(&verb.as_str()) {
         return Ok(daemon.describe());
     }

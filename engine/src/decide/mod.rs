@@ -190,6 +190,9 @@ fn subject(state: &State, caller: &Caller, command: &Command) -> Subject {
     };
     match caller {
         Caller::Worker(execution) => Subject::Run(execution.run.clone()),
-        Caller::Operator => named().unwrap_or(Subject::System),
+        Caller::Operator => match command {
+            Command::KvSet { key, .. } if state.kv.contains_key(key) => Subject::Key(key.clone()),
+            _ => named().unwrap_or(Subject::System),
+        },
     }
 }

@@ -98,6 +98,7 @@ fn execution_ended(
 ) -> Option<Seq> {
     let (run, execution) = draft.state.execution(id).filter(|(_, live)| live.end.is_none())?;
     let (config, _) = draft.state.snapshot_of(&run.claim)?;
+    let stopped_by = execution.told_to_stop_at.filter(|_| *ending == Ending::Stopped);
     let ending = match ending {
         Ending::Stopped | Ending::Lost if execution.timed_out => Ending::TimedOut,
         // Nobody here asked for that: the machine is shutting down, which is no verdict on the work.
@@ -118,7 +119,7 @@ fn execution_ended(
         .map(|(turn, report)| RunEvent::TurnReported { turn: turn.number, report: report.clone() });
 
     let (cause, stage, output) =
-        (Some(execution.started.seq), execution.stage.clone(), output.clone());
+        (stopped_by.or(Some(execution.started.seq)), execution.stage.clone(), output.clone());
     if let Some(report) = report {
         draft.emit_run(cause, &id.run, report);
     }

@@ -41,9 +41,14 @@ fn walk_runs(draft: &mut Draft) -> bool {
         {
             let cause = run.last_seq;
             for event in events {
-                // Seats that start together share a cause; an ending follows from the event before.
+                // Seats that start together share a cause. An ending follows from the order to
+                // end, or else from the event before.
                 let ends = matches!(event, RunEvent::RunFinished(_));
-                let last = draft.state.run(id).filter(|_| ends).map(|run| run.last_seq);
+                let last = draft
+                    .state
+                    .run(id)
+                    .filter(|_| ends)
+                    .map(|run| run.told_to_end_at.unwrap_or(run.last_seq));
                 draft.emit_run(last.or(Some(cause)), id, event);
             }
         }

@@ -109,7 +109,12 @@ impl<'a> Batch<'a> {
         let registered = self.board.get(&self.ids[n]);
         let kind = self.kind(n, registered);
         // Nothing but a goal can tell when a review, or work in a plain folder, is done.
+        // But a ticket written for sloop must go the way that it would have there.
+        let inferred_review = kind == TicketKind::Review
+            && !config.sloop_compatible
+            && !config.flows.get(DEFAULT_FLOW).is_some_and(has_goal);
         let wants_goal = submission.goal
+            || inferred_review
             || submission.max_turns.is_some()
             || submission.kind == Some(TicketKind::Review)
             || submission.place != Place::Worktree;
@@ -163,9 +168,7 @@ impl<'a> Batch<'a> {
     fn check_fit(&mut self, n: usize, flow: &Flow, kind: TicketKind) {
         let submission = &self.submissions[n];
         let checks = || flow.stages.iter().map(|stage| &stage.check);
-        if (submission.goal || submission.max_turns.is_some())
-            && !checks().any(|check| matches!(check, Check::Goal(_)))
-        {
+        if (submission.goal || submission.max_turns.is_some()) && !has_goal(flow) {
             self.fault(
                 n,
                 "flow",
@@ -316,4 +319,8 @@ impl<'a> Batch<'a> {
 
 fn no_number_left(prefix: &str) -> Rejection {
     Code::Conflict.because(format!("no `{prefix}` id is left; change `ids.ticket_prefix`"))
+}
+
+fn has_goal(flow: &Flow) -> bool {
+    flow.stages.iter().any(|stage| matches!(stage.check, Check::Goal(_)))
 }

@@ -4,19 +4,20 @@
 //! sled has and the rest from the mirror, so it waits for no sync and no rebuild.
 
 use std::fs::File;
+use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use assize_projections::State;
-use assize_projections::ids::{Seq, TicketId};
+use assize_projections::ids::Seq;
 
 use super::handle::Handle;
 use super::mirror::{self, Device, Durable, HEAD, MIRROR, Mirror, RealDevice};
 use super::record::{Position, Record, encode_group, records_in};
 use super::salvage::{self, Established};
-use super::store::{STORE, damaged, tickets_named};
+use super::store::{STORE, damaged};
 use super::upkeep::Upkeep;
-use super::{Head, Log, LogError, Visit, lock, snapshots};
+use super::{Head, Log, LogError, Topic, Visit, lock, snapshots};
 use crate::input::Commit;
 
 /// How much a reader takes at a time. It holds sled for that long, and never during a visit.
@@ -147,12 +148,22 @@ impl Log for DiskLog {
         Ok(())
     }
 
-    fn about(&self, ticket: &TicketId) -> Result<Vec<Commit>, LogError> {
-        let indexed = self.store.with(|store| store.records_about(ticket));
+    fn hash_at(&self, seq: Seq) -> Result<blake3::Hash, LogError> {
+        let Some(before) = seq.checked_sub(1) else { return Ok(Head::EMPTY.hash) };
+        let record = self.records_after(before).next().transpose()?;
+        Ok(record.map_or(self.head(), |record| record.end.head).hash)
+    }
+
+    fn next_span_with(&self, kinds: &[String], after: Seq) -> RangeInclusive<Seq> {
+        self.store.with(|store| store.next_span_with(kinds, after)).unwrap_or(after + 1..=Seq::MAX)
+    }
+
+    fn about(&self, topic: &Topic) -> Result<Vec<Commit>, LogError> {
+        let indexed = self.store.with(|store| store.records_about(topic));
         let (indexed, indexed_to) = indexed.unwrap_or((Vec::new(), Position::START));
         let mut commits = Vec::new();
         for record in indexed.into_iter().map(Ok).chain(self.records_from(indexed_to)) {
-            commits.extend(Some(record?.decode()?).filter(|c| tickets_named(c).contains(ticket)));
+            commits.extend(Some(record?.decode()?).filter(|c| Topic::all_in(c).contains(topic)));
         }
         Ok(commits)
     }

@@ -5,11 +5,10 @@ use std::fs::File;
 use std::io;
 use std::path::Path;
 
-use assize_projections::ids::{Seq, TicketId};
+use assize_projections::ids::Seq;
 
 use super::record::{self, FileAt, HASH_LEN, HEADER_LEN, MAGIC, Position, records_in};
-use super::store::tickets_named;
-use super::{Head, Log, LogError, Visit, naming};
+use super::{Head, Log, LogError, Topic, Visit, naming};
 use crate::input::Commit;
 
 /// A read-only log over one file in the mirror's format.
@@ -17,8 +16,8 @@ pub struct FileLog {
     pub(super) file: File,
     /// Where each record starts, and then where the last ends.
     boundaries: Vec<Position>,
-    /// The places in `boundaries` of the records that name each ticket.
-    by_ticket: BTreeMap<TicketId, Vec<usize>>,
+    /// The places in `boundaries` of the records on each topic.
+    by_topic: BTreeMap<Topic, Vec<usize>>,
 }
 
 impl FileLog {
@@ -28,7 +27,7 @@ impl FileLog {
         check_header(&file, path)?;
         let length = file.metadata()?.len();
         let mut boundaries = vec![Position::START];
-        let mut by_ticket = BTreeMap::<_, Vec<_>>::new();
+        let mut by_topic = BTreeMap::<_, Vec<_>>::new();
         let mut records = records_in(&file, Position::START);
         while records.at.offset < length {
             let start = records.at;
@@ -40,12 +39,12 @@ impl FileLog {
             {
                 return Err(LogError::Damaged { seq: start.head.seq + 1 });
             }
-            for ticket in tickets_named(&commit) {
-                by_ticket.entry(ticket).or_default().push(boundaries.len() - 1);
+            for topic in Topic::all_in(&commit) {
+                by_topic.entry(topic).or_default().push(boundaries.len() - 1);
             }
             boundaries.push(record.end);
         }
-        Ok(Self { file, boundaries, by_ticket })
+        Ok(Self { file, boundaries, by_topic })
     }
 
     pub(super) fn end(&self) -> Position {
@@ -101,8 +100,13 @@ impl Log for FileLog {
         Ok(())
     }
 
-    fn about(&self, ticket: &TicketId) -> Result<Vec<Commit>, LogError> {
-        let places = self.by_ticket.get(ticket).into_iter().flatten();
+    fn hash_at(&self, seq: Seq) -> Result<blake3::Hash, LogError> {
+        let place = self.boundaries.partition_point(|at| at.head.seq < seq);
+        Ok(self.boundaries.get(place).map_or(self.head(), |at| at.head).hash)
+    }
+
+    fn about(&self, topic: &Topic) -> Result<Vec<Commit>, LogError> {
+        let places = self.by_topic.get(topic).into_iter().flatten();
         places.map(|n| records_in(&self.file, self.boundaries[*n]).require()?.decode()).collect()
     }
 }

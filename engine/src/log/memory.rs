@@ -1,16 +1,18 @@
+use std::collections::BTreeMap;
 use std::sync::Mutex;
 
-use assize_projections::ids::{Seq, TicketId};
+use assize_projections::ids::Seq;
 
 use super::record::{Position, Record, encode_group};
-use super::store::tickets_named;
-use super::{Head, Log, LogError, Visit, lock};
+use super::{Head, Log, LogError, Topic, Visit, lock};
 use crate::input::Commit;
 
 /// A log that lasts as long as the process, with the same records and hashes as one on disk.
 #[derive(Default)]
 pub struct MemoryLog {
     records: Mutex<Vec<Record>>,
+    /// The places of the records on each topic. It is locked after `records`.
+    by_topic: Mutex<BTreeMap<Topic, Vec<usize>>>,
 }
 
 fn end(records: &[Record]) -> Position {
@@ -28,7 +30,12 @@ impl Log for MemoryLog {
         if at.head.seq != expected {
             return Err(LogError::Conflict { expected });
         }
-        records.extend(encode_group(at, group)?);
+        for (record, commit) in encode_group(at, group)?.into_iter().zip(group) {
+            for topic in Topic::all_in(commit) {
+                lock(&self.by_topic).entry(topic).or_default().push(records.len());
+            }
+            records.push(record);
+        }
         Ok(end(&records).head)
     }
 
@@ -43,10 +50,19 @@ impl Log for MemoryLog {
         Ok(())
     }
 
-    fn about(&self, ticket: &TicketId) -> Result<Vec<Commit>, LogError> {
-        let mut commits =
-            lock(&self.records).iter().map(Record::decode).collect::<Result<Vec<_>, _>>()?;
-        commits.retain(|commit| tickets_named(commit).contains(ticket));
-        Ok(commits)
+    fn hash_at(&self, seq: Seq) -> Result<blake3::Hash, LogError> {
+        let records = lock(&self.records);
+        let before = records.partition_point(|record| record.end.head.seq < seq);
+        Ok(end(&records[..(before + usize::from(seq > 0)).min(records.len())]).head.hash)
+    }
+
+    fn about(&self, topic: &Topic) -> Result<Vec<Commit>, LogError> {
+        let records = lock(&self.records);
+        lock(&self.by_topic)
+            .get(topic)
+            .into_iter()
+            .flatten()
+            .map(|n| records[*n].decode())
+            .collect()
     }
 }

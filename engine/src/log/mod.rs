@@ -4,6 +4,7 @@ mod disk;
 mod export;
 mod file;
 mod handle;
+mod index;
 mod memory;
 mod mirror;
 mod query;
@@ -11,20 +12,24 @@ mod record;
 mod salvage;
 mod snapshots;
 mod store;
+mod topic;
 mod upkeep;
 
 use std::io;
-use std::ops::ControlFlow;
+use std::ops::{ControlFlow, RangeInclusive};
 use std::path::{Path, PathBuf};
 
 use assize_projections::State;
-use assize_projections::ids::{Seq, TicketId};
+use assize_projections::ids::Seq;
 
 pub use self::disk::DiskLog;
 pub use self::export::{export, import, write_export};
 pub use self::file::FileLog;
 pub use self::memory::MemoryLog;
-pub use self::query::{catch_up, commit_at, commits_about, history, seq_at_time, state_at};
+pub use self::query::{
+    catch_up, commit_at, commits_about, commits_on, history, seq_at_time, state_at, value_at,
+};
+pub use self::topic::Topic;
 pub use self::upkeep::Verification;
 use crate::input::Commit;
 
@@ -85,8 +90,17 @@ pub trait Log: Send + Sync {
     /// Visits, in order, the commits that hold any event after `after`.
     fn scan(&self, after: Seq, visit: Visit) -> Result<(), LogError>;
 
-    /// The commits that name `ticket`, in order, without reading the others.
-    fn about(&self, ticket: &TicketId) -> Result<Vec<Commit>, LogError>;
+    /// The commits on `topic`, in order, without reading the others.
+    fn about(&self, topic: &Topic) -> Result<Vec<Commit>, LogError>;
+
+    /// The hash of the log up to the end of the commit that holds event `seq`.
+    fn hash_at(&self, seq: Seq) -> Result<blake3::Hash, LogError>;
+
+    /// A span of events after `after`, before which there is none of the types in `kinds`. It may
+    /// be empty of them too.
+    fn next_span_with(&self, _kinds: &[String], after: Seq) -> RangeInclusive<Seq> {
+        after + 1..=Seq::MAX
+    }
 
     /// The newest state that was saved. It is a cache, so a fault only makes it older or `None`.
     fn load_snapshot(&self) -> Option<State> {
@@ -107,6 +121,11 @@ pub trait Log: Send + Sync {
     fn rebuild_indexes(&self) -> Result<(), LogError> {
         Ok(())
     }
+}
+
+/// Whether a log has been begun in `state_dir`.
+pub fn exists(state_dir: &Path) -> bool {
+    [mirror::MIRROR, mirror::HEAD].iter().any(|name| state_dir.join(name).exists())
 }
 
 /// Adds `path` to an error, since the system's message does not say which file it means.

@@ -3,11 +3,12 @@
 use std::ops::ControlFlow;
 
 use assize_projections::State;
-use assize_projections::event::{Event, Stamp};
+use assize_projections::event::{Event, Fact, Stamp, SystemEvent};
 use assize_projections::history::History;
 use assize_projections::ids::{Seq, TicketId};
+use serde_json::Value;
 
-use super::{Log, LogError};
+use super::{Log, LogError, Topic};
 use crate::input::Commit;
 
 /// Folds the events after `state` into it.
@@ -63,41 +64,55 @@ pub fn seq_at_time(log: &dyn Log, at_ms: u64) -> Result<Seq, LogError> {
     Ok(low)
 }
 
-/// The commits that name `ticket`, up to `state`, which knows how many events they must hold.
-pub fn commits_about(
-    log: &dyn Log,
-    state: &State,
-    ticket: &TicketId,
-) -> Result<Vec<Commit>, LogError> {
+/// The key and value that event `seq` recorded, if it did.
+pub fn value_at(log: &dyn Log, seq: Seq) -> Result<Option<(String, Value)>, LogError> {
+    let commit = commit_at(log, seq)?;
+    let mut events = commit.iter().flat_map(Commit::stamped);
+    Ok(events.find_map(|(stamp, event)| match &event.fact {
+        Fact::System(SystemEvent::KvRecorded { key, value }) if stamp.seq == seq => {
+            Some((key.clone(), Value::clone(value)))
+        }
+        _ => None,
+    }))
+}
+
+/// The commits on `topic`, up to `state`, which knows how many events they must hold.
+pub fn commits_on(log: &dyn Log, state: &State, topic: &Topic) -> Result<Vec<Commit>, LogError> {
     let read = || {
-        let mut commits = log.about(ticket)?;
+        let mut commits = log.about(topic)?;
         commits.retain(|commit| commit.seq <= state.seq);
         Ok::<_, LogError>(commits)
     };
     let commits = read()?;
-    let expected = state.board.get(ticket).map_or(0, |ticket| ticket.events);
-    if events_about(&commits, state, ticket).count() as u64 >= expected {
+    if events_on(&commits, state, topic).count() as u64 >= topic.events_in(state) {
         return Ok(commits);
     }
     log.rebuild_indexes()?;
     read()
 }
 
+pub fn commits_about(
+    log: &dyn Log,
+    state: &State,
+    ticket: &TicketId,
+) -> Result<Vec<Commit>, LogError> {
+    commits_on(log, state, &Topic::Ticket(ticket.clone()))
+}
+
 /// The story of `ticket` up to `state`.
 pub fn history(log: &dyn Log, state: &State, ticket: &TicketId) -> Result<History, LogError> {
-    let mut history = History::default();
-    for (stamp, event) in events_about(&commits_about(log, state, ticket)?, state, ticket) {
+    let (mut history, topic) = (History::default(), Topic::Ticket(ticket.clone()));
+    for (stamp, event) in events_on(&commits_on(log, state, &topic)?, state, &topic) {
         history.apply(stamp, &event.fact);
     }
     Ok(history)
 }
 
-fn events_about<'a>(
+fn events_on<'a>(
     commits: &'a [Commit],
     state: &'a State,
-    ticket: &'a TicketId,
+    topic: &'a Topic,
 ) -> impl Iterator<Item = (Stamp, &'a Event)> {
     let events = commits.iter().flat_map(Commit::stamped);
-    events
-        .filter(move |(stamp, event)| stamp.seq <= state.seq && event.fact.ticket() == Some(ticket))
+    events.filter(move |(stamp, event)| stamp.seq <= state.seq && topic.covers(&event.fact))
 }

@@ -7,18 +7,19 @@
 use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io::{self, Read};
+use std::ops::RangeInclusive;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::time::Duration;
 
-use assize_projections::ids::{Seq, TicketId};
+use assize_projections::ids::Seq;
 use blake3::Hash;
 use rustix::io::Errno;
 
+use super::index::{self, BLOCK_EVENTS, Entry, KINDS, MILESTONES, TOPICS};
 use super::record::{self, HASH_LEN, Position, Record, Records};
-use super::{LogError, lock};
-use crate::input::Commit;
+use super::{LogError, Topic, lock};
 
 pub const STORE: &str = "log";
 
@@ -29,10 +30,6 @@ const LOCK_TRIES: u32 = 50;
 /// The first byte of each kind of key.
 const END: &[u8] = b"e";
 pub const PAGES: u8 = b'p';
-/// From a sequence number to the position after it, about once a page.
-const MILESTONES: u8 = b'm';
-/// A ticket's id and the offset of a record that names it.
-pub const TICKETS: u8 = b't';
 pub const SNAPSHOT_LABELS: u8 = b'l';
 pub const SNAPSHOT_PAGES: u8 = b's';
 
@@ -40,25 +37,6 @@ pub fn key(kind: u8, number: u64) -> [u8; 9] {
     let mut key = [kind; 9];
     key[1..].copy_from_slice(&number.to_be_bytes());
     key
-}
-
-fn ticket_prefix(ticket: &TicketId) -> Vec<u8> {
-    [&[TICKETS], ticket.as_str().as_bytes(), &[0]].concat()
-}
-
-pub fn tickets_named(commit: &Commit) -> BTreeSet<TicketId> {
-    commit.events.iter().filter_map(|event| event.fact.ticket()).cloned().collect()
-}
-
-/// The keys and values by which `record` is found.
-fn index_entries(record: &Record, tickets: &BTreeSet<TicketId>) -> Vec<(Vec<u8>, Vec<u8>)> {
-    let entry =
-        |ticket| ([ticket_prefix(ticket), record.start.to_be_bytes().into()].concat(), vec![]);
-    let mut entries: Vec<_> = tickets.iter().map(entry).collect();
-    if record.end.offset / PAGE_LEN != record.start / PAGE_LEN {
-        entries.push((key(MILESTONES, record.end.head.seq).into(), record.end.to_bytes()));
-    }
-    entries
 }
 
 /// Combines with `^`, so that two sets of entries can be compared in any order.
@@ -128,7 +106,7 @@ impl Store {
     }
 
     /// Adds the records that follow the end, with their index entries, in one atomic batch.
-    pub fn extend(&self, records: &[(Record, BTreeSet<TicketId>)]) -> io::Result<()> {
+    pub fn extend(&self, records: &[(Record, Vec<Entry>)]) -> io::Result<()> {
         let mut end = self.end();
         let first_page = end.offset / PAGE_LEN;
         let mut bytes = match self.db.get(key(PAGES, first_page))? {
@@ -140,10 +118,10 @@ impl Store {
             return Err(damaged("its last page"));
         }
         let mut batch = sled::Batch::default();
-        for (record, tickets) in records {
+        for (record, entries) in records {
             record.write_to(&mut bytes);
-            for (key, value) in index_entries(record, tickets) {
-                batch.insert(key, value);
+            for (key, value) in entries {
+                batch.insert(&key[..], &value[..]);
             }
             end = record.end;
         }
@@ -180,10 +158,26 @@ impl Store {
         records.require_until(offset.min(self.end().offset)).map_err(unreadable)
     }
 
-    /// The records that name `ticket`, and the position up to which that list is complete.
-    pub fn records_about(&self, ticket: &TicketId) -> io::Result<(Vec<Record>, Position)> {
+    /// The first block after `after` that has one of `kinds`, or else all that is not here yet.
+    pub fn next_span_with(&self, kinds: &[String], after: Seq) -> io::Result<RangeInclusive<Seq>> {
+        let mut span = self.end().head.seq + 1..=Seq::MAX;
+        for kind in kinds {
+            let mut blocks =
+                self.db.range(index::kind_key(kind, after + 1)..=index::kind_key(kind, Seq::MAX));
+            let Some((key, _)) = blocks.next().transpose()? else { continue };
+            let first = u64::from_be_bytes(*key.last_chunk().ok_or_else(|| damaged("an index"))?)
+                * BLOCK_EVENTS;
+            if first < *span.start() {
+                span = first..=first + BLOCK_EVENTS - 1;
+            }
+        }
+        Ok((after + 1).max(*span.start())..=*span.end())
+    }
+
+    /// The records on `topic`, and the position up to which that list is complete.
+    pub fn records_about(&self, topic: &Topic) -> io::Result<(Vec<Record>, Position)> {
         let (end, mut records) = (self.end(), Vec::new());
-        for key in self.db.scan_prefix(ticket_prefix(ticket)).keys() {
+        for key in self.db.scan_prefix(index::topic_prefix(topic)).keys() {
             let offset = u64::from_be_bytes(*key?.last_chunk().ok_or_else(|| damaged("an index"))?);
             if offset >= end.offset {
                 break;
@@ -204,17 +198,21 @@ impl Store {
             pages.read_exact(&mut header)?;
         }
         let (mut records, mut difference) = (Records::new(pages, Position::START), 0);
+        let mut kinds = BTreeSet::new();
         while records.at.offset < end.offset {
             let record = records.require().map_err(unreadable)?;
-            let tickets = tickets_named(&record.decode().map_err(unreadable)?);
-            for (key, value) in index_entries(&record, &tickets) {
-                difference ^= fingerprint(&key, &value);
+            for (key, value) in index::entries(&record, &record.decode().map_err(unreadable)?) {
+                if key[0] != KINDS || kinds.insert(key.clone()) {
+                    difference ^= fingerprint(&key, &value);
+                }
             }
         }
         if header != record::header() || records.at != end || self.end() != end {
             return Err(damaged("its chain"));
         }
-        for entry in self.db.scan_prefix([MILESTONES]).chain(self.db.scan_prefix([TICKETS])) {
+        for entry in
+            [MILESTONES, TOPICS, KINDS].into_iter().flat_map(|kind| self.db.scan_prefix([kind]))
+        {
             let (key, value) = entry?;
             difference ^= fingerprint(&key, &value);
         }

@@ -12,8 +12,8 @@ use serde::Serialize;
 use super::handle::Fault;
 use super::mirror::{self, Durable, HEAD, Mirror};
 use super::record::records_in;
-use super::store::{damaged, tickets_named};
-use super::{DiskLog, Log, LogError, lock, salvage, snapshots};
+use super::store::damaged;
+use super::{DiskLog, Log, LogError, index, lock, salvage, snapshots};
 
 const FEED_BYTES: u64 = 256 << 10;
 
@@ -134,8 +134,8 @@ impl DiskLog {
         while records.at.offset < end.offset {
             let mut batch = Vec::new();
             for record in records.require_until(end.offset.min(records.at.offset + FEED_BYTES))? {
-                let tickets = tickets_named(&record.decode()?);
-                batch.push((record, tickets));
+                let entries = index::entries(&record, &record.decode()?);
+                batch.push((record, entries));
             }
             if self.store.with(|store| store.extend(&batch)).is_none() {
                 break;

@@ -1,3 +1,4 @@
+use std::collections::BTreeMap;
 use std::ops::ControlFlow;
 
 use assize_projections::board::TicketState;
@@ -6,7 +7,7 @@ use assize_projections::ids::{RunId, Seq, TicketId};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Reader, Referent, RunView, usage};
+use super::{Moment, Reader, Referent, RunView, usage};
 use crate::answer::Rejection;
 use crate::input::Commit;
 use crate::log::{self, LogError};
@@ -16,6 +17,8 @@ const PAGE_EVENTS: usize = 1000;
 const PAGE_BYTES: usize = 1 << 20;
 /// Up to this many events are cheaper to scan than a ticket's whole history is to read.
 const SHORT_SCAN: u64 = 256;
+/// A scope with more events than this is met often enough by a scan.
+const SPARSE_SCOPE: u64 = 10_000;
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -24,9 +27,11 @@ pub struct EventsQuery {
     #[serde(alias = "ref")]
     pub scope: Option<String>,
     /// Empty allows every type.
-    #[serde(default)]
+    #[serde(default, alias = "type", deserialize_with = "crate::input::one_or_many")]
     pub types: Vec<String>,
     pub after: Option<Seq>,
+    /// Only those after an event, or from a time on.
+    pub since: Option<Moment>,
     /// Start this many matching events before the end.
     pub tail: Option<usize>,
     pub limit: Option<usize>,
@@ -92,7 +97,7 @@ impl EventView {
         Self {
             seq: stamp.seq,
             at_ms: stamp.at_ms,
-            kind: tagged["type"].as_str().unwrap_or_default().into(),
+            kind: event.fact.kind().into(),
             ticket: event.fact.ticket().cloned(),
             run: event.fact.run().cloned(),
             node: commit.node.clone(),
@@ -119,7 +124,8 @@ impl Reader<'_> {
             )));
         }
         let filter = Filter { scope, types: &query.types };
-        let mut after = query.after.unwrap_or(0);
+        let since = query.since.map(|since| since.cursor(self.log)).transpose()?;
+        let mut after = query.after.max(since).unwrap_or(0);
         if let Some(count) = query.tail {
             after = self.start_of_tail(&filter, after, count)?;
         }
@@ -175,27 +181,50 @@ impl Reader<'_> {
                 if stamp.seq > end {
                     return ControlFlow::Break(());
                 }
-                if self.in_scope(filter, &event.fact) {
-                    let view = EventView::new(&commit, stamp, event);
-                    if filter.types.is_empty() || filter.types.contains(&view.kind) {
-                        visit(view)?;
-                    }
+                let kind = event.fact.kind();
+                let of_a_type = filter.types.is_empty() || filter.types.iter().any(|it| it == kind);
+                if of_a_type && self.in_scope(filter, &event.fact) {
+                    visit(EventView::new(&commit, stamp, event))?;
                 }
             }
             ControlFlow::Continue(())
         };
-        let ticket = match &filter.scope {
-            Some(Referent::Ticket(ticket)) => Some(&ticket.id),
-            Some(Referent::Run(run)) => Some(&run.ticket),
-            _ => None,
-        };
-        match ticket.filter(|_| end.saturating_sub(after) > SHORT_SCAN) {
-            Some(ticket) => {
-                _ = log::commits_about(self.log, self.state, ticket)?.into_iter().try_for_each(each)
+        let few = filter.scope.as_ref().filter(|_| end.saturating_sub(after) > SHORT_SCAN);
+        if let Some(tickets) = few.and_then(|scope| self.few_tickets(scope)) {
+            let mut commits = BTreeMap::new();
+            for ticket in tickets {
+                let about = log::commits_about(self.log, self.state, ticket)?;
+                commits.extend(about.into_iter().map(|commit| (commit.seq, commit)));
             }
-            None => self.log.scan(after, &mut each)?,
+            _ = commits.into_values().try_for_each(each);
+            return Ok(());
+        }
+        let (mut cursor, mut flow) = (after, ControlFlow::Continue(()));
+        while cursor < end && flow.is_continue() {
+            let span = match filter.types {
+                [] => cursor + 1..=end,
+                types => self.log.next_span_with(types, cursor),
+            };
+            cursor = *span.end();
+            self.log.scan(span.start() - 1, &mut |commit| {
+                cursor = cursor.max(commit.last_seq());
+                let is_last = commit.last_seq() >= *span.end();
+                flow = each(commit);
+                if is_last { ControlFlow::Break(()) } else { flow }
+            })?;
         }
         Ok(())
+    }
+
+    /// The tickets in `scope`, if reading them one by one is quicker than a scan.
+    fn few_tickets<'a>(&'a self, scope: &'a Referent) -> Option<Vec<&'a TicketId>> {
+        let tickets: Vec<_> = match scope {
+            Referent::Ticket(ticket) => return Some(vec![&ticket.id]),
+            Referent::Run(run) => return Some(vec![&run.ticket]),
+            _ => self.state.board.newest_first().filter(|ticket| scope.covers(ticket)).collect(),
+        };
+        let events: u64 = tickets.iter().map(|ticket| ticket.events).sum();
+        (events <= SPARSE_SCOPE).then(|| tickets.into_iter().map(|ticket| &ticket.id).collect())
     }
 
     fn in_scope(&self, filter: &Filter, fact: &Fact) -> bool {

@@ -1,4 +1,3 @@
-use assize_projections::event::{Fact, SystemEvent};
 use assize_projections::ids::Seq;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -33,15 +32,8 @@ impl Reader<'_> {
     }
 
     pub(crate) fn kv_at(&self, seq: Seq) -> Result<KvEntry, Rejection> {
-        let commit = log::commit_at(self.log, seq)?;
-        match commit.iter().flat_map(|commit| commit.stamped()).find(|(stamp, _)| stamp.seq == seq)
-        {
-            Some((_, event))
-                if let Fact::System(SystemEvent::KvRecorded { key, value }) = &event.fact =>
-            {
-                Ok(KvEntry { key: key.clone(), value: Value::clone(value), seq })
-            }
-            _ => Err(Code::Internal.because(format!("event {seq} holds no value"))),
-        }
+        let missing = || Code::Internal.because(format!("event {seq} holds no value"));
+        let (key, value) = log::value_at(self.log, seq)?.ok_or_else(missing)?;
+        Ok(KvEntry { key, value, seq })
     }
 }

@@ -1,16 +1,21 @@
 //! The answers to verbs that only read. These types are the JSON that clients rely on.
 
+mod archive;
 mod board;
 mod dashboard;
 mod events;
 mod kv;
 mod logs;
+mod moment;
+mod past;
+mod replay;
 mod result;
 mod run;
 mod spend;
 mod ticket;
 mod verbs;
 mod waiting;
+mod why;
 
 use assize_projections::State;
 use assize_projections::board::Ticket;
@@ -19,16 +24,21 @@ use assize_projections::ids::{RunId, TicketId};
 use regex_lite::RegexBuilder;
 use serde::{Deserialize, Serialize};
 
+pub use self::archive::Archive;
 pub use self::board::*;
 pub use self::dashboard::*;
 pub use self::events::*;
 pub use self::kv::*;
 pub use self::logs::*;
+pub use self::moment::Moment;
+pub use self::past::AsOf;
+pub use self::replay::*;
 pub use self::result::*;
 pub use self::run::*;
 pub use self::spend::*;
 pub use self::ticket::*;
 pub(crate) use self::verbs::VERBS;
+pub use self::why::*;
 use crate::answer::{Code, Rejection};
 use crate::log::{self, Log, LogError};
 use crate::site::Site;
@@ -72,6 +82,8 @@ pub(crate) struct Reader<'a> {
     pub site: &'a Site,
     pub log: &'a dyn Log,
     pub state: &'a State,
+    /// The state at the log's end, which `state` is too unless the question is about the past.
+    latest: &'a State,
     pub now_ms: u64,
     /// Why the log cannot be written, if it cannot.
     pub storage_fault: Option<&'a str>,
@@ -79,13 +91,23 @@ pub(crate) struct Reader<'a> {
 
 impl From<LogError> for Rejection {
     fn from(error: LogError) -> Self {
-        Code::Internal.because(error)
+        match error {
+            LogError::NoSuchEvent { .. } => Code::NotFound.because(error),
+            _ => Code::Internal.because(error),
+        }
     }
 }
 
 impl<'a> Reader<'a> {
     pub fn new(site: &'a Site, log: &'a dyn Log, state: &'a State) -> Self {
-        Self { site, log, state, now_ms: crate::effects::now_ms(), storage_fault: None }
+        Self {
+            site,
+            log,
+            state,
+            latest: state,
+            now_ms: crate::effects::now_ms(),
+            storage_fault: None,
+        }
     }
     pub fn show(&self, reference: Option<&str>, limit: Option<usize>) -> Result<Shown, Rejection> {
         if limit == Some(0) {

@@ -1,14 +1,43 @@
 //! From a verb and its arguments to a view.
 
+use assize_projections::ids::Seq;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{LogsQuery, Reader};
+use super::{LogsQuery, Moment, Reader};
 use crate::answer::{Answer, Code};
 use crate::daemon::protocol::arguments;
 
-pub(crate) const VERBS: [&str; 10] =
-    ["show", "status", "list", "wait", "board", "logs", "events", "spend", "kv_get", "kv_list"];
+pub(crate) const VERBS: &[&str] = &[
+    "why", "diff", "replay", "races", "log_head", "show", "status", "list", "wait", "board",
+    "logs", "events", "spend", "kv_get", "kv_list",
+];
+
+/// The verbs that take `as_of`.
+pub(super) const TRAVELLERS: &[&str] =
+    &["show", "status", "list", "board", "kv_get", "kv_list", "why"];
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct WhyQuery {
+    #[serde(rename = "ref")]
+    reference: Value,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct DiffQuery {
+    a: Moment,
+    b: Option<Moment>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct ReplayQuery {
+    #[serde(default)]
+    check: bool,
+    swap: Option<[Seq; 2]>,
+}
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -30,8 +59,28 @@ struct KvQuery {
 struct NoQuery {}
 
 impl Reader<'_> {
-    pub(crate) fn answer(&self, verb: &str, args: Value) -> Answer {
+    pub(crate) fn answer(&self, verb: &str, mut args: Value) -> Answer {
+        let fields = args.as_object_mut().filter(|_| TRAVELLERS.contains(&verb));
+        if let Some(moment) = fields.and_then(|it| it.remove("as_of")).filter(|it| !it.is_null()) {
+            let moment = Moment::deserialize(moment)
+                .map_err(|error| Code::InvalidArguments.because(error))?;
+            return self.answer_as_of(moment, verb, args);
+        }
         Ok(match verb {
+            "why" => match arguments::<WhyQuery>(verb, args)?.reference {
+                Value::String(text) => json!(self.why(&text)?),
+                number => json!(self.why(&number.to_string())?),
+            },
+            "diff" => {
+                let DiffQuery { a, b } = arguments(verb, args)?;
+                json!(self.diff(a, b)?)
+            }
+            "replay" => match arguments(verb, args)? {
+                ReplayQuery { swap: Some(pair), .. } => json!(self.swap(pair)?),
+                ReplayQuery { check, .. } => json!(self.replay(check)?),
+            },
+            "races" => json!(self.races(&arguments(verb, args)?)?),
+            "log_head" => json!(self.head()?),
             "show" | "status" | "list" => {
                 let ShowQuery { reference, limit } = arguments(verb, args)?;
                 let reference = if verb == "list" { Some(".".into()) } else { reference };

@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use super::{Board, Queued, Ticket, TicketState};
-use crate::event::{Block, Outcome, RunEnd, Stamp, TicketEvent, TicketSpec, Trigger};
+use crate::event::{
+    Block, Fact, Outcome, RunEnd, RunEvent, Stamp, TicketEvent, TicketSpec, Trigger,
+};
 use crate::ids::{RunId, Seq, TicketId};
 
 impl Board {
@@ -99,9 +101,19 @@ impl Board {
         });
     }
 
-    pub(crate) fn count_event(&mut self, id: &TicketId) {
+    pub(crate) fn count_event(&mut self, id: &TicketId, seq: Seq, fact: &Fact) {
         if let Some(ticket) = self.by_id.get(id).and_then(|age| self.by_age.get_mut(age)) {
-            Arc::make_mut(ticket).events += 1;
+            let Ticket { events, held_slots, .. } = Arc::make_mut(ticket);
+            *events += 1;
+            *held_slots = match (fact, *held_slots) {
+                (Fact::Run(_, RunEvent::TicketClaimed(claim)), span) if claim.outside.is_none() => {
+                    Some((span.map_or(seq, |(from, _)| from), Seq::MAX))
+                }
+                (Fact::Run(_, RunEvent::RunFinished(_)), Some((from, Seq::MAX))) => {
+                    Some((from, seq))
+                }
+                (_, span) => span,
+            };
         }
     }
 
@@ -134,6 +146,7 @@ impl Board {
             runs: 0,
             last_end: None,
             events: 0,
+            held_slots: None,
         };
         self.link(&ticket);
         self.put(ticket);

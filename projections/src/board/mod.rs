@@ -76,6 +76,9 @@ pub struct Ticket {
     pub last_end: Option<Arc<RunEnd>>,
     /// How many events name it, so that a reader can tell that its history is whole.
     pub events: u64,
+    /// From the first claim by a run of ours to the last end of one. Outside that span it cannot
+    /// have been in another ticket's way, which lets a reader of the past leave it out.
+    pub held_slots: Option<(Seq, Seq)>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

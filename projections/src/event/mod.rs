@@ -43,9 +43,20 @@ pub enum Subject {
     System,
     Ticket(TicketId),
     Run(RunId),
+    Key(String),
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, Encode, Decode, strum::VariantNames)]
+#[derive(
+    Debug,
+    Clone,
+    PartialEq,
+    Serialize,
+    Deserialize,
+    Encode,
+    Decode,
+    strum::VariantNames,
+    strum::IntoStaticStr,
+)]
 #[serde(tag = "type", content = "data", rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 #[non_exhaustive]
@@ -61,7 +72,23 @@ pub enum Refusal {
     },
 }
 
+impl RunEvent {
+    /// The name of its type.
+    pub fn kind(&self) -> &'static str {
+        self.into()
+    }
+}
+
 impl Fact {
+    /// The name of its type.
+    pub fn kind(&self) -> &'static str {
+        match self {
+            Self::System(event) => event.into(),
+            Self::Ticket(_, event) => event.into(),
+            Self::Run(_, event) => event.into(),
+            Self::Refusal(_, event) => event.into(),
+        }
+    }
     pub fn ticket(&self) -> Option<&TicketId> {
         match self {
             Self::Ticket(ticket, _) | Self::Refusal(Subject::Ticket(ticket), _) => Some(ticket),

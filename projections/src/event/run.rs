@@ -11,7 +11,17 @@ use crate::flow::Duty;
 use crate::ids::{CommitId, ExecutionKey};
 
 /// What happens to one run.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, Encode, Decode, strum::VariantNames)]
+#[derive(
+    Debug,
+    Clone,
+    PartialEq,
+    Serialize,
+    Deserialize,
+    Encode,
+    Decode,
+    strum::VariantNames,
+    strum::IntoStaticStr,
+)]
 #[serde(tag = "type", content = "data", rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 #[non_exhaustive]

@@ -7,7 +7,17 @@ use crate::config::{Config, Problem};
 use crate::ids::{ConfigHash, LogId};
 
 /// What happens to the installation as a whole.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, Encode, Decode, strum::VariantNames)]
+#[derive(
+    Debug,
+    Clone,
+    PartialEq,
+    Serialize,
+    Deserialize,
+    Encode,
+    Decode,
+    strum::VariantNames,
+    strum::IntoStaticStr,
+)]
 #[serde(tag = "type", content = "data", rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 #[non_exhaustive]

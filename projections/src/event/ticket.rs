@@ -7,7 +7,17 @@ use crate::flow::AgentRequest;
 use crate::ids::{CommitId, RunId, Seq, TicketId};
 
 /// What happens to a ticket outside its runs.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, Encode, Decode, strum::VariantNames)]
+#[derive(
+    Debug,
+    Clone,
+    PartialEq,
+    Serialize,
+    Deserialize,
+    Encode,
+    Decode,
+    strum::VariantNames,
+    strum::IntoStaticStr,
+)]
 #[serde(tag = "type", content = "data", rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 #[non_exhaustive]

@@ -31,6 +31,7 @@ impl Run {
             wait: None,
             lost_its_turn: resume.is_some(),
             cancelled: false,
+            told_to_end_at: None,
             blocking: None,
             lease_until_ms: claim
                 .outside
@@ -50,6 +51,9 @@ impl Run {
         }
         if self.step(stamp, event).is_none() {
             self.corrupt_at.get_or_insert(stamp.seq);
+        }
+        if self.is_ending() {
+            self.told_to_end_at.get_or_insert(stamp.seq);
         }
         if !matches!(event, RunEvent::NoteRecorded { .. } | RunEvent::CommentAdded(_)) {
             self.last_seq = stamp.seq;
@@ -241,6 +245,7 @@ impl Run {
                     timeout_ms: *timeout_ms,
                     stopping: false,
                     timed_out: false,
+                    told_to_stop_at: None,
                     end: None,
                     retried: false,
                 }));
@@ -248,6 +253,7 @@ impl Run {
             RunEvent::ExecutionStopping { execution, timed_out, .. } => {
                 let live = self.live_execution_mut(*execution)?;
                 (live.stopping, live.timed_out) = (true, *timed_out);
+                live.told_to_stop_at = Some(stamp.seq);
             }
             RunEvent::ExecutionEnded { execution, ending, output, account, .. } => {
                 let live = self.live_execution_mut(*execution)?;

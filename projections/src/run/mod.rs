@@ -52,6 +52,8 @@ pub struct Run {
     /// Whether other runs could land since its last sync, because it had to wait.
     pub lost_its_turn: bool,
     pub cancelled: bool,
+    /// The event that told it to end.
+    pub told_to_end_at: Option<Seq>,
     /// The block that it is to end with, and until when its worker may finish by itself.
     pub blocking: Option<(Block, u64)>,
     /// For an outside worker.
@@ -160,6 +162,8 @@ pub struct Execution {
     pub timeout_ms: u64,
     pub stopping: bool,
     pub timed_out: bool,
+    /// The event that told it to stop.
+    pub told_to_stop_at: Option<Seq>,
     pub end: Option<ExecutionEnd>,
     /// Whether another launch has been scheduled in its place.
     pub retried: bool,

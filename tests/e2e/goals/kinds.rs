@@ -96,3 +96,13 @@ fn a_kind_is_decided_once_whatever_is_edited_or_said_later() {
     post("implementation");
     assert_has(world.refused("invalid_arguments", &["post", "t.md"]), "a kind never changes");
 }
+
+#[test]
+fn an_inferred_review_is_not_handed_to_a_builder() {
+    let world = World::for_goals(json!({}), &[("worker", "")]);
+    let flow =
+        || world.show(&world.add(&[REVIEWS[0].0, "--body", REVIEWS[0].1, "--hold"]))["flow"].take();
+    assert_eq!(flow(), "goal");
+    world.flow("default", "stages: [{ name: work, action: agent, result_check: goal }]");
+    assert_eq!(flow(), "default");
+}

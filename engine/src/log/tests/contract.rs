@@ -28,6 +28,8 @@ for_every_log!(
     takes_a_commit_of_four_mebibytes,
     finds_an_event_by_number_and_by_time,
     folds_to_any_event,
+    knows_the_hash_at_any_event,
+    skips_no_event_of_a_type,
 );
 
 /// Leaves the last third to come after `maintain`, so that on disk a read crosses both copies.
@@ -103,9 +105,12 @@ fn lets_a_visit_read_and_stop(log: &dyn Log) {
 fn finds_the_commits_about_a_ticket(log: &dyn Log) {
     let commits = fill(log, 90);
     for ticket in (0..TICKETS).map(ticket) {
-        assert!(log.about(&ticket).unwrap() == naming(&commits, &ticket), "{ticket}");
+        assert!(
+            log.about(&Topic::Ticket(ticket.clone())).unwrap() == naming(&commits, &ticket),
+            "{ticket}"
+        );
     }
-    assert_eq!(log.about(&"T-".parse().unwrap()).unwrap(), []);
+    assert_eq!(log.about(&Topic::Ticket("T-".parse().unwrap())).unwrap(), []);
 }
 
 fn takes_a_commit_of_four_mebibytes(log: &dyn Log) {
@@ -174,4 +179,35 @@ fn the_mirror_has_the_documented_bytes() {
     let body = bincode::encode_to_vec(&commits[0], bincode::config::standard()).unwrap();
     let expected = [&b"ASSIZE\n\x01"[..], &[0; 32], &foreign_record(Position::START, 1, &body)];
     assert_eq!(Site::holding(&commits).read(MIRROR), expected.concat());
+}
+
+fn knows_the_hash_at_any_event(log: &dyn Log) {
+    let commits = fill(log, 30);
+    assert_eq!(log.hash_at(0).unwrap(), Head::EMPTY.hash);
+    for (place, commit) in commits.iter().enumerate() {
+        let hashes = [commit.seq, commit.last_seq()].map(|seq| log.hash_at(seq).unwrap());
+        assert_eq!(hashes, [end_of(&commits[..=place]).head.hash; 2]);
+    }
+}
+
+fn skips_no_event_of_a_type(log: &dyn Log) {
+    let rare = [700, 1535, 1536, 2900];
+    let one = |seq| match rare.contains(&seq) {
+        true => {
+            Event { cause: None, fact: Fact::Ticket(ticket(0), TicketEvent::TicketArchived {}) }
+        }
+        false => event(1, seq, 0),
+    };
+    let commits = Vec::from_iter((1..=3000).map(|seq| commit(seq, vec![one(seq)])));
+    append(log, &commits[..2500]);
+    log.maintain();
+    append(log, &commits[2500..]);
+    let (mut after, mut spans) = (0, Vec::new());
+    while after < 3000 {
+        spans.push(log.next_span_with(&["ticket_archived".into()], after));
+        after = *spans[spans.len() - 1].end();
+    }
+    assert!(rare.iter().all(|seq| spans.iter().any(|span| span.contains(seq))), "{spans:?}");
+    let indexed = [512..=1023, 1024..=1535, 1536..=2047, 2501..=Seq::MAX];
+    assert!(spans == indexed || spans == [1..=Seq::MAX], "{spans:?}");
 }

@@ -3,9 +3,9 @@
 use std::io;
 
 use super::*;
-use crate::log::store::{self, PAGES, Store, key};
+use crate::log::store::{PAGES, Store, key};
 use crate::log::upkeep::MOST_REBUILDS;
-use crate::log::{commits_about, lock};
+use crate::log::{commits_about, index, lock};
 
 /// A log whose sled has the first `fed` of `commits`.
 fn running(commits: &[Commit], fed: usize) -> (Site, DiskLog) {
@@ -54,7 +54,7 @@ fn readers_see_whole_prefixes_while_others_append_and_tend() {
         scope.spawn(|| (0..50).for_each(|_| log.maintain()));
         while !writer.is_finished() {
             let before = commits.partition_point(|commit| commit.seq <= log.head().seq);
-            let (all, about) = (read_after(&log, 0), log.about(&ticket(1)).unwrap());
+            let (all, about) = (read_after(&log, 0), log.about(&Topic::Ticket(ticket(1))).unwrap());
             assert!(commits.starts_with(&all) && all.len() >= before);
             assert!(naming(&commits, &ticket(1)).starts_with(&about));
             assert!(about.starts_with(&naming(&all, &ticket(1))));
@@ -112,11 +112,11 @@ fn an_incomplete_ticket_index_is_noticed_and_rebuilt() {
     let commits = story(7, 60);
     let (site, log) = running(&commits, 60);
     let (state, expected) = (folded(&commits), naming(&commits, &ticket(0)));
-    lose(&log, &[store::TICKETS]);
-    assert_eq!(log.about(&ticket(0)).unwrap().len(), expected.len() - 1);
+    lose(&log, &[index::TOPICS]);
+    assert_eq!(log.about(&Topic::Ticket(ticket(0))).unwrap().len(), expected.len() - 1);
     assert!(commits_about(&log, &state, &ticket(0)).unwrap() == expected);
     log.maintain();
-    let indexed = log.store.with(|store| store.records_about(&ticket(0))).unwrap().0;
+    let indexed = log.store.with(|store| store.records_about(&Topic::Ticket(ticket(0)))).unwrap().0;
     assert_eq!((indexed.len(), set_aside(&site)), (expected.len(), 1));
 }
 
@@ -195,7 +195,7 @@ fn verifying_heals_what_no_read_has_met_and_says_so() {
         (|site, _| site.delete(HEAD), HEAD),
         (|site, _| site.delete(STORE), "rebuilt"),
         (|site, _| site.truncate("log/db", 9000), "log.damaged.1"),
-        (|_, log| lose(log, &[store::TICKETS]), "an index"),
+        (|_, log| lose(log, &[index::TOPICS]), "an index"),
         (|_, log| lose(log, b"m"), "an index"),
         (|_, log| lose(log, &key(PAGES, 2)), "the record of event"),
     ];

@@ -18,6 +18,7 @@ use assize_projections::ids::{Seq, TicketId};
 use assize_projections::{Json, State};
 use tempfile::TempDir;
 
+use super::Topic;
 use super::mirror::{HEAD, MIRROR};
 use super::record::{FORMAT, Position, encode_group};
 use super::salvage::copy_tree;
@@ -114,7 +115,10 @@ fn read_after(log: &dyn Log, after: Seq) -> Vec<Commit> {
 fn assert_holds(log: &dyn Log, commits: &[Commit]) {
     assert_eq!(log.head(), end_of(commits).head);
     assert!(read_after(log, 0) == commits, "a scan gives other commits");
-    assert!(log.about(&ticket(1)).unwrap() == naming(commits, &ticket(1)), "the index is wrong");
+    assert!(
+        log.about(&Topic::Ticket(ticket(1))).unwrap() == naming(commits, &ticket(1)),
+        "the index is wrong"
+    );
 }
 
 /// A record that follows `at` and has a true hash, whatever its format and body.

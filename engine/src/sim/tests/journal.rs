@@ -4,7 +4,7 @@ use std::io;
 use std::sync::{Arc, Mutex};
 
 use assize_projections::State;
-use assize_projections::ids::{Seq, TicketId};
+use assize_projections::ids::Seq;
 use proptest::prelude::*;
 use proptest::sample::Index;
 
@@ -12,7 +12,7 @@ use super::{scenarios, seeded};
 use crate::decide::decide;
 use crate::input::{Commit, Input};
 use crate::journal::Journal;
-use crate::log::{Head, Log, LogError, MemoryLog, Visit};
+use crate::log::{Head, Log, LogError, MemoryLog, Topic, Visit};
 use crate::sim::{Scenario, World};
 
 const NODE: &str = "sim";
@@ -58,8 +58,12 @@ impl Log for TroubledLog {
         self.inner.scan(after, visit)
     }
 
-    fn about(&self, ticket: &TicketId) -> Result<Vec<Commit>, LogError> {
-        self.inner.about(ticket)
+    fn about(&self, topic: &Topic) -> Result<Vec<Commit>, LogError> {
+        self.inner.about(topic)
+    }
+
+    fn hash_at(&self, seq: Seq) -> Result<blake3::Hash, LogError> {
+        self.inner.hash_at(seq)
     }
 }
 

@@ -4,10 +4,10 @@ use std::io;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use assize_projections::State;
-use assize_projections::ids::{Seq, TicketId};
+use assize_projections::ids::Seq;
 
 use crate::input::Commit;
-use crate::log::{Head, Log, LogError, Visit};
+use crate::log::{Head, Log, LogError, Topic, Visit};
 
 /// A log that fails on demand. It neither encodes nor hashes, which would cost more than the rules.
 #[derive(Default)]
@@ -69,11 +69,13 @@ impl Log for SimLog {
         Ok(())
     }
 
-    fn about(&self, ticket: &TicketId) -> Result<Vec<Commit>, LogError> {
-        let names_it = |commit: &&Commit| {
-            commit.events.iter().any(|event| event.fact.ticket() == Some(ticket))
-        };
-        Ok(self.disk().commits.iter().filter(names_it).cloned().collect())
+    fn about(&self, topic: &Topic) -> Result<Vec<Commit>, LogError> {
+        let is_on_it = |commit: &&Commit| Topic::all_in(commit).contains(topic);
+        Ok(self.disk().commits.iter().filter(is_on_it).cloned().collect())
+    }
+
+    fn hash_at(&self, _seq: Seq) -> Result<blake3::Hash, LogError> {
+        Ok(Head::EMPTY.hash)
     }
 
     fn snapshot_up_to(&self, seq: Seq) -> Option<State> {

@@ -1,0 +1,66 @@
+//! A chain of causes, as a story told backwards.
+
+use assize_engine::view::{EventView, Link, Why};
+
+use super::event::describe;
+use super::{BOLD, DIM, clock, hanging, paint, state};
+
+pub fn why(why: &Why, all: bool) -> String {
+    let mut out = match &why.state {
+        Some(now) => format!("{} is {}", paint(BOLD, &why.subject), state(now)),
+        None => paint(BOLD, &why.subject),
+    };
+    out.extend(why.reason.iter().map(|reason| format!("\n  {}", hanging(reason, 2))));
+    out += "\n\n";
+    let (mut word, mut hidden) = (if why.state.is_some() { "because" } else { "" }, 0);
+    for link in &why.chain {
+        if !all && !link.notable {
+            hidden += 1;
+            // What new work came to follows from what set it off, but is not explained by that.
+            if link.event.kind == "execution_started" {
+                word = "after";
+            }
+            continue;
+        }
+        let from_outside = if link.event.cause.is_none() { origin(link) } else { String::new() };
+        out += &format!("{}{from_outside}\n", line(&link.event, word));
+        let aside = if link.event.kind == "ticket_claimed" { "   once" } else { "     as" };
+        out.extend(link.evidence.iter().map(|event| line(event, aside) + "\n"));
+        word = "because";
+    }
+    if !why.complete {
+        let oldest = why.chain.last().map_or(0, |link| link.event.seq);
+        out += &format!("\nThe chain goes on; `assize why {oldest}` follows it.\n");
+    }
+    if hidden > 0 {
+        out += &paint(DIM, format!("\n--all shows the {hidden} step(s) between these"));
+    }
+    out
+}
+
+fn line(event: &EventView, word: &str) -> String {
+    let place = paint(DIM, format!("{:>5}  {}", event.seq, clock(event.at_ms)));
+    let run = event.run.as_ref().map(ToString::to_string);
+    let subject = run.or(event.ticket.as_ref().map(ToString::to_string)).map(|id| id + ": ");
+    let what = match event.data["spec"]["blocked_by"].as_array().filter(|it| !it.is_empty()) {
+        Some(parents) => {
+            let parents = assize_engine::text::list(parents.iter().map(super::text), 5);
+            format!("{}, to come after {parents}", describe(event))
+        }
+        None => describe(event),
+    };
+    format!("{place}  {word:7} {}{what}", subject.unwrap_or_default())
+}
+
+fn origin(link: &Link) -> String {
+    let input = link.input.replace('_', " ");
+    paint(
+        DIM,
+        match link.origin.as_str() {
+            "operator" => format!("  (somebody ran `assize {input}`)"),
+            "worker" => format!("  (a worker ran `assize {input}`)"),
+            "clock" => "  (its time came)".into(),
+            _ => format!("  (from outside: {input})"),
+        },
+    )
+}
