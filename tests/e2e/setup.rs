@@ -30,7 +30,7 @@ impl World {
     }
 
     /// Puts some of the machine's programs back.
-    pub fn lend(&self, programs: &[&str]) {
+    fn lend(&self, programs: &[&str]) {
         for program in programs {
             let path = std::env::var_os("PATH").unwrap();
             let mut places = std::env::split_paths(&path).map(|folder| folder.join(program));

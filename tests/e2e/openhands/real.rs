@@ -3,7 +3,7 @@
 use std::fs::{self, File};
 use std::io::{Read, Write};
 use std::net::TcpStream;
-use std::process::Child;
+use std::process::{Child, Command};
 use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
@@ -19,8 +19,8 @@ const SERVER: &str = "127.0.0.1:18000";
 /// Notes its process id, and ends by itself only with the test.
 const HANG: &str = r#"sh -c 'echo $$ >>"$OUT/hung"; while [ -d "$OUT" ]; do sleep 1; done'"#;
 
-/// Killed when dropped.
-struct Server(Child);
+/// Killed when dropped, and then its tmux by the second command.
+struct Server(Child, Command);
 
 impl Server {
     fn start(world: &World) -> Self {
@@ -28,14 +28,18 @@ impl Server {
         fs::create_dir_all(home.join("skills")).unwrap();
         let mut command = world.command(part("openhands/bin/python"));
         command.args(["-m", "openhands.agent_server", "--host", "127.0.0.1", "--port", "18000"]);
-        command.envs(["TMPDIR", "EXTENSIONS_PATH"].map(|name| (name, &home)));
+        command.envs(["TMPDIR", "TMUX_TMPDIR", "EXTENSIONS_PATH"].map(|name| (name, &home)));
         let extras = ["OH_ENABLE_VSCODE", "OH_PRELOAD_TOOLS", "OH_ENABLE_BROWSER"];
         command.envs(extras.map(|name| (name, "false")));
         command.env("OH_SESSION_API_KEYS_0", KEY).env("OH_SECRET_KEY", "made-up-cipher");
         command.env("LITELLM_LOCAL_MODEL_COST_MAP", "True").env("LANG", "C.UTF-8");
         let log = File::options().append(true).create(true).open(log).unwrap();
+        let mut end_tmux = world.command("sh");
+        end_tmux
+            .args(["-c", r#"for s in "$0"/tmux-*/*; do tmux -S "$s" kill-server; done"#])
+            .arg(&home);
         command.current_dir(home).stdout(log.try_clone().unwrap()).stderr(log);
-        let (mut server, began) = (Self(command.spawn().unwrap()), Instant::now());
+        let (mut server, began) = (Self(command.spawn().unwrap(), end_tmux), Instant::now());
         // Its first start compiles a great deal of Python, which may outlast `wait_until`.
         while !ask_server("GET", "/ready", &json!({})).is_some_and(|status| status.contains("200"))
         {
@@ -50,6 +54,7 @@ impl Server {
 impl Drop for Server {
     fn drop(&mut self) {
         let _ = self.0.kill().and_then(|()| self.0.wait());
+        let _ = self.1.output();
     }
 }
 
@@ -89,9 +94,9 @@ fn say(words: &str) -> Step {
 #[ignore = "needs the real Agent Server"]
 fn the_real_agent_server_builds_reviews_restarts_and_is_interrupted() {
     isolated(|| {
-        // Without tmux, whose own server would outlive the test.
-        let mut world = World::new().hide_the_machines_programs();
-        world.lend(&["bash", "cat", "sleep", "touch"]);
+        let mut world = World::new();
+        // The server's shell needs the system's tools, and only tmux lets an interrupt reach a command.
+        world.environment.push(("PATH".into(), "/usr/bin:/bin".into()));
         let (model, server) = (Model::serve([say("Too soon")]), Server::start(&world));
         save_profiles(&model);
         world.environment.push(("SESSION".into(), KEY.into()));
