@@ -1,4 +1,4 @@
-use assize_engine::view::Dashboard;
+use assize_engine::view::{Dashboard, StageState};
 use assize_projections::board::TicketState;
 
 use serde_json::json;
@@ -51,6 +51,7 @@ pub fn dashboard(board: &Dashboard, root: &str) -> String {
         format!("  {}  {time}  {}  {name}\n{}", run.id, strip(run), waiting.unwrap_or_default())
     });
     out += &section("runs", &runs.collect::<String>());
+    out += &section("landing queue", &landing_queue(board));
     out += &section("attention", &rows(&board.attention, "  "));
     out += &section("recent", &rows(&board.recent, "  "));
     let (total, shown) = (board.recent_total, board.recent.len());
@@ -60,4 +61,22 @@ pub fn dashboard(board: &Dashboard, root: &str) -> String {
         out += &format!("\n{} more; `assize show -n {total}` lists all", total - shown);
     }
     out
+}
+
+/// In the order of landing, each run with the stage that it has reached and what it stands on.
+fn landing_queue(board: &Dashboard) -> String {
+    let runs = board.landing_queue.iter();
+    let runs = runs.filter_map(|id| board.runs.iter().find(|run| run.id == *id));
+    let lines = (1..).zip(runs).map(|(place, run)| {
+        let begun = run.stages.iter().filter(|row| row.state != StageState::Discarded);
+        let latest = begun.max_by_key(|row| row.started_at_ms);
+        let doing = match latest.map(|row| (row.state, &row.stage)) {
+            Some((StageState::Running, stage)) => format!("in {stage}"),
+            Some((StageState::Failed, stage)) => format!("failed {stage}"),
+            _ => "waiting".into(),
+        };
+        let base = run.speculating_on.as_ref().map(|ahead| format!(", on top of {ahead}"));
+        format!("  {place}. {}  {doing}{}\n", run.id, base.unwrap_or_default())
+    });
+    lines.collect()
 }

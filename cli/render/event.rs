@@ -15,7 +15,7 @@ use super::{DIM, clock, label, one_line, paint, state, text};
 const QUOTE_LIMIT: usize = 300;
 
 /// What a person waiting for a ticket does not need to see.
-const BOOKKEEPING: [&str; 20] = [
+const BOOKKEEPING: [&str; 22] = [
     "turn_reported",
     "lease_renewed",
     "notification_sent",
@@ -35,6 +35,8 @@ const BOOKKEEPING: [&str; 20] = [
     "branch_synced",
     "landing_queued",
     "landing_left",
+    "speculation_confirmed",
+    "speculation_ended",
     "landing_started",
 ];
 
@@ -299,6 +301,16 @@ fn of_git(event: &RunEvent) -> Option<String> {
         RunEvent::GitFailed(failure) => quote(&failure.message),
         RunEvent::LandingQueued {} => "joined the landing queue".into(),
         RunEvent::LandingLeft {} => "left the landing queue".into(),
+        RunEvent::SpeculationStarted { behind, .. } => {
+            format!("goes ahead on top of {behind}, which has yet to land")
+        }
+        RunEvent::SpeculationConfirmed {} => "the work below it has landed".into(),
+        RunEvent::SpeculationAbandoned {} => {
+            "goes back to its own commits, which costs no attempt".into()
+        }
+        RunEvent::SpeculationEnded { head } => {
+            format!("on its own branch again, at {}", head.short())
+        }
         RunEvent::LandingStarted { commit } => format!("landing {}", commit.short()),
         RunEvent::LandingObstructed(obstacle) => {
             format!("cannot land yet: {}", quote(&obstacle.message))

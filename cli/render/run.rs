@@ -11,7 +11,7 @@ use super::{
 
 /// A run's stages on one line, such as `build:ok -> test:FAIL -> merge:-`.
 pub fn strip(run: &RunView) -> String {
-    let marks = run.stages.iter().map(|row| {
+    let marks = run.stages.iter().filter(|row| is_in_strip(row, &run.stages)).map(|row| {
         let mark = match (row.state, row.silent_for_ms) {
             (StageState::Passed, _) => paint(GREEN, "ok"),
             (StageState::Failed, _) if row.advisory => paint(YELLOW, "warn"),
@@ -29,6 +29,12 @@ pub fn strip(run: &RunView) -> String {
     run.worker
         .as_ref()
         .map_or_else(|| marks.collect::<Vec<_>>().join(" -> "), |name| format!("by {name}"))
+}
+
+/// A discarded attempt only holds its stage's place until the next.
+fn is_in_strip(row: &StageRow, all: &[StageRow]) -> bool {
+    let is_later = |other: &StageRow| other.stage == row.stage && other.attempt > row.attempt;
+    row.state != StageState::Discarded || !all.iter().any(is_later)
 }
 
 pub fn run(run: &RunView) -> String {

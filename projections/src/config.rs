@@ -41,6 +41,8 @@ pub struct Config {
     pub ticket_dir: String,
     pub ticket_prefix: String,
     pub max_parallel_tasks: u32,
+    /// How many runs at the front of the landing queue may be verified at once.
+    pub landing_window: u32,
     pub stall_report_after_ms: u64,
     pub stall_after_ms: u64,
     /// Bounds a process whose stage has no `timeout`.
@@ -89,6 +91,7 @@ impl Default for Config {
             ticket_dir: ".agents/assize/tickets".into(),
             ticket_prefix: "TICK".into(),
             max_parallel_tasks: 1,
+            landing_window: 20,
             stall_report_after_ms: 10 * MINUTE_MS,
             stall_after_ms: 2 * HOUR_MS,
             timeout_ms: 24 * HOUR_MS,

@@ -16,7 +16,8 @@ pub struct Kept {
     pub claim: Arc<Claim>,
     /// `None` if the run ended before its worktree was ready.
     pub head: Option<CommitId>,
-    /// Whether the worktree got as far as a stage, so that another run can continue in it.
+    /// Whether another run can continue in the worktree: it got as far as a stage, and git did not
+    /// leave it holding other runs' work.
     pub resumable: bool,
     /// The stage that the run had yet to get through.
     pub stage: u32,
@@ -55,7 +56,8 @@ impl Retention {
         let kept = Kept {
             claim: Arc::clone(&run.claim),
             head: run.head().cloned(),
-            resumable: !run.attempts.is_empty() || run.claim.resume.is_some(),
+            resumable: (!run.attempts.is_empty() || run.claim.resume.is_some())
+                && run.speculation.is_none(),
             stage: run.unfinished_stage(),
             unmerged: run.has_unmerged_commits(),
             leftovers: run.leftovers.clone(),

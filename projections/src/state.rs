@@ -30,7 +30,7 @@ pub struct State {
     pub board: Board,
     /// Runs that have not finished.
     pub runs: OrdMap<RunId, Arc<Run>>,
-    /// Runs that want the landing span. The first has it.
+    /// The runs in their landing span, in the order in which they will land.
     pub landing_queue: Arc<Vec<RunId>>,
     pub retention: Retention,
     /// For each key, the event that holds its value.
@@ -80,6 +80,11 @@ impl State {
     /// The live runs that this installation walks, as opposed to outside workers'.
     pub fn own_runs(&self) -> impl Iterator<Item = &Run> {
         self.runs.values().map(Arc::as_ref).filter(|run| !run.is_outside())
+    }
+
+    /// How many runs are ahead of this one in the landing queue.
+    pub fn landing_place(&self, id: &RunId) -> Option<usize> {
+        self.landing_queue.iter().position(|queued| queued == id)
     }
 
     /// An execution of a live run.

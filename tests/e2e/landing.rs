@@ -63,7 +63,11 @@ fn parallel_runs_all_land_and_each_is_verified_once_as_it_lands() {
     let merges = world.events("merged");
     let landed: Vec<_> = merges.iter().map(|event| text(&event["data"]["commit"])).collect();
     assert_eq!(landed.len(), tickets.len());
-    assert_eq!(world.marks("verified"), landed);
+    // They are verified side by side, so in any order.
+    let (mut verified, mut landed) = (world.marks("verified"), landed);
+    verified.sort();
+    landed.sort_unstable();
+    assert_eq!(verified, landed);
     assert_checkout_is_clean(&world);
 }
 
@@ -163,7 +167,8 @@ fn a_run_that_is_landing_cannot_be_cancelled() {
 
 #[test]
 fn cancelling_the_run_whose_turn_it_is_lets_the_next_one_land() {
-    let world = train(json!({ "scheduler": { "max_parallel_tasks": 2 } }), COMMIT);
+    let scheduler = json!({ "max_parallel_tasks": 2, "landing_window": 1 });
+    let world = train(json!({ "scheduler": scheduler }), COMMIT);
     world.release("slow");
     world.add(&["First"]);
     world.await_mark("verified");

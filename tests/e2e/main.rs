@@ -27,6 +27,7 @@ mod outside;
 mod panels;
 mod past;
 mod processes;
+mod queue;
 mod races;
 mod reading;
 mod scheduling;

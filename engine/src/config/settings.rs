@@ -34,6 +34,7 @@ const KEYS: &[&str] = &[
 ];
 const SCHEDULER_KEYS: &[&str] = &[
     "max_parallel_tasks",
+    "landing_window",
     "stall_report_after",
     "stall_after",
     "timeout",
@@ -139,6 +140,7 @@ fn version(field: Field) -> Option<()> {
 fn scheduler(field: Field, config: &mut Config) -> Option<()> {
     let table = field.table(SCHEDULER_KEYS)?;
     table.set("max_parallel_tasks", &mut config.max_parallel_tasks, |n| n.number(1..=u32::MAX));
+    table.set("landing_window", &mut config.landing_window, |n| n.number(1..=u32::MAX));
     table.set("stall_report_after", &mut config.stall_report_after_ms, Field::duration);
     table.set("stall_after", &mut config.stall_after_ms, Field::duration);
     table.set("timeout", &mut config.timeout_ms, Field::duration);

@@ -62,8 +62,16 @@ pub enum GitTask {
         seats: u32,
         head: CommitId,
     },
+    /// Merge in the target branch or, with `HEAD` detached, a `base` that has yet to land.
     Sync {
         head: CommitId,
+        base: Option<CommitId>,
+    },
+    /// Put the run's branch at `head`, and the worktree on it again.
+    EndSpeculation {
+        head: CommitId,
+        /// Whether the base has landed, so that what was made from it may stay.
+        keep: bool,
     },
     Land {
         head: CommitId,
@@ -85,6 +93,7 @@ impl GitTask {
                 | (Self::PrepareSeats { .. }, RunEvent::SeatsPrepared {})
                 | (Self::RemoveSeats { .. }, RunEvent::SeatsRemoved { .. })
                 | (Self::Sync { .. }, RunEvent::BranchSynced { .. })
+                | (Self::EndSpeculation { .. }, RunEvent::SpeculationEnded { .. })
                 | (Self::Land { .. }, RunEvent::Merged { .. } | RunEvent::LandingObstructed(_))
                 | (Self::AwaitCheckout(_), RunEvent::LandingCleared {})
         )

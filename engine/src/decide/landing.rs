@@ -32,17 +32,33 @@ impl Walk<'_> {
     /// Joins, waits in or leaves the queue, as the stage at the cursor needs. `None` means go on.
     pub(super) fn take_turn(&self) -> Option<Step> {
         let in_span = self.in_landing_span() && self.run.has_worktree();
-        let place = self.state.landing_queue.iter().position(|queued| *queued == self.run.id);
-        match (in_span, place) {
+        match (in_span, self.state.landing_place(&self.run.id)) {
             (true, Some(0)) | (false, None) => None,
+            (true, Some(_)) if self.may_run_ahead() => None,
             (true, Some(_)) => Some(Step::Wait),
             (true, None) => Some(RunEvent::LandingQueued {}.into()),
             (false, Some(_)) => Some(RunEvent::LandingLeft {}.into()),
         }
     }
 
-    /// Whether the run had to wait while others could land, in a flow that can verify again. It then
-    /// lands only what was verified, and syncs again at no cost if it must.
+    /// Whether the stage at the cursor may start before it is the run's turn.
+    fn may_run_ahead(&self) -> bool {
+        match self.run.speculation {
+            Some(_) => self.flow.merge() != Some(self.run.cursor),
+            None => self.speculate().is_some(),
+        }
+    }
+
+    pub(super) fn sync(&self, tree: &Tree) -> Step {
+        let base = self.run.speculation.as_ref().map(|speculation| speculation.base.clone());
+        match self.state.landing_place(&self.run.id) {
+            Some(1..) if base.is_none() => self.speculate().map_or(Step::Wait, Into::into),
+            _ => Step::Git(GitTask::Sync { head: tree.head.clone(), base }),
+        }
+    }
+
+    /// Whether others could land while the run waited or speculated, in a flow that can verify
+    /// again. It then lands only what was verified, and syncs again at no cost if it must.
     pub(super) fn gave_up_its_turn(&self) -> bool {
         self.run.lost_its_turn && self.flow.last_sync().is_some()
     }

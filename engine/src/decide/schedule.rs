@@ -14,7 +14,7 @@ use assize_projections::{Json, State};
 
 use super::targets::{self, Unavailable};
 use super::walk::{self, Step};
-use super::{Draft, budget};
+use super::{Draft, budget, speculation};
 
 /// Why a ready ticket with a trigger cannot have a free slot.
 #[derive(Debug, PartialEq)]
@@ -26,6 +26,7 @@ pub(crate) enum Hindrance {
 }
 
 pub(super) fn advance(draft: &mut Draft) {
+    speculation::review(draft);
     // One run's step can free the landing span or a slot for another, so go round until all rest.
     while walk_runs(draft) || fill_slot(draft) {}
 }
@@ -51,6 +52,7 @@ fn walk_runs(draft: &mut Draft) -> bool {
                     .map(|run| run.told_to_end_at.unwrap_or(run.last_seq));
                 draft.emit_run(last.or(Some(cause)), id, event);
             }
+            speculation::review(draft);
         }
     }
     !movable.is_empty()

@@ -6,7 +6,6 @@ use assize_projections::ids::Role;
 use assize_projections::panel::NO_VERDICT;
 use assize_projections::run::Attempt;
 
-use super::GitTask;
 use super::landing::PATIENCE_MS;
 use super::launch::describe_ending;
 use super::retry::Progress;
@@ -53,9 +52,9 @@ impl Walk<'_> {
         }
         match (&stage.action, &stage.check) {
             (Action::Sync, _) if attempt.synced => pass(attempt, None),
-            (Action::Sync, _) => self
-                .make_way(tree, Duty::Command)
-                .unwrap_or_else(|| Step::Git(GitTask::Sync { head: tree.head.clone() })),
+            (Action::Sync, _) => {
+                self.make_way(tree, Duty::Command).unwrap_or_else(|| self.sync(tree))
+            }
             (Action::Merge { ff_only }, _) => self.land(attempt, tree, *ff_only),
             (_, Check::Goal(goal)) => self.pursue(attempt, tree, goal),
             (Action::Agent { .. } | Action::Exec(_), _) => self.act_and_check(attempt, tree, stage),

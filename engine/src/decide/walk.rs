@@ -12,7 +12,7 @@ use assize_projections::run::{Landing, Run, Slot};
 
 use super::launch::describe_ending;
 use super::retry::Progress;
-use super::{GitTask, budget, outside};
+use super::{GitTask, budget, outside, speculation};
 
 #[derive(Debug)]
 pub(super) enum Step {
@@ -37,6 +37,9 @@ pub(super) struct Walk<'a> {
 }
 
 pub(super) fn next(state: &State, run: &Run) -> Step {
+    if let Some(step) = speculation::conclude(state, run) {
+        return step;
+    }
     if run.is_ending() || run.corrupt_at.is_some() {
         return wind_down(state, run);
     }
@@ -60,8 +63,9 @@ pub(super) fn next(state: &State, run: &Run) -> Step {
 /// Whether nothing but a target's cap can be what holds the run up.
 pub(crate) fn waits_for_a_target(state: &State, run: &Run) -> bool {
     let idle = run.slot == Slot::Held && run.live_executions().next().is_none();
-    let lands =
-        state.snapshot_of(&run.claim).is_some_and(|(_, flow)| flow.merge() == Some(run.cursor));
+    let lands = state
+        .snapshot_of(&run.claim)
+        .is_some_and(|(_, flow)| [flow.last_sync(), flow.merge()].contains(&Some(run.cursor)));
     idle && !lands && run.open_attempt().is_some() && matches!(next(state, run), Step::Wait)
 }
 
@@ -100,8 +104,11 @@ fn wind_down(state: &State, run: &Run) -> Step {
 }
 
 impl Walk<'_> {
-    fn step(&self) -> Step {
+    pub(super) fn step(&self) -> Step {
         let run = self.run;
+        if run.git_failure.is_none() && self.failure_is_in_doubt() {
+            return Step::Wait;
+        }
         if let Some(step) = self.answer_for_git().or_else(|| self.route_failure()) {
             return step;
         }

@@ -18,6 +18,7 @@ pub fn config(dice: &mut Dice) -> Config {
     config.cooldown_ms = dice.pick(&[5 * MINUTE_MS, HOUR_MS]);
     config.flows = FLOWS.map(|name| (name.into(), flow(dice, name))).into();
     config.max_parallel_tasks = dice.within(1..=4);
+    config.landing_window = dice.pick(&[1, 2, 20, 20, 20]);
     config.running_hours = dice.one_in(6).then(|| hours(dice));
     config.timeout_ms = dice.pick(&[HOUR_MS, DAY_MS]);
     config.breaker_failures = dice.within(1..=3);
@@ -87,6 +88,7 @@ pub fn everyday_config() -> Config {
     config.flows = FLOWS.map(String::from).into_iter().zip(checks.map(flow)).collect();
     (config.max_parallel_tasks, config.timeout_ms, config.setup) = (8, HOUR_MS, None);
     (config.ticket_budget, config.day_budget) = Default::default();
+    config.landing_window = 8;
     (config.worktree_retention_ms, config.running_hours) = (Some(DAY_MS), None);
     (config.breaker_failures, config.breaker_backoff_ms) = (3, 2 * SECOND_MS);
     (config.notify, config.ticket_source, config.cooldown_ms) = (None, None, 5 * MINUTE_MS);
@@ -122,7 +124,11 @@ fn flow(dice: &mut Dice, name: &str) -> Flow {
     steps.extend((0..dice.below(3)).map(|_| work(dice)));
     for _ in 0..dice.pick(&[0, 1, 1, 1, 2]) {
         steps.push((Action::Sync, Check::None));
-        steps.extend(dice.one_in(2).then(|| work(dice)));
+        match dice.below(5) {
+            0 => {}
+            1 | 2 => steps.push(work(dice)),
+            _ => steps.extend((0..dice.within(1..=2)).map(|_| plain_command(dice))),
+        }
     }
     let merge = (!dice.one_in(8)).then_some(steps.len() as u32);
     steps.extend(merge.map(|_| (Action::Merge { ff_only: dice.one_in(2) }, Check::None)));
@@ -162,6 +168,12 @@ fn work(dice: &mut Dice) -> (Action, Check) {
         1..5 => (agent(request(dice)), check(dice)),
         _ => (Action::Exec(command("work")), check(dice)),
     }
+}
+
+/// The kind of stage that runs speculate through.
+fn plain_command(dice: &mut Dice) -> (Action, Check) {
+    let check = if dice.one_in(3) { Check::Exec(command("test")) } else { Check::None };
+    (Action::Exec(command("verify")), check)
 }
 
 fn agent(agent: AgentRequest) -> Action {

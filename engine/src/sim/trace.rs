@@ -1,6 +1,6 @@
 //! What a simulated world leaves for the checkers: its log, and what really happened.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use assize_projections::State;
 use assize_projections::event::{self, Ending, ReviewVerdict, Workspace};
@@ -51,6 +51,11 @@ pub enum Truth {
         head: CommitId,
         work: CommitId,
         fast_forward: bool,
+    },
+    /// What a worktree was about to land, resume, build on or put on its branch, by who made it.
+    Unlanded {
+        worktree: String,
+        authors: BTreeSet<String>,
     },
     /// The sender of a request with a key heard its answer.
     Answered {

@@ -6,7 +6,7 @@ use assize_projections::event::{Confidence, Ending, GitFailure, Halt, Verdict, V
 use assize_projections::flow::{Action, Check, Duty, FailAction, Panel, Stage};
 use assize_projections::ids::{CommitId, ExecutionId, ExecutionKey, Role, RunId, TicketId};
 use assize_projections::panel::Tally;
-use assize_projections::run::{Attempt, Execution, Landing, Run, Turn};
+use assize_projections::run::{Attempt, Execution, Fate, Landing, Run, Turn};
 use serde::{Deserialize, Serialize};
 
 use super::{NoteView, Reader, UsageView, notes};
@@ -40,6 +40,8 @@ pub struct RunView {
     pub target_branch: String,
     pub head: Option<CommitId>,
     pub landed: Option<CommitId>,
+    /// The run whose unlanded work this one is being verified on top of.
+    pub speculating_on: Option<RunId>,
     pub claimed_at_ms: u64,
     pub started_at_ms: Option<u64>,
     pub finished_at_ms: Option<u64>,
@@ -65,6 +67,8 @@ pub enum StageState {
     Cancelled,
     /// Before the stage that `retry --from` named.
     Skipped,
+    /// Made on top of another run's work that then did not land. It cost no attempt.
+    Discarded,
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -188,6 +192,11 @@ impl Reader<'_> {
                 Landing::Landed(commit) => Some(commit.clone()),
                 _ => None,
             },
+            speculating_on: run
+                .speculation
+                .as_ref()
+                .filter(|it| it.fate == Fate::Open)
+                .map(|it| it.behind.clone()),
             claimed_at_ms: run.claimed_at_ms,
             started_at_ms: run.started_at_ms,
             finished_at_ms: run.end.as_ref().map(|(at_ms, _)| *at_ms),
@@ -223,7 +232,10 @@ impl Reader<'_> {
                 let judges = flow.duty(index) != Duty::Builder || stage.check != Check::Commits;
                 let judges = judges && !matches!(stage.action, Action::Sync | Action::Merge { .. });
                 let moved_on = row.commit.as_ref().is_some_and(|commit| Some(commit) != run.head());
-                row.stale = judges && moved_on && attempt.number as usize == attempts.len();
+                row.stale = judges
+                    && moved_on
+                    && row.state != StageState::Discarded
+                    && attempt.number as usize == attempts.len();
                 row.silent_for_ms =
                     self.silence(run, attempt).filter(|ms| *ms >= config.stall_report_after_ms);
                 rows.push(row);
@@ -253,8 +265,10 @@ fn attempt_row(
     attempt: &Attempt,
 ) -> StageRow {
     let (finish, report) = (attempt.finish.as_ref(), attempt.report(None));
-    let finished_at_ms =
-        finish.map(|finish| finish.at_ms).or(run.end.as_ref().map(|(at_ms, _)| *at_ms));
+    let finished_at_ms = finish
+        .map(|finish| finish.at_ms)
+        .or(attempt.discarded_at_ms)
+        .or(run.end.as_ref().map(|(at_ms, _)| *at_ms));
     let seated = run.executions_of(attempt).any(|execution| execution.key.role.seat().is_some());
     let panel = match &stage.check {
         Check::Panel(panel) if seated => Some(panel),
@@ -270,6 +284,7 @@ fn attempt_row(
         taken.chain(attempt.tampered_seats.iter().map(|(_, evidence)| (Duty::Reviewer, evidence)));
     StageRow {
         state: match finish.map(|finish| finish.verdict) {
+            _ if attempt.discarded_at_ms.is_some() => StageState::Discarded,
             Some(Verdict::Pass) => StageState::Passed,
             Some(Verdict::Fail) => StageState::Failed,
             None if run.end.is_some() => StageState::Cancelled,

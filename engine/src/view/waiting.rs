@@ -2,12 +2,13 @@
 
 use assize_projections::board::{Ticket, TicketState};
 use assize_projections::event::{Outcome, Wait};
-use assize_projections::run::{Landing, Run, Slot};
+use assize_projections::run::{Fate, Landing, Run, Slot, Speculation};
 
 use super::Reader;
 use crate::clock::local;
 use crate::decide::{
-    Hindrance, Unavailable, day_spent, hindrance, next_day_ms, slots_in_use, waits_for_a_target,
+    Hindrance, Unavailable, day_spent, hindrance, is_stopped_by_failure, next_day_ms, slots_in_use,
+    waits_for_a_target,
 };
 use crate::text::list;
 
@@ -135,7 +136,7 @@ impl Reader<'_> {
 
     /// What a live run is waiting for, other than its own processes.
     pub(super) fn run_wait(&self, run: &Run) -> Option<String> {
-        let (id, queue) = (&run.id, &self.state.landing_queue);
+        let id = &run.id;
         Some(match (&run.landing, &run.wait, run.claim.outside.as_ref().zip(run.lease_until_ms)) {
             _ if run.is_ending() => "its processes are being ended".into(),
             (.., Some((outside, until_ms))) => {
@@ -168,13 +169,26 @@ impl Reader<'_> {
             _ if waits_for_a_target(self.state, run) => {
                 "waiting for room under a target's `max_concurrent`".into()
             }
-            _ => {
-                let place = queue.iter().position(|queued| queued == id)?;
-                format!(
-                    "waiting for its turn to land, behind {}",
-                    queue.get(place.checked_sub(1)?)?
-                )
+            _ => self.place_in_queue(run)?,
+        })
+    }
+
+    fn place_in_queue(&self, run: &Run) -> Option<String> {
+        let Some(Speculation { behind, fate, .. }) = &run.speculation else {
+            let place = self.state.landing_place(&run.id)?;
+            let ahead = self.state.landing_queue.get(place.checked_sub(1)?)?;
+            return Some(format!("waiting for its turn to land, behind {ahead}"));
+        };
+        Some(match fate {
+            Fate::Confirmed => return None,
+            Fate::Abandoned => format!("going back to its own commits, from on top of {behind}"),
+            Fate::Open if is_stopped_by_failure(self.state, run) => {
+                format!("failed on top of {behind}, which counts only if that run lands")
             }
+            Fate::Open if run.open_attempt().is_some() => {
+                format!("being verified on top of {behind}, which has yet to land")
+            }
+            Fate::Open => format!("verified, and waiting to land behind {behind}"),
         })
     }
 }

@@ -8,7 +8,7 @@ use crate::Json;
 use crate::account::Account;
 use crate::config::Agent;
 use crate::flow::Duty;
-use crate::ids::{CommitId, ExecutionKey};
+use crate::ids::{CommitId, ExecutionKey, RunId};
 
 /// What happens to one run.
 #[derive(
@@ -88,6 +88,20 @@ pub enum RunEvent {
     GitFailed(GitFailure),
     LandingQueued {},
     LandingLeft {},
+    /// The run is to sync onto `base`, which the run ahead of it in the queue has yet to land.
+    SpeculationStarted {
+        behind: RunId,
+        base: CommitId,
+    },
+    /// The base has landed.
+    SpeculationConfirmed {},
+    /// The base is no longer what will land, or this run is ending.
+    SpeculationAbandoned {},
+    /// The worktree is on the run's branch again. After an abandonment `head` is the run's own
+    /// work, and the attempts made since the sync are discarded.
+    SpeculationEnded {
+        head: CommitId,
+    },
     /// The intent to move the target branch. The run can no longer be cancelled.
     LandingStarted {
         commit: CommitId,
@@ -288,7 +302,7 @@ pub enum VerdictSource {
 pub enum RetryReason {
     /// A failed stage spent one of its `return_to` attempts.
     ReturnTo,
-    /// The target branch moved while the run waited for a person. This costs no attempt.
+    /// The target branch moved while the run waited or speculated. This costs no attempt.
     TargetMoved,
     /// A process was lost with its supervisor.
     Lost,

@@ -30,6 +30,9 @@ impl Run {
             slot: if claim.outside.is_some() { Slot::Released } else { Slot::Held },
             wait: None,
             lost_its_turn: resume.is_some(),
+            in_line: false,
+            speculation: None,
+            speculations: 0,
             cancelled: false,
             told_to_end_at: None,
             blocking: None,
@@ -88,6 +91,11 @@ impl Run {
                 self.step_landing(stamp, event)?;
             }
             RunEvent::LandingStarted { .. } => self.step_landing(stamp, event)?,
+            RunEvent::SpeculationStarted { .. }
+            | RunEvent::SpeculationConfirmed {}
+            | RunEvent::SpeculationAbandoned {}
+            | RunEvent::SpeculationEnded { .. } => self.step_speculation(stamp, event)?,
+            RunEvent::LandingQueued {} | RunEvent::LandingLeft {} => self.in_line = false,
             RunEvent::TurnStarted { .. }
             | RunEvent::TurnReported { .. }
             | RunEvent::TurnJudged { .. } => self.step_goal(event)?,
@@ -101,11 +109,10 @@ impl Run {
                 self.blocking = Some((block.clone(), stamp.at_ms.saturating_add(*grace_ms)))
             }
             RunEvent::CancelRequested {} => self.cancelled = true,
-            RunEvent::RunFinished(end) => self.end = Some((stamp.at_ms, end.clone())),
-            RunEvent::NoteRecorded { .. }
-            | RunEvent::CommentAdded(_)
-            | RunEvent::LandingQueued {}
-            | RunEvent::LandingLeft {} => {}
+            RunEvent::RunFinished(end) => {
+                (self.end, self.tree) = (Some((stamp.at_ms, end.clone())), self.own_tree().cloned())
+            }
+            RunEvent::NoteRecorded { .. } | RunEvent::CommentAdded(_) => {}
             RunEvent::TicketClaimed(_)
             | RunEvent::WorkspaceExpired {}
             | RunEvent::WorkspaceRemoved { .. } => return None,
@@ -137,6 +144,7 @@ impl Run {
                     synced: false,
                     obstructed_at_ms: None,
                     finish: None,
+                    discarded_at_ms: None,
                 }));
             }
             RunEvent::VerdictReported(report) if report.turn.is_some() => {
@@ -177,7 +185,7 @@ impl Run {
                 let last = Arc::make_mut(self.attempts.last_mut()?);
                 require(last.failed() && *index < last.index)?;
                 last.finish.as_mut()?.retry = Some(*reason);
-                self.cursor = *index;
+                (self.cursor, self.in_line) = (*index, false);
                 // One wait buys one free return, even if the sync that follows fails.
                 self.lost_its_turn &= *reason != RetryReason::TargetMoved;
             }
@@ -323,7 +331,7 @@ impl Run {
             }
             RunEvent::BranchSynced { onto, head } => {
                 self.open_attempt_mut()?.synced = true;
-                self.lost_its_turn = false;
+                (self.lost_its_turn, self.in_line) = (self.speculation.is_some(), true);
                 let tree = self.tree.as_mut()?;
                 (tree.head, tree.unmerged) = (head.clone(), head != onto);
             }
@@ -362,7 +370,7 @@ impl Run {
     }
 
     fn open_attempt_mut(&mut self) -> Option<&mut Attempt> {
-        self.attempts.last_mut().filter(|attempt| attempt.finish.is_none()).map(Arc::make_mut)
+        self.attempts.last_mut().filter(|attempt| attempt.is_open()).map(Arc::make_mut)
     }
 
     fn open_turn_mut(&mut self, number: u32) -> Option<&mut Turn> {

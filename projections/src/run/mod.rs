@@ -2,12 +2,14 @@
 
 mod agents;
 mod fold;
+mod speculation;
 
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
 pub use self::agents::keeps_conversation;
+pub use self::speculation::{Fate, Speculation};
 use crate::account::Account;
 use crate::config::Agent;
 use crate::event::{
@@ -49,8 +51,15 @@ pub struct Run {
     pub slot: Slot,
     /// What it has given up its slot for, if not for the user's checkout.
     pub wait: Option<Wait>,
-    /// Whether other runs could land since its last sync, because it had to wait.
+    /// Whether other runs could land since its last sync, because it waited or speculated.
     pub lost_its_turn: bool,
+    /// Whether it has synced at its present place in the landing queue, so that `tree` is what it
+    /// would land.
+    pub in_line: bool,
+    /// While there is one, `tree` may hold other runs' work.
+    pub speculation: Option<Speculation>,
+    /// How many it has started.
+    pub speculations: u32,
     pub cancelled: bool,
     /// The event that told it to end.
     pub told_to_end_at: Option<Seq>,
@@ -115,6 +124,8 @@ pub struct Attempt {
     /// When the landing first had to wait for the user.
     pub obstructed_at_ms: Option<u64>,
     pub finish: Option<Finish>,
+    /// When it was given up with the speculation that it was part of. Its verdict counts for nothing.
+    pub discarded_at_ms: Option<u64>,
 }
 
 /// One turn of a goal.
@@ -198,8 +209,13 @@ impl Attempt {
         self.reports.iter().find(|report| report.reviewer == reviewer)
     }
 
+    pub fn is_open(&self) -> bool {
+        self.finish.is_none() && self.discarded_at_ms.is_none()
+    }
+
     pub fn failed(&self) -> bool {
-        self.finish.as_ref().is_some_and(|finish| finish.verdict == Verdict::Fail)
+        let counted = self.finish.as_ref().filter(|_| self.discarded_at_ms.is_none());
+        counted.is_some_and(|finish| finish.verdict == Verdict::Fail)
     }
 
     pub fn retry(&self) -> Option<RetryReason> {
@@ -240,7 +256,7 @@ impl Run {
     }
 
     pub fn open_attempt(&self) -> Option<&Attempt> {
-        self.attempts.last().map(Arc::as_ref).filter(|attempt| attempt.finish.is_none())
+        self.attempts.last().map(Arc::as_ref).filter(|attempt| attempt.is_open())
     }
 
     pub fn attempts_of(&self, index: u32) -> impl Iterator<Item = &Attempt> {

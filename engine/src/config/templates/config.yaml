@@ -28,6 +28,7 @@ version: 1
 
 scheduler:
   max_parallel_tasks: 1   # runs at once; reviewers use their run's slot
+  landing_window: 20      # runs verified at once, each on top of the one that lands before it
   stall_report_after: 10m # flag a process that has printed nothing for this long
   stall_after: 2h         # end it after this long
   timeout: 24h            # end any process whose stage has no `timeout` of its own

@@ -4,14 +4,15 @@
 use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
 
 use assize_projections::event::Obstacle;
 use assize_projections::ids::CommitId;
 
-use super::Workbench;
 use super::command::GitError;
 use super::status::{Status, overlooked_entries, paths, unfinished_operation};
 use super::workspace::worktree_list;
+use super::{Workbench, refs};
 use crate::site::git_dir_of;
 use crate::text::list;
 
@@ -28,6 +29,20 @@ pub(super) enum Way {
 impl Workbench<'_> {
     /// The target branch's tip, and the worktree that has the branch checked out, if any.
     pub(super) fn target_and_its_checkout(&self) -> Result<(CommitId, Option<PathBuf>), GitError> {
+        // To find it git reads every worktree. It seldom changes, and its `HEAD` tells if it has.
+        static LAST_FOUND: Mutex<Option<PathBuf>> = Mutex::new(None);
+        let last_found = || LAST_FOUND.lock().unwrap_or_else(PoisonError::into_inner);
+        let known = last_found().clone().filter(|at| {
+            git_dir_of(at).is_ok_and(|own| own.starts_with(&self.site.git_dir))
+                && refs::branch_of(at) == Some(self.target_ref())
+        });
+        if known.is_some() {
+            return Ok((self.target_tip()?, known));
+        }
+        self.find_target().inspect(|(_, checkout)| last_found().clone_from(checkout))
+    }
+
+    fn find_target(&self) -> Result<(CommitId, Option<PathBuf>), GitError> {
         let verb = "for-each-ref --format=%(refname)%00%(objectname)%00%(worktreepath)%00";
         let listing = worktree_list();
         let output = self.git.call(&self.site.root, verb).arg(self.target_ref()).run()?;

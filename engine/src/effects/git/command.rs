@@ -6,6 +6,7 @@ use std::io::{self, Read, Seek, SeekFrom};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus, Stdio};
+use std::sync::LazyLock;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
@@ -34,6 +35,11 @@ pub const REPOSITORY_VARIABLES: [&str; 10] = [
 /// In the environment of git and its hooks, so that all of them can be ended.
 const MARKER: &str = "ASSIZE_GIT";
 const COMPLAINT_LIMIT: u64 = 4 << 10;
+
+static NOT_INHERITED: LazyLock<Vec<OsString>> = LazyLock::new(|| {
+    let (names, inherited) = (std::env::vars_os().map(|(name, _)| name), inherited_environment());
+    names.filter(|name| !inherited.contains_key(name)).collect()
+});
 
 #[derive(Debug, thiserror::Error)]
 pub enum GitError {
@@ -94,10 +100,15 @@ impl Git {
     /// `git verb`, in the checkout at `directory` and never in one above it.
     pub fn call(&self, directory: &Path, verb: &str) -> Call<'_> {
         let mut command = Command::new("git");
-        command.env_clear().envs(inherited_environment()).env(MARKER, &self.marker);
+        // With a cleared environment `spawn` would fork, which costs more the larger the daemon is.
+        for name in &*NOT_INHERITED {
+            command.env_remove(name);
+        }
+        command.env(MARKER, &self.marker);
         command.env("GIT_CEILING_DIRECTORIES", directory.parent().unwrap_or(directory));
         command.env("GIT_TERMINAL_PROMPT", "0").env("GIT_OPTIONAL_LOCKS", "0");
-        command.arg("-C").arg(directory).process_group(0);
+        // Upkeep would be a second process after each merge. The agents' own commits see to it.
+        command.args(["-c", "maintenance.auto=false", "-C"]).arg(directory).process_group(0);
         let arguments = verb.split(' ').map(Into::into).collect();
         Call { git: self, command, arguments }
     }
@@ -111,6 +122,10 @@ impl Git {
     pub fn resolve(&self, at: &Path, name: &str) -> Result<Option<CommitId>, GitError> {
         let call = self.call(at, "rev-parse --quiet --verify").arg(format!("{name}^{{commit}}"));
         Ok(call.yes_or_no()?.map(|bytes| commit_id(&bytes)))
+    }
+
+    pub fn knows_the_committer(&self, at: &Path) -> bool {
+        self.call(at, "var GIT_COMMITTER_IDENT").run().is_ok()
     }
 
     pub fn scratch_file(&self) -> io::Result<tempfile::NamedTempFile> {
@@ -156,10 +171,11 @@ impl Call<'_> {
 
     /// Signs as Assize where git knows of nobody else.
     pub fn with_identity(self, at: &Path) -> Self {
-        match self.git.call(at, "var GIT_COMMITTER_IDENT").run() {
-            Ok(_) => self,
-            Err(_) => self.config("user.name=Assize").config("user.email=assize@localhost"),
-        }
+        if self.git.knows_the_committer(at) { self } else { self.signed_as_assize() }
+    }
+
+    pub fn signed_as_assize(self) -> Self {
+        self.config("user.name=Assize").config("user.email=assize@localhost")
     }
 
     /// Its standard output.

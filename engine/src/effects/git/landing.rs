@@ -9,18 +9,26 @@ use assize_projections::ids::CommitId;
 use super::checkout::Way;
 use super::command::GitError;
 use super::status::{Status, unfinished_operation};
-use super::{Workbench, durable, failure};
+use super::{Workbench, durable, failure, refs};
 use crate::text::list;
 
 /// How often a landing starts again because somebody else moved the target under it.
 const MOST_TRIES: u32 = 3;
 
 impl Workbench<'_> {
-    pub(super) fn sync(&self, head: &CommitId) -> Result<RunEvent, GitError> {
-        if unfinished_operation(&self.worktree).is_some() {
+    /// Merges in `base`, which the target branch is expected to become, or else that branch.
+    pub(super) fn sync(
+        &self,
+        head: &CommitId,
+        base: Option<&CommitId>,
+    ) -> Result<RunEvent, GitError> {
+        if base.is_some() {
+            self.begin_speculation(head)?;
+        } else if unfinished_operation(&self.worktree).is_some() {
             self.put_branch_at(head)?;
         }
-        let (onto, workspace) = (self.target_tip()?, self.workspace);
+        let (onto, workspace) =
+            (base.cloned().map_or_else(|| self.target_tip(), Ok)?, self.workspace);
         let message =
             format!("Merge branch '{}' into {}", workspace.target_branch, workspace.branch);
         match self.merge(&onto, &message, &onto) {
@@ -43,9 +51,17 @@ impl Workbench<'_> {
     ) -> Result<Result<CommitId, RunEvent>, GitError> {
         let verb = "merge --quiet --ff --commit --no-squash --no-edit --no-autostash \
                     --no-rerere-autoupdate -m";
-        let merge = self.git.call(&self.worktree, verb).with_identity(&self.worktree);
-        let Err(error) = merge.args([message, other.as_str()]).run() else {
-            return self.git.call(&self.worktree, "rev-parse HEAD").commit().map(Ok);
+        let merge = || self.git.call(&self.worktree, verb).args([message, other.as_str()]);
+        let merged = match merge().run() {
+            // Without a committer git gives up before it touches anything.
+            Err(GitError::Failed { .. }) if !self.git.knows_the_committer(&self.worktree) => {
+                merge().signed_as_assize().run()
+            }
+            first => first,
+        };
+        let Err(error) = merged else {
+            let ask = || self.git.call(&self.worktree, "rev-parse HEAD").commit();
+            return refs::head_of(&self.site.git_dir, &self.worktree).map_or_else(ask, Ok).map(Ok);
         };
         let conflicted = Status::of_worktree(&self.git, &self.worktree)?.conflicted;
         if conflicted.is_empty() {
@@ -139,7 +155,8 @@ impl Workbench<'_> {
         }
         let moved = self.move_target(at, &from, &to, why);
         // A hook can fail or hang after the branch has moved, so look instead of believing.
-        if self.git.contains(&self.site.root, &self.target_ref(), to.as_str())? {
+        let tip = self.target_tip()?;
+        if tip == to || self.git.contains(&self.site.root, tip.as_str(), to.as_str())? {
             return self.landed(to).map(Some);
         }
         let (Err(error), true) = (moved, is_as_found()?) else { return Ok(None) };

@@ -9,7 +9,9 @@ mod diff;
 mod durable;
 pub mod health;
 mod landing;
+mod refs;
 mod repository;
+mod speculation;
 mod status;
 mod tree;
 mod workspace;
@@ -40,6 +42,8 @@ pub struct Workbench<'a> {
     site: &'a Site,
     workspace: &'a Workspace,
     worktree: PathBuf,
+    /// Whether the worktree holds another run's work, which must stay off the run's branch.
+    speculating: bool,
 }
 
 impl<'a> Workbench<'a> {
@@ -49,12 +53,13 @@ impl<'a> Workbench<'a> {
         timeout: Duration,
     ) -> Result<Self, GitError> {
         let git = Git::exclusive(site, workspace_name(workspace), timeout)?;
-        Ok(Self { git, site, workspace, worktree: site.root.join(&workspace.worktree) })
+        let worktree = site.root.join(&workspace.worktree);
+        Ok(Self { git, site, workspace, worktree, speculating: false })
     }
 
     /// Carries out `task`, and gives the event that records it. `None` means to ask again later.
     pub fn perform(
-        &self,
+        mut self,
         run: &Run,
         title: &str,
         task: &GitTask,
@@ -62,6 +67,8 @@ impl<'a> Workbench<'a> {
         if !matches!(task, GitTask::PrepareWorkspace | GitTask::AwaitCheckout(_)) {
             self.reclaim_worktree()?;
         }
+        self.speculating =
+            run.speculation.is_some() && !matches!(task, GitTask::EndSpeculation { .. });
         let evidence_ref = evidence_ref(self.workspace, &run.id, run.git_steps);
         Ok(Some(match task {
             GitTask::PrepareWorkspace => RunEvent::WorkspacePrepared {
@@ -85,7 +92,11 @@ impl<'a> Workbench<'a> {
             GitTask::RemoveSeats { seats, head } => {
                 RunEvent::SeatsRemoved { tampered: self.remove_seats(*seats, head, &evidence_ref)? }
             }
-            GitTask::Sync { head } => self.sync(head)?,
+            GitTask::Sync { head, base } => self.sync(head, base.as_ref())?,
+            GitTask::EndSpeculation { head, keep } => {
+                if *keep { self.keep_speculation(head) } else { self.undo_speculation(head) }?;
+                RunEvent::SpeculationEnded { head: head.clone() }
+            }
             GitTask::Land { head, ff_only } => {
                 self.land(head, *ff_only, &format!("Merge {}: {title}", run.id.ticket))?
             }

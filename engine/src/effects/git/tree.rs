@@ -17,7 +17,7 @@ use crate::site::git_dir_of;
 use crate::text::clip;
 
 /// In the worktree's git directory: the untracked files that `setup` and other commands made.
-const ARTEFACTS: &str = "assize-artefacts";
+pub(super) const ARTEFACTS: &str = "assize-artefacts";
 const PATHS_NAMED: usize = 10;
 
 impl Workbench<'_> {
@@ -30,7 +30,8 @@ impl Workbench<'_> {
     ) -> Result<Tree, GitError> {
         let status = Status::of_worktree(&self.git, &self.worktree)?;
         let unfinished = unfinished_operation(&self.worktree).is_some();
-        let on_branch = status.head.clone().filter(|_| status.branch == self.workspace.branch);
+        let branch = if self.speculating { "(detached)" } else { &self.workspace.branch };
+        let on_branch = status.head.clone().filter(|_| status.branch == branch);
         let (head, astray) = match (after, on_branch) {
             (Duty::Reviewer, found) => (known.head.clone(), found.as_ref() != Some(&known.head)),
             (_, Some(head)) => (head, false),
@@ -90,19 +91,28 @@ impl Workbench<'_> {
         known: &Tree,
         unfinished: bool,
     ) -> Result<(CommitId, bool), GitError> {
-        let tip =
-            self.git.resolve(&self.worktree, &self.branch_ref())?.unwrap_or(known.head.clone());
+        let tip = match self.speculating {
+            true => known.head.clone(),
+            false => {
+                self.git.resolve(&self.worktree, &self.branch_ref())?.unwrap_or(known.head.clone())
+            }
+        };
         match &status.head {
             Some(head)
                 if !unfinished
                     && self.git.contains(&self.worktree, head.as_str(), tip.as_str())? =>
             {
-                let checkout = self.git.call(&self.worktree, "checkout --quiet -B").without_hooks();
-                checkout.arg(&self.workspace.branch).run()?;
+                let checkout = self.git.call(&self.worktree, "checkout --quiet").without_hooks();
+                checkout.args(self.where_head_belongs()).run()?;
                 Ok((head.clone(), false))
             }
             _ => Ok((tip, true)),
         }
+    }
+
+    /// As options of `git checkout`.
+    fn where_head_belongs(&self) -> Vec<&str> {
+        if self.speculating { vec!["--detach"] } else { vec!["-B", &self.workspace.branch] }
     }
 
     /// Whether `head` has a commit that neither the target branch nor `since` has.
@@ -117,7 +127,7 @@ impl Workbench<'_> {
     }
 
     /// A nested repository is left where it is: a commit could not hold it.
-    fn strays(&self, status: &Status) -> Result<Vec<PathBuf>, GitError> {
+    pub(super) fn strays(&self, status: &Status) -> Result<Vec<PathBuf>, GitError> {
         let listed = fs::read(git_dir_of(&self.worktree)?.join(ARTEFACTS)).unwrap_or_default();
         let artefacts: BTreeSet<PathBuf> = paths(&listed).collect();
         let files =
@@ -138,12 +148,7 @@ impl Workbench<'_> {
             Some(commit) => commit,
             None => self.keep_as_evidence(&self.worktree, &status, &strays, evidence_ref)?,
         };
-        for stray in &strays {
-            ignore_missing(fs::remove_file(self.worktree.join(stray)))?;
-            let parents = stray.ancestors().skip(1).take_while(|parent| *parent != Path::new(""));
-            // This stops at the first that still holds something.
-            let _ = parents.map(|parent| self.worktree.join(parent)).try_for_each(fs::remove_dir);
-        }
+        self.remove_untracked(&strays)?;
         if self.worktree.join(".gitmodules").exists() {
             let each = self.git.call(&self.worktree, "submodule --quiet foreach --recursive");
             each.with_identity(&self.worktree).arg("git stash --quiet").run()?;
@@ -152,16 +157,26 @@ impl Workbench<'_> {
         self.describe_evidence(head, commit)
     }
 
+    pub(super) fn remove_untracked(&self, files: &[PathBuf]) -> Result<(), GitError> {
+        for file in files {
+            ignore_missing(fs::remove_file(self.worktree.join(file)))?;
+            let parents = file.ancestors().skip(1).take_while(|parent| *parent != Path::new(""));
+            // This stops at the first that still holds something.
+            let _ = parents.map(|parent| self.worktree.join(parent)).try_for_each(fs::remove_dir);
+        }
+        Ok(())
+    }
+
     /// Puts the run's branch, and its worktree's tracked files, at `commit`, whatever they were in
-    /// the middle of.
+    /// the middle of. In a speculation the detached `HEAD` stands in for the branch.
     pub(super) fn put_branch_at(&self, commit: &CommitId) -> Result<(), GitError> {
         let git_dir = git_dir_of(&self.worktree)?;
         for state in ["rebase-merge", "rebase-apply", "sequencer"] {
             ignore_missing(fs::remove_dir_all(git_dir.join(state)))?;
         }
-        let verb = "checkout --quiet --force --no-recurse-submodules --ignore-other-worktrees -B";
+        let verb = "checkout --quiet --force --no-recurse-submodules --ignore-other-worktrees";
         let checkout = self.git.call(&self.worktree, verb).without_hooks();
-        checkout.args([&self.workspace.branch, commit.as_str()]).run()?;
+        checkout.args(self.where_head_belongs()).arg(commit.as_str()).run()?;
         self.update_submodules(&self.worktree)
     }
 

@@ -10,7 +10,7 @@ use assize_projections::ids::CommitId;
 
 use super::command::{Git, GitError};
 use super::status::Status;
-use super::{Workbench, seat_worktree, workspace_name};
+use super::{Workbench, refs, seat_worktree, workspace_name};
 use crate::site::git_dir_of;
 
 const MOST_SEATS: u32 = 16;
@@ -58,7 +58,9 @@ impl Workbench<'_> {
     }
 
     pub(super) fn target_tip(&self) -> Result<CommitId, GitError> {
-        self.git.resolve(&self.site.root, &self.target_ref())?.ok_or_else(|| self.no_target())
+        let name = self.target_ref();
+        let ask = || self.git.resolve(&self.site.root, &name)?.ok_or_else(|| self.no_target());
+        refs::loose(&self.site.git_dir, &name).map_or_else(ask, Ok)
     }
 
     pub(super) fn no_target(&self) -> GitError {

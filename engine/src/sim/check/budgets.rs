@@ -49,7 +49,9 @@ pub fn returns_stay_within_their_attempts(case: &Case) -> Finding {
             RunEvent::StageFinished { stage, verdict: Verdict::Fail, .. } => {
                 failed.insert(run, stage);
             }
-            RunEvent::LandingObstructed(_) | RunEvent::RunWaiting(_) => _ = obstructed.insert(run),
+            RunEvent::LandingObstructed(_)
+            | RunEvent::RunWaiting(_)
+            | RunEvent::SpeculationStarted { .. } => _ = obstructed.insert(run),
             RunEvent::TicketClaimed(claim) if claim.resume.is_some() => _ = obstructed.insert(run),
             RunEvent::RetryScheduled { reason: RetryReason::TargetMoved, .. } => {
                 ensure!(obstructed.remove(run), "{run} went back for free without having waited");

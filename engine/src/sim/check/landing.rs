@@ -16,8 +16,9 @@ struct Papers<'a> {
     /// The stages that it got through, less those that it has gone back over since.
     cleared: BTreeSet<u32>,
     intent: Option<&'a CommitId>,
-    /// Whether other runs could land while it waited, since it last began to sync.
+    /// Whether other runs could land while it waited or speculated, since it last began to sync.
     waited: bool,
+    speculates: bool,
     told_to_end: bool,
 }
 
@@ -71,6 +72,9 @@ impl<'a> Papers<'a> {
             RunEvent::LandingObstructed(_) => (self.intent, self.waited) = (None, true),
             RunEvent::GitFailed(_) | RunEvent::RunFinished(_) => self.intent = None,
             RunEvent::RunWaiting(_) => self.waited = true,
+            RunEvent::BranchSynced { .. } => self.waited |= self.speculates,
+            RunEvent::SpeculationStarted { .. } => self.speculates = true,
+            RunEvent::SpeculationEnded { .. } => self.speculates = false,
             RunEvent::CancelRequested {} | RunEvent::BlockRequested { .. } => {
                 self.told_to_end = true
             }
@@ -84,8 +88,17 @@ impl<'a> Papers<'a> {
 pub fn nothing_lands_twice_or_unrecorded(case: &Case) -> Finding {
     let (mut committed, mut landed, mut recorded) =
         (BTreeSet::new(), BTreeSet::new(), BTreeSet::new());
+    let mut empty = BTreeSet::new();
     for moment in case.moments() {
         match moment {
+            // What a command commits on a base is given up with that base.
+            Moment::Run(run, RunEvent::SpeculationStarted { .. }) if !committed.contains(run) => {
+                _ = empty.insert(run)
+            }
+            Moment::Run(run, RunEvent::SpeculationConfirmed {}) => _ = empty.remove(run),
+            Moment::Run(run, RunEvent::SpeculationEnded { .. }) if empty.remove(run) => {
+                _ = committed.remove(run)
+            }
             Moment::World(Truth::Committed(id)) => _ = committed.insert(&id.run),
             Moment::World(Truth::Landed { run, .. }) => {
                 ensure!(landed.insert(run), "{run} landed twice");
@@ -109,31 +122,6 @@ pub fn nothing_lands_twice_or_unrecorded(case: &Case) -> Finding {
                 ensure!(truthful, "{run} ended {}, which belies its work", end.outcome);
             }
             _ => {}
-        }
-    }
-    Ok(())
-}
-
-pub fn runs_land_in_turn(case: &Case) -> Finding {
-    let mut holder = None;
-    for (run, event) in case.run_events() {
-        let in_span =
-            |index| case.terms(run).is_ok_and(|terms| terms.in_git() && terms.in_span(index));
-        let holds = match event {
-            RunEvent::StageStarted { index, .. } => in_span(*index),
-            RunEvent::LandingStarted { .. } => true,
-            RunEvent::RetryScheduled { execution: None, index, .. } if !in_span(*index) => false,
-            RunEvent::StageFinished { stage, .. } if !in_span(case.stage(run, stage)?.0 + 1) => {
-                false
-            }
-            RunEvent::LandingObstructed(_) | RunEvent::RunWaiting(_) | RunEvent::RunFinished(_) => {
-                false
-            }
-            _ => continue,
-        };
-        match holder {
-            Some(other) if other != run => ensure!(!holds, "{run} cut in on the turn of {other}"),
-            _ => holder = holds.then_some(run),
         }
     }
     Ok(())

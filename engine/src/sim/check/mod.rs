@@ -20,6 +20,7 @@ mod landing;
 mod notices;
 mod order;
 mod processes;
+mod queue;
 mod replay;
 mod rest;
 mod runs;
@@ -52,7 +53,6 @@ pub const CHECKERS: &[(&str, Checker)] = named![
     goals::goals_stay_within_their_turns,
     landing::nothing_lands_unchecked,
     landing::nothing_lands_twice_or_unrecorded,
-    landing::runs_land_in_turn,
     notices::every_settled_run_and_open_gate_is_notified,
     order::causes_point_backwards,
     order::first_writers_stay,
@@ -61,6 +61,9 @@ pub const CHECKERS: &[(&str, Checker)] = named![
     processes::endings_are_recorded_truthfully,
     processes::a_worktree_has_one_writer,
     processes::judges_see_the_committed_tree,
+    queue::runs_land_in_turn,
+    queue::no_branch_holds_anothers_unlanded_work,
+    queue::nothing_counts_until_its_base_has_landed,
     replay::replay_equals_live_state,
     replay::snapshot_plus_tail_equals_the_full_fold,
     rest::everything_settles,

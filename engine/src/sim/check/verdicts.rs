@@ -49,6 +49,7 @@ pub fn one_vote_a_seat_and_attempt(case: &Case) -> Finding {
 /// A pass is always earned, and a panel that was counted passes exactly when it has its quorum.
 pub fn every_verdict_matches_its_evidence(case: &Case) -> Finding {
     let mut open: BTreeMap<&RunId, Evidence> = BTreeMap::new();
+    let mut abandoned = BTreeSet::new();
     for moment in case.moments() {
         match moment {
             // What an interrupted run committed counts for the stage that takes up its work.
@@ -63,6 +64,11 @@ pub fn every_verdict_matches_its_evidence(case: &Case) -> Finding {
                 if report.verdict == Verdict::Pass =>
             {
                 open.entry(run).or_default().approvals.insert(report.reviewer);
+            }
+            // An attempt that was discarded before its verdict leaves nothing to the next.
+            Moment::Run(run, RunEvent::SpeculationAbandoned {}) => _ = abandoned.insert(run),
+            Moment::Run(run, RunEvent::SpeculationEnded { .. }) if abandoned.remove(run) => {
+                _ = open.remove(run)
             }
             Moment::Run(run, RunEvent::BranchSynced { .. }) => {
                 open.entry(run).or_default().synced = true;

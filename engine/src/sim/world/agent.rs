@@ -131,6 +131,9 @@ impl World {
                 *dirt = Dirt::default();
                 let contested = self.faults.strikes(Fault::ConflictingCommit);
                 let resolves = duty == Duty::Builder && !self.dice.one_in(4);
+                if duty == Duty::Builder {
+                    self.witness_authors(&place.worktree);
+                }
                 self.repository.commit_in(&place.worktree, contested, resolves);
                 self.witness(Truth::Committed(id.clone()));
             }

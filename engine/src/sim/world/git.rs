@@ -79,7 +79,8 @@ impl World {
             GitTask::Return { leftovers } => self.give_back(path, leftovers),
             GitTask::PrepareSeats { seats, .. } => self.prepare_seats(path, *seats),
             GitTask::RemoveSeats { head, .. } => self.remove_seats(path, head),
-            GitTask::Sync { head } => self.sync_branch(path, Oid::of(head)),
+            GitTask::Sync { head, base } => self.sync_branch(path, Oid::of(head), base.as_ref()),
+            GitTask::EndSpeculation { head, keep } => self.end_speculation(path, head, *keep),
             GitTask::Land { head, ff_only } => self.land(run, path, Oid::of(head), *ff_only),
             GitTask::AwaitCheckout(_) => return None,
         })
@@ -89,7 +90,14 @@ impl World {
         self.repository.add_worktree(path)
     }
 
+    pub(super) fn witness_authors(&mut self, path: &str) {
+        let work = self.worktree(path).work;
+        let authors = self.repository.authors(work);
+        self.witness(Truth::Unlanded { worktree: path.into(), authors });
+    }
+
     fn prepare(&mut self, path: &str) -> RunEvent {
+        self.witness_authors(path);
         let Worktree { work, dirt, .. } = self.worktree(path);
         // A person who resumes a run vouches for its worktree: all of it is the builder's now.
         dirt.tracked = dirt.tracked.and(Some(Duty::Builder));
@@ -138,19 +146,29 @@ impl World {
         RunEvent::SeatsRemoved { tampered: seats.map(|seat| (seat, self.evidence(head))).collect() }
     }
 
-    fn sync_branch(&mut self, path: &str, head: Oid) -> RunEvent {
+    fn sync_branch(&mut self, path: &str, head: Oid, base: Option<&CommitId>) -> RunEvent {
         self.let_others_commit();
         let worktree = self.worktree(path);
         if worktree.synced_from == Some(head) {
             worktree.work = head;
         }
-        let (work, onto) = (worktree.work, self.repository.target());
+        let (work, onto) = (worktree.work, base.map_or(self.repository.target(), Oid::of));
         let Some(merged) = self.repository.merge(work, onto) else {
             return self.failure(GitFailureKind::Conflict);
         };
         let worktree = self.worktree(path);
         (worktree.work, worktree.synced_from) = (merged, Some(work));
         RunEvent::BranchSynced { onto: onto.id(), head: merged.id() }
+    }
+
+    fn end_speculation(&mut self, path: &str, head: &CommitId, keep: bool) -> RunEvent {
+        let worktree = self.worktree(path);
+        (worktree.work, worktree.synced_from) = (Oid::of(head), None);
+        if !keep {
+            worktree.dirt = Dirt::default();
+        }
+        self.witness_authors(path);
+        RunEvent::SpeculationEnded { head: head.clone() }
     }
 
     fn land(&mut self, run: &RunId, path: &str, head: Oid, ff_only: bool) -> RunEvent {
@@ -168,6 +186,7 @@ impl World {
             let message = "your uncommitted edits would be overwritten".into();
             return RunEvent::LandingObstructed(Obstacle { message, from: from.id(), to: to.id() });
         }
+        self.witness_authors(path);
         self.repository.move_target(to);
         let work = self.worktree(path).work.id();
         self.witness(Truth::Landed { run: run.clone(), head: head.id(), work, fast_forward });

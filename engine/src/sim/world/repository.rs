@@ -1,6 +1,6 @@
 //! A small model of git: a graph of commits, one target branch, and the runs' worktrees.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::mem::replace;
 
 use assize_projections::ids::CommitId;
@@ -28,10 +28,13 @@ struct Node {
     contested: bool,
     /// Whether the target branch contains it.
     landed: bool,
+    /// The worktree whose process made it.
+    author: Option<String>,
 }
 
 pub struct Worktree {
-    /// The tip of the run's branch. A reviewer's commit counts as dirt instead.
+    /// `HEAD`: the tip of the run's branch, unless it speculates. A reviewer's commit counts as
+    /// dirt instead.
     pub work: Oid,
     pub dirt: Dirt,
     /// Where `work` was before a sync, if nothing has moved it since.
@@ -52,7 +55,8 @@ pub struct Repository {
 
 impl Repository {
     pub fn new() -> Self {
-        let commits = vec![Node { parents: [Oid(0); 2], contested: false, landed: true }];
+        let commits =
+            vec![Node { parents: [Oid(0); 2], contested: false, landed: true, author: None }];
         Self { commits, target: Oid(0), user_edits: false, worktrees: BTreeMap::new() }
     }
 
@@ -75,7 +79,7 @@ impl Repository {
     }
 
     pub fn commit(&mut self, parents: [Oid; 2], contested: bool) -> Oid {
-        self.commits.push(Node { parents, contested, landed: false });
+        self.commits.push(Node { parents, contested, landed: false, author: None });
         Oid(self.commits.len() - 1)
     }
 
@@ -84,6 +88,7 @@ impl Repository {
         let Some(work) = self.worktrees.get(path).map(|worktree| worktree.work) else { return };
         let other = if resolves && self.conflict(work, self.target) { self.target } else { work };
         let commit = self.commit([work, other], contested);
+        self.commits[commit.0].author = Some(path.into());
         let worktree = self.add_worktree(path);
         (worktree.work, worktree.synced_from) = (commit, None);
     }
@@ -120,6 +125,11 @@ impl Repository {
 
     pub fn has_landed(&self, commit: Oid) -> bool {
         self.commits[commit.0].landed
+    }
+
+    /// The worktrees that made what `tip` has and the target branch lacks.
+    pub fn authors(&self, tip: Oid) -> BTreeSet<String> {
+        self.only_in(tip, self.target).filter_map(|node| node.author.clone()).collect()
     }
 
     fn conflict(&self, ours: Oid, theirs: Oid) -> bool {
