@@ -13,6 +13,7 @@ use assize_projections::ids::Seq;
 
 use super::handle::Handle;
 use super::mirror::{self, Device, Durable, HEAD, MIRROR, Mirror, RealDevice};
+use super::recent::Recent;
 use super::record::{Position, Record, encode_group, records_in};
 use super::salvage::{self, Established};
 use super::store::{STORE, damaged};
@@ -32,6 +33,7 @@ pub struct DiskLog {
     pub(super) store: Handle,
     /// A copy of the mirror's, so that readers need not wait for a sync.
     pub(super) durable: Mutex<Durable>,
+    pub(super) recent: Mutex<Recent>,
     /// The first event that neither copy can give. Nothing is added to such a log.
     pub(super) lost: Mutex<Option<Seq>>,
     /// What has been healed since the last verification.
@@ -72,6 +74,7 @@ impl DiskLog {
             durable: Mutex::new(mirror.durable.clone()),
             mirror: Mutex::new(mirror),
             store,
+            recent: Mutex::default(),
             lost: Mutex::default(),
             healed: Mutex::default(),
         };
@@ -130,7 +133,11 @@ impl Log for DiskLog {
         let records = encode_group(mirror.durable.end, group)?;
         if !records.is_empty() {
             self.keep_in_place(&mut mirror)?;
+            let starts = [mirror.durable.end].into_iter().chain(records.iter().map(|it| it.end));
             mirror.append(&records)?;
+            for (before, commit) in starts.zip(group) {
+                lock(&self.recent).push(before, Vec::from_iter(Topic::all_in(commit)));
+            }
             lock(&self.durable).end = mirror.durable.end;
         }
         Ok(mirror.durable.end.head)
@@ -161,8 +168,13 @@ impl Log for DiskLog {
     fn about(&self, topic: &Topic) -> Result<Vec<Commit>, LogError> {
         let indexed = self.store.with(|store| store.records_about(topic));
         let (indexed, indexed_to) = indexed.unwrap_or((Vec::new(), Position::START));
+        let recent = lock(&self.recent).about(topic, indexed_to.offset);
+        let unknown = recent.is_none().then(|| self.records_from(indexed_to));
+        let Durable { file, .. } = self.durable();
+        let recent = recent.into_iter().flatten().map(|at| records_in(&file, at).require());
         let mut commits = Vec::new();
-        for record in indexed.into_iter().map(Ok).chain(self.records_from(indexed_to)) {
+        for record in indexed.into_iter().map(Ok).chain(recent).chain(unknown.into_iter().flatten())
+        {
             commits.extend(Some(record?.decode()?).filter(|c| Topic::all_in(c).contains(topic)));
         }
         Ok(commits)

@@ -11,7 +11,7 @@ use super::record::Position;
 use super::store::{PAGE_LEN, SNAPSHOT_LABELS, SNAPSHOT_PAGES, Store, key};
 
 /// A snapshot from another version of the folds is ignored.
-const FOLDS: &str = concat!("fold 1, assize ", env!("CARGO_PKG_VERSION"));
+const FOLDS: &str = concat!("fold 2, assize ", env!("CARGO_PKG_VERSION"));
 
 pub const LATEST: u64 = 0;
 
@@ -41,6 +41,15 @@ impl Label {
     }
 }
 
+/// As MessagePack, which leaves out the names of fields. In JSON those are most of a large board.
+pub fn encode(state: &State) -> Option<Vec<u8>> {
+    rmp_serde::to_vec(state).ok()
+}
+
+pub fn decode(bytes: &[u8]) -> Option<State> {
+    rmp_serde::from_slice(bytes).ok()
+}
+
 fn page_key(slot: u64, page: u64) -> Vec<u8> {
     [&key(SNAPSHOT_PAGES, slot)[..], &page.to_be_bytes()].concat()
 }
@@ -63,7 +72,7 @@ pub fn last_checkpoint(store: &Store) -> io::Result<Label> {
 
 /// Writes page by page, because a batch shuts readers out. The label comes last and vouches for it.
 pub fn save(store: &Store, slot: u64, state: &State, offset: u64) -> io::Result<()> {
-    let Ok(bytes) = serde_json::to_vec(state) else { return Ok(()) };
+    let Some(bytes) = encode(state) else { return Ok(()) };
     remove(store, slot)?;
     for (number, page) in (0..).zip(bytes.chunks(PAGE_LEN as usize)) {
         store.db.insert(page_key(slot, number), page)?;
@@ -91,7 +100,7 @@ pub fn load(store: &Store, label: &Label) -> io::Result<Option<State>> {
     if blake3::hash(&bytes).to_string() != label.hash {
         return Ok(None);
     }
-    Ok(serde_json::from_slice(&bytes).ok().filter(|state: &State| state.seq == label.seq))
+    Ok(decode(&bytes).filter(|state| state.seq == label.seq))
 }
 
 /// The newest good snapshot that holds no event after `seq`.

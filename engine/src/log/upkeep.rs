@@ -140,6 +140,7 @@ impl DiskLog {
             if self.store.with(|store| store.extend(&batch)).is_none() {
                 break;
             }
+            lock(&self.recent).forget_before(records.at.offset);
         }
         self.store.with(|store| store.sync());
         Ok(())

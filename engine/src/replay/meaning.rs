@@ -278,6 +278,9 @@ fn of_attempt(run: &Run, attempt: &Attempt) -> Vec<String> {
     let relaunches = run.executions_of(attempt).filter(|launch| launch.retried).count();
     sentences
         .extend((relaunches > 0).then(|| format!("{stage} needed {relaunches} more launch(es)")));
-    sentences.extend(attempt.finish.as_ref().map(|it| format!("{stage} is a {}", it.verdict)));
+    sentences.extend(match attempt.discarded_at_ms {
+        Some(_) => Some(format!("{stage} is discarded")),
+        None => attempt.finish.as_ref().map(|it| format!("{stage} is a {}", it.verdict)),
+    });
     sentences
 }

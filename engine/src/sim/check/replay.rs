@@ -3,6 +3,7 @@
 use assize_projections::State;
 
 use super::{Case, Finding};
+use crate::log::snapshots;
 
 pub fn replay_equals_live_state(case: &Case) -> Finding {
     ensure!(fold(case, State::default()) == case.trace.state, "the log folds to another state");
@@ -12,9 +13,9 @@ pub fn replay_equals_live_state(case: &Case) -> Finding {
 /// The live state stands in for the full fold, since the checker above finds them equal.
 pub fn snapshot_plus_tail_equals_the_full_fold(case: &Case) -> Finding {
     let seq = case.trace.snapshot.seq;
-    let snapshot = serde_json::to_vec(&case.trace.snapshot)
-        .and_then(|bytes| serde_json::from_slice(&bytes))
-        .map_err(|error| format!("the snapshot at event {seq} does not read back: {error}"))?;
+    let snapshot = snapshots::encode(&case.trace.snapshot)
+        .and_then(|bytes| snapshots::decode(&bytes))
+        .ok_or_else(|| format!("the snapshot at event {seq} does not read back"))?;
     ensure!(fold(case, snapshot) == case.trace.state, "the snapshot at event {seq} misleads");
     Ok(())
 }
