@@ -47,6 +47,8 @@ pub enum Verb {
     Template { kind: TemplateKind },
     /// Add a ticket, without a file
     Add(Box<Add>),
+    /// Review a pull request, or a local branch
+    Review(Review),
     /// Register or update tickets from files, all or nothing
     Post(Post),
     /// Register every ticket file, or pull from the ticket source, without queueing

@@ -197,3 +197,24 @@ pub struct Retry {
     #[arg(long, value_name = "STAGE")]
     pub from: Option<String>,
 }
+
+#[derive(Args, Serialize)]
+pub struct Review {
+    /// A pull request, as owner/repo#42 or by its address; or a branch, tag or commit [default: HEAD]
+    #[arg(value_name = "REF")]
+    #[serde(rename = "ref")]
+    pub reference: Option<String>,
+    /// For a local branch: a flow, such as one with a panel [default: pr-review]
+    #[arg(long)]
+    pub flow: Option<String>,
+    /// For a local branch: the agent target, from config.yaml
+    #[arg(long)]
+    pub target: Option<String>,
+    /// Review a pull request's head though this verb has had it reviewed before
+    #[arg(long)]
+    pub again: bool,
+    /// Show its progress and its findings, and exit 1 unless it approves
+    #[arg(long)]
+    #[serde(skip)]
+    pub wait: bool,
+}

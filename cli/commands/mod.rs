@@ -27,6 +27,7 @@ pub fn dispatch(session: &mut Session, verb: Verb) -> Outcome {
         Verb::Doctor => setup::doctor(session),
         Verb::Template { kind } => setup::template(session, kind),
         Verb::Add(args) => tickets::add(session, *args),
+        Verb::Review(args) => tickets::review(session, &args),
         Verb::Post(args) => tickets::post(session, args),
         Verb::Reindex { .. } => tickets::change(session, "reindex", none),
         Verb::Edit(args) => tickets::edit(session, *args),

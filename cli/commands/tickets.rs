@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 
 use super::follow::{Voice, follow_to_the_end};
 use super::setup;
-use crate::args::{Add, Comment, Edit, Post, Remove, Run};
+use crate::args::{Add, Comment, Edit, Post, Remove, Review, Run};
 use crate::render::{ack, items, text};
 use crate::session::{Failure, Outcome, Session, site};
 
@@ -23,14 +23,34 @@ pub fn add(session: &mut Session, mut args: Add) -> Outcome {
     if let Some(Place::Folder(path)) = args.workspace.as_deref().map(Place::named) {
         args.workspace = Some(std::path::absolute(path)?.to_string_lossy().into());
     }
-    let mut data = match session.call("add", &args) {
+    let data = match session.call("add", &args) {
         Err(failure) if setup::lacks_config(&failure) => {
             setup::offer_init(session, args.init)?;
             session.call("add", &args)?
         }
         answer => answer?,
     };
-    if !args.wait {
+    see_through(session, data, args.wait)
+}
+
+pub fn review(session: &mut Session, args: &Review) -> Outcome {
+    // The top of the checkout that the user is in, which may be a linked worktree.
+    let (here, mut request) = (std::env::current_dir()?, json!(args));
+    request["directory"] =
+        json!(here.ancestors().find(|it| it.join(".git").exists()).and_then(Path::to_str));
+    let data = session.call("review", request)?;
+    let id = text(&data["ticket"]["id"]);
+    let outcome = see_through(session, data, args.wait);
+    if args.wait && !session.json && matches!(outcome, Ok(()) | Err(Failure::BadOutcome)) {
+        let mut shown = session.call("show", json!({ "ref": id }))?;
+        session.answer(shown["value"].take(), crate::render::ticket::findings)?;
+    }
+    outcome
+}
+
+/// Announces a new ticket and, with `wait`, follows it to its end.
+fn see_through(session: &mut Session, mut data: Value, wait: bool) -> Outcome {
+    if !wait {
         return announce(session, data);
     }
     let id = text(&data["ticket"]["id"]);

@@ -70,6 +70,9 @@ pub fn queued(data: &Value) -> String {
 
 pub fn moved(data: &Value) -> String {
     let (id, now) = (text(&data["ticket"]), text(&data["state"]));
+    if let Some(count) = data["errands_retried"].as_u64() {
+        return format!("{count} errand(s) of {id} are tried again now");
+    }
     let next = match (now.as_str(), data["queued"] == true) {
         ("ready" | "blocked", true) => ", and queued".into(),
         ("blocked", _) if !data["block"].is_null() => {

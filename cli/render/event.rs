@@ -15,7 +15,10 @@ use super::{DIM, clock, label, one_line, paint, state, text};
 const QUOTE_LIMIT: usize = 300;
 
 /// What a person waiting for a ticket does not need to see.
-const BOOKKEEPING: [&str; 22] = [
+const BOOKKEEPING: [&str; 25] = [
+    "errand_queued",
+    "errand_due",
+    "run_concluded",
     "turn_reported",
     "lease_renewed",
     "notification_sent",
@@ -72,10 +75,11 @@ pub fn describe(event: &EventView) -> String {
         .or_else(ticket)
         .or_else(system)
         .or_else(refusal)
+        .or_else(|| super::errand::describe(&tagged))
         .unwrap_or_else(|| quote(&event.data.to_string()))
 }
 
-fn quote(text: &str) -> String {
+pub(super) fn quote(text: &str) -> String {
     one_line(text, QUOTE_LIMIT)
 }
 

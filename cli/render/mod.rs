@@ -3,13 +3,14 @@
 pub mod ack;
 pub mod board;
 mod dashboard;
+mod errand;
 pub mod event;
 pub mod logs;
 pub mod replay;
 mod run;
 pub mod setup;
 pub mod spend;
-mod ticket;
+pub mod ticket;
 pub mod why;
 
 use std::fmt::Display;

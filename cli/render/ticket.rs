@@ -77,6 +77,11 @@ pub fn ticket(ticket: &TicketView) -> String {
     out
 }
 
+/// What a finished review found.
+pub fn findings(ticket: &TicketView) -> String {
+    ticket.result.as_ref().map(result).unwrap_or_default()
+}
+
 fn result(result: &TicketResult) -> String {
     let verdict = result.verdict.map(|verdict| format!("{}  ", state(verdict))).unwrap_or_default();
     let findings = result

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::account::Conversation;
 use crate::flow::{AgentRequest, Flow};
 use crate::hours::Hours;
+use crate::services::{GitHub, Slack};
 use crate::spend::Budget;
 
 pub const DEFAULT_FLOW: &str = "default";
@@ -78,6 +79,8 @@ pub struct Config {
     pub notify: Option<Vec<String>>,
     /// The command behind `sources.tickets.exec`.
     pub ticket_source: Option<Vec<String>>,
+    pub github: Option<GitHub>,
+    pub slack: Option<Slack>,
 }
 
 impl Default for Config {
@@ -116,6 +119,8 @@ impl Default for Config {
             run_follow_ups: false,
             notify: None,
             ticket_source: None,
+            github: None,
+            slack: None,
         }
     }
 }
@@ -223,6 +228,12 @@ pub enum AgentError {
 }
 
 impl Config {
+    /// The variables that hold tokens for GitHub and Slack. No run inherits one.
+    pub fn token_variables(&self) -> impl Iterator<Item = &String> {
+        let github =
+            self.github.iter().flat_map(|it| it.agent_token_env.iter().chain([&it.token_env]));
+        github.chain(self.slack.iter().map(|slack| &slack.token_env))
+    }
     /// Fills what `request` leaves out from the default target and that target's own defaults.
     pub fn agent(&self, request: &AgentRequest) -> Result<Agent, AgentError> {
         let name = request.target.as_ref().or(self.default_target.as_ref());

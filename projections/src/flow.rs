@@ -23,10 +23,25 @@ pub struct Stage {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Action {
-    Agent { agent: AgentRequest, prompt: Option<String> },
+    Agent {
+        agent: AgentRequest,
+        prompt: Option<String>,
+    },
     Exec(Vec<String>),
     Sync,
-    Merge { ff_only: bool },
+    Merge {
+        ff_only: bool,
+    },
+    /// Lands by way of a pull request in `owner/repo`.
+    PullRequest {
+        repository: String,
+    },
+}
+
+impl Action {
+    pub fn moves_branches(&self) -> bool {
+        matches!(self, Self::Sync | Self::Merge { .. } | Self::PullRequest { .. })
+    }
 }
 
 /// The agent that a ticket, stage or seat asks for. What it leaves out is inherited.
@@ -148,6 +163,14 @@ impl Flow {
         stages
             .find(|(_, stage)| matches!(stage.action, Action::Merge { .. }))
             .map(|(index, _)| index)
+    }
+
+    /// The repository in which it opens a pull request.
+    pub fn proposes_to(&self) -> Option<&str> {
+        self.stages.iter().find_map(|stage| match &stage.action {
+            Action::PullRequest { repository } => Some(repository.as_str()),
+            _ => None,
+        })
     }
 
     /// The stages that runs take in turn: from the last sync to the merge.

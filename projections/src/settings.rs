@@ -77,6 +77,8 @@ impl Settings {
             | SystemEvent::OpenTriggerCancelled { .. }
             | SystemEvent::HoursOpened {}
             | SystemEvent::DayBegan {}
+            | SystemEvent::ChannelRead { .. }
+            | SystemEvent::ServiceChecked { .. }
             | SystemEvent::KvRecorded { .. } => {}
         }
     }

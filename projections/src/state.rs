@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use crate::answers::Answers;
 use crate::board::{Board, TicketState};
 use crate::config::Config;
+use crate::errands::Errands;
 use crate::event::{Claim, Fact, RunEvent, Stamp, SystemEvent, TicketEvent};
 use crate::flow::Flow;
 use crate::ids::{ExecutionId, RunId, Seq, TicketId};
@@ -36,6 +37,7 @@ pub struct State {
     /// For each key, the event that holds its value.
     pub kv: OrdMap<String, Seq>,
     pub outbox: Outbox,
+    pub errands: Errands,
     pub answers: Answers,
     pub spend: Spend,
 }
@@ -67,6 +69,7 @@ impl State {
         if matches!(fact, Fact::System(event) if !matches!(event, SystemEvent::KvRecorded { .. })) {
             self.settings.events += 1;
         }
+        self.errands.apply(self.settings.config().map(Arc::as_ref), stamp, fact);
         if let Some(ticket) = fact.ticket() {
             self.board.count_event(ticket, stamp.seq, fact);
             self.outbox.apply(self.settings.config().map(Arc::as_ref), stamp.seq, ticket, fact);

@@ -6,6 +6,7 @@
 mod context;
 mod goal;
 mod prompt;
+mod request;
 
 use assize_projections::State;
 use assize_projections::config::Config;
@@ -127,7 +128,10 @@ impl Brief {
                 false => site.workspace_dir(workspace).display().to_string(),
             },
             branch: workspace.branch.clone(),
-            target_branch: workspace.target_branch.clone(),
+            target_branch: run
+                .claim
+                .pull()
+                .map_or(workspace.target_branch.clone(), |it| it.base_ref()),
             stage: StageBrief {
                 name: stage.name.clone(),
                 attempt: id.key.attempt,
@@ -135,7 +139,10 @@ impl Brief {
             },
             duty: execution.duty,
             definition_of_done: vec![definition_of_done(stage, execution.duty, id.key.role).into()],
-            instructions: instructions(config, stage, id.key.role, builds),
+            instructions: instructions(config, stage, id.key.role, builds)
+                .into_iter()
+                .chain(request::instructions(state, run, id.key.role))
+                .collect(),
             previous_failure: previous_failure(state, history, run).filter(|_| builds),
             takes_over: builds && id.key.launch > 1,
             goal: match &stage.check {

@@ -11,7 +11,7 @@ use super::files::Files;
 use super::report::quote;
 use super::scaffold::REVIEW_PROMPT;
 use super::settings::Settings;
-use super::{goal, test_stage};
+use super::{goal, services, test_stage};
 
 const STAGE_KEYS: &[&str] = &[
     "name",
@@ -38,12 +38,13 @@ const MOST_SEATS: usize = 16;
 /// Each mention of a prompt file copies it into the flow, as an alias would.
 const PROMPTS_LIMIT: u64 = 8 << 20;
 
-/// Every flow by name. There is always a `default` and a `goal`.
+/// Every flow by name. The built-in ones are always there.
 pub(super) fn read_directory(files: &mut Files, settings: &Settings) -> BTreeMap<String, Flow> {
     let mut flows = BTreeMap::from([
         (DEFAULT_FLOW.to_owned(), built_in(Check::Commits)),
         (GOAL_FLOW.to_owned(), built_in(Check::Goal(settings.goal.clone()))),
     ]);
+    flows.extend(services::built_in_flows(&settings.goal));
     let mut defined_by = BTreeMap::new();
     for (name, file) in files.list(&format!("{}/flows", settings.directory), &["yaml", "yml"]) {
         if let Some(other) = defined_by.insert(name.clone(), file.clone()) {
@@ -54,7 +55,9 @@ pub(super) fn read_directory(files: &mut Files, settings: &Settings) -> BTreeMap
         flows.extend(flow.map(|flow| (name, flow)));
     }
     if let Some(test_cmd) = &settings.test_cmd {
-        flows.values_mut().for_each(|flow| test_stage::add(flow, test_cmd));
+        let tested =
+            flows.iter_mut().filter(|(name, _)| !services::goes_untested(&settings.config, name));
+        tested.for_each(|(_, flow)| test_stage::add(flow, test_cmd));
     }
     flows
 }
@@ -95,11 +98,20 @@ struct Reader<'a> {
     names: BTreeMap<String, u32>,
     merge: Option<u32>,
     prompt_bytes: u64,
+    proposes: bool,
 }
 
 impl<'a> Reader<'a> {
     fn new(files: &'a mut Files, settings: &'a Settings) -> Self {
-        Self { files, settings, index: 0, names: BTreeMap::new(), merge: None, prompt_bytes: 0 }
+        Self {
+            files,
+            settings,
+            index: 0,
+            names: BTreeMap::new(),
+            merge: None,
+            prompt_bytes: 0,
+            proposes: false,
+        }
     }
 
     fn flow(&mut self, file: Field) -> Option<Flow> {
@@ -121,6 +133,10 @@ impl<'a> Reader<'a> {
 
     fn stage(&mut self, field: Field) -> Option<Stage> {
         let table = field.table(STAGE_KEYS)?;
+        if std::mem::take(&mut self.proposes) {
+            field
+                .fault("`builtin: pull_request` must be the last stage", "move this one before it");
+        }
         let stated = table.get("result_check");
         let only_judges =
             stated.is_some_and(|check| check.scalar() == Some("human") || check.has_key("panel"));
@@ -174,13 +190,18 @@ impl<'a> Reader<'a> {
                 field.fault(message, "remove it, or move it into the panel if it is for reviewers");
             }
         }
-        let table = field.table(&["exec", "builtin", "ff_only"])?;
+        let table = field.table(&["exec", "builtin", "ff_only", "repository"])?;
         let action = match table.one_of(&["exec", "builtin"], ACTIONS)? {
             ("exec", argv) => Action::Exec(argv.argv()?),
             (_, builtin) => self.builtin(builtin, &table)?,
         };
-        if let (Some(field), Action::Exec(_) | Action::Sync) = (table.get("ff_only"), &action) {
+        if let (Some(field), Action::Exec(_) | Action::Sync | Action::PullRequest { .. }) =
+            (table.get("ff_only"), &action)
+        {
             field.fault("`ff_only` belongs only on `builtin: merge`", "remove it");
+        }
+        if let Some(field) = table.get("repository").filter(|_| !self.proposes) {
+            field.fault("`repository` belongs only on `builtin: pull_request`", "remove it");
         }
         Some(action)
     }
@@ -200,7 +221,19 @@ impl<'a> Reader<'a> {
                 let ff_only = action.read("ff_only", Field::boolean).unwrap_or(false);
                 Some(Action::Merge { ff_only })
             }
-            _ => field.refuse_name("builtin action", ["sync", "merge"]),
+            "pull_request" => {
+                if self.merge.is_some() {
+                    field.fault(
+                        "a flow lands by a merge or by a pull request, not both",
+                        "remove one of the two",
+                    );
+                }
+                self.proposes = true;
+                let repository =
+                    services::proposed_to(self.settings, field, action.get("repository"))?;
+                Some(Action::PullRequest { repository })
+            }
+            _ => field.refuse_name("builtin action", ["sync", "merge", "pull_request"]),
         }
     }
 
@@ -223,6 +256,10 @@ impl<'a> Reader<'a> {
             Some(Action::Sync | Action::Merge { .. }) if check != Check::None => field.fault(
                 "a sync or a merge must have `result_check: none`, since git gives its verdict",
                 "move the check to a stage of its own",
+            ),
+            Some(Action::PullRequest { .. }) if check != Check::None => field.fault(
+                "a pull request must have `result_check: none`, since GitHub gives its verdict",
+                "move the check to a stage before it",
             ),
             Some(Action::Exec(_)) if matches!(check, Check::Goal(_)) => field
                 .fault("only an agent can pursue a goal", "use `action: agent`, or another check"),

@@ -67,6 +67,12 @@ fn read(files: &mut Files, directory: &'static str, config_home: Option<&Path>) 
     let flows = flow::read_directory(files, &settings);
     let Settings { mut config, project_dir, .. } = settings;
     config.flows = flows;
+    // A flow that is broken has its own fault, and must not be called missing too.
+    if files.problems.is_empty() {
+        for (message, hint) in super::services::flow_faults(&config) {
+            files.fault(&format!("{directory}/config.yaml"), message, hint);
+        }
+    }
     config.projects.extend(project::read_directory(files, &project_dir));
     config.instructions = files.read(&format!("{directory}/instructions.md"), |_, text, _| {
         Some(text).filter(|text| !text.trim().is_empty())

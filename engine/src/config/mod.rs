@@ -14,6 +14,7 @@ mod load;
 mod project;
 mod report;
 mod scaffold;
+mod services;
 mod settings;
 mod survey;
 mod target;

@@ -8,7 +8,7 @@ use jiff::tz::TimeZone;
 use super::agent::Targets;
 use super::decode::parse_size;
 use super::field::{Field, Table, read_all};
-use super::{SLOOP_DIRECTORY, goal, target};
+use super::{SLOOP_DIRECTORY, goal, services, target};
 use crate::clock;
 use crate::text::parse_duration;
 
@@ -31,6 +31,8 @@ const KEYS: &[&str] = &[
     "budget",
     "notify",
     "sources",
+    "github",
+    "slack",
 ];
 const SCHEDULER_KEYS: &[&str] = &[
     "max_parallel_tasks",
@@ -112,6 +114,10 @@ impl Settings {
         file.read("agent", |field| agent(field, config));
         config.secrets.extend(config.targets.values().filter_map(|it| it.api_key_env.clone()));
         file.read("budget", |field| target::budget(field, config));
+        file.set("github", &mut config.github, services::github);
+        file.set("slack", &mut config.slack, services::slack);
+        let tokens = Vec::from_iter(config.token_variables().cloned());
+        config.secrets.extend(tokens);
         file.set("notify", &mut config.notify, Field::argv);
         file.set("sources", &mut config.ticket_source, |field| {
             field.table(&["tickets"])?.get("tickets")?.table(&["exec"])?.read("exec", Field::argv)
@@ -243,21 +249,27 @@ fn output_limit(field: Field) -> Option<u64> {
 
 fn secrets(field: Field) -> Option<Vec<String>> {
     let hint = "list names, never values: `secrets: [GITHUB_TOKEN]`";
-    // These messages quote nothing, because a value pasted here by mistake must stay out of the log.
+    // As with `variable`, the fault quotes nothing.
     if !field.is_list() {
         field.fault("`secrets` must be a list", hint);
         return None;
     }
-    read_all(field.items("a secret", hint)?, |secret| {
-        let name = secret.scalar().filter(|name| {
-            name.starts_with(|c: char| !c.is_ascii_digit())
-                && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
-        });
-        if name.is_none() {
-            secret.fault("a secret must be the name of an environment variable", hint);
-        }
-        name.map(Into::into)
-    })
+    read_all(field.items("a secret", hint)?, variable)
+}
+
+/// The fault quotes nothing, because a value pasted here by mistake must stay out of the log.
+pub(super) fn variable(field: Field) -> Option<String> {
+    let name = field.scalar().filter(|name| {
+        name.starts_with(|c: char| !c.is_ascii_digit())
+            && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+    });
+    if name.is_none() {
+        field.fault(
+            format!("{} must be the name of an environment variable", field.name()),
+            "list names, never values, such as `GITHUB_TOKEN`",
+        );
+    }
+    name.map(Into::into)
 }
 
 fn prefix(field: Field) -> Option<String> {

@@ -7,7 +7,8 @@ pub(super) const NAME: &str = "test";
 /// Has `test_cmd` run before the merge and, if the flow syncs, on the tree that will land.
 pub(super) fn add(flow: &mut Flow, test_cmd: &[String]) {
     let action = Action::Exec(test_cmd.to_vec());
-    let merge = flow.merge().map_or(flow.stages.len(), |merge| merge as usize);
+    let end = flow.stages.len() - usize::from(flow.proposes_to().is_some());
+    let merge = flow.merge().map_or(end, |merge| merge as usize);
     let Some(sync) = flow.last_sync().map(|sync| sync as usize) else {
         return insert(flow, merge.min(1), action, FailAction::Fail);
     };

@@ -8,6 +8,7 @@ mod perform;
 pub mod protocol;
 mod queries;
 mod server;
+mod services;
 mod token;
 mod trace;
 mod upkeep;
@@ -53,6 +54,7 @@ struct Daemon {
     log: Arc<DiskLog>,
     writer: Writer,
     tokens: Tokens,
+    clients: services::Clients,
     config_files: Mutex<ConfigFiles>,
     exit: watch::Sender<Option<Exit>>,
     started_at_ms: u64,
@@ -114,6 +116,7 @@ pub fn serve(site: Site, program: &Path, ready: impl FnOnce(Value)) -> Result<Ex
         log,
         writer,
         tokens,
+        clients: services::Clients::default(),
         config_files: Mutex::default(),
         exit: watch::Sender::new(None),
         started_at_ms: now_ms(),

@@ -16,13 +16,13 @@ use tokio::task::{AbortHandle, JoinSet};
 
 use super::intake::REPORT_LIMIT;
 use super::merges::watch_for_merges;
-use super::{Daemon, blocking, notify};
+use super::{Daemon, blocking, notify, services};
 use crate::decide::{Effect, GitTask, wanted};
 use crate::effects::folder;
 use crate::effects::git::{self, Workbench};
 use crate::effects::process::{Collected, Execution, launch, output};
 use crate::effects::redact::Redactor;
-use crate::input::Observation;
+use crate::input::{ErrandId, Observation};
 
 /// Looking at a checkout runs git, so the pause between looks grows.
 const CHECKOUT_PAUSES: [u64; 6] = [250, 250, 500, 1000, 2000, 3000];
@@ -35,6 +35,9 @@ enum Key {
     Remove(RunId),
     WatchForMerges,
     Notify(Notice),
+    Errand(ErrandId),
+    PollGitHub,
+    PollSlack,
 }
 
 impl Key {
@@ -46,6 +49,9 @@ impl Key {
             Effect::RemoveWorkspace(run) => Self::Remove(run.clone()),
             Effect::WatchForMerges => Self::WatchForMerges,
             Effect::Notify(notice) => Self::Notify(notice.clone()),
+            Effect::Errand(id) => Self::Errand(id.clone()),
+            Effect::PollGitHub => Self::PollGitHub,
+            Effect::PollSlack => Self::PollSlack,
         }
     }
 }
@@ -98,6 +104,9 @@ async fn perform(daemon: Arc<Daemon>, state: State, effect: Effect) {
             Observation::WorkspaceRemoved { run, error }
         }
         Effect::WatchForMerges => return watch_for_merges(&daemon).await,
+        Effect::Errand(id) => return services::run_errand(&daemon, &state, id).await,
+        Effect::PollGitHub => return services::poll_github(&daemon).await,
+        Effect::PollSlack => return services::poll_slack(&daemon).await,
         Effect::Notify(notice) => {
             let (daemon, Notice { about, channel, ticket }) = (Arc::clone(&daemon), notice.clone());
             let error = blocking(move || notify::send(&daemon, &state, &notice)).await;

@@ -19,8 +19,9 @@ use crate::input::{Caller, Stimulus};
 use crate::text::{clip, list, suggest};
 use crate::view::{self, Reader, Shown};
 
-const COMMANDS: [&str; 28] = [
+const COMMANDS: [&str; 29] = [
     "post",
+    "review",
     "add",
     "reindex",
     "edit",
@@ -187,7 +188,9 @@ fn own_ticket(reader: &Reader, id: &ExecutionId, reference: Option<&str>) -> Ans
 async fn decide(daemon: &Arc<Daemon>, caller: Caller, request: Request) -> Answer {
     let Request { verb, args, idempotency_key, .. } = request;
     let config = daemon.writer.now().state.settings.config().cloned().unwrap_or_default();
-    let command = if intake::reads_the_world(&verb) {
+    let command = if verb == "review" {
+        super::services::review_command(daemon, args).await?
+    } else if intake::reads_the_world(&verb) {
         let site = daemon.site.clone();
         blocking(move || intake::command(&site, &config, &verb, args)).await?
     } else {

@@ -76,6 +76,11 @@ pub(super) fn run_any(
 
 pub(super) fn retry(draft: &mut Draft, reference: &str, from: Option<&str>) -> Answer {
     let ticket = draft.ticket(reference)?;
+    let can_run_again = ticket.block.is_some()
+        || matches!(ticket.state(), TicketState::Failed | TicketState::NeedsReview);
+    if !can_run_again && let Some(answer) = super::services::errand::hurry(draft, &ticket.id) {
+        return answer;
+    }
     if ticket.block.is_none() {
         require(draft, &ticket, "retried", &[TicketState::Failed, TicketState::NeedsReview])?;
     }

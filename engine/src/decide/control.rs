@@ -50,11 +50,14 @@ pub(super) fn set_paused(draft: &mut Draft, paused: bool) -> Answer {
 
 /// The walk cancels each run once it sees that the daemon is stopping.
 pub(super) fn stop(draft: &mut Draft, force: bool) -> Answer {
-    // A run at a gate has no process, and the next daemon finds it there.
-    let active = draft
-        .state
-        .own_runs()
-        .filter(|run| force || !matches!(run.wait, Some(Wait::Approval { .. })));
+    // A run that waits for people or for a service has no process, and the next daemon finds it there.
+    let active = draft.state.own_runs().filter(|run| {
+        force
+            || !matches!(
+                run.wait,
+                Some(Wait::Approval { .. } | Wait::Errand | Wait::PullRequest { .. })
+            )
+    });
     let runs: Vec<_> = active.map(|run| run.id.clone()).collect();
     if !runs.is_empty() {
         if !force {

@@ -18,6 +18,7 @@ enum Timer<'a> {
     Retention(&'a RunId),
     Trigger(u64, Option<&'a TicketId>),
     Cooldown(&'a str),
+    Errand(&'a TicketId, u32),
     Hours,
     NewDay,
 }
@@ -61,8 +62,12 @@ fn timers(state: &State) -> impl Iterator<Item = (u64, Timer<'_>)> {
     let hours = config.and_then(|config| config.running_hours.as_ref());
     let hours = hours.filter(|hours| !hours.is_open(state.now_ms) && queued());
     let hours = hours.map(|hours| (hours.next_opening(state.now_ms), Timer::Hours));
+    let errands = state.errands.all().flat_map(|(ticket, all)| {
+        all.iter()
+            .filter_map(move |it| Some((it.retry_at_ms?, Timer::Errand(ticket, it.errand.number))))
+    });
     let of_runs = state.runs.values().flat_map(|run| timers_of(run));
-    of_runs.chain(retention).chain(trigger).chain(cooldowns).chain(hours).chain(day)
+    of_runs.chain(retention).chain(trigger).chain(cooldowns).chain(hours).chain(day).chain(errands)
 }
 
 fn timers_of(run: &Run) -> impl Iterator<Item = (u64, Timer<'_>)> {
@@ -75,9 +80,14 @@ fn timers_of(run: &Run) -> impl Iterator<Item = (u64, Timer<'_>)> {
         (Landing::Obstructed { since_ms, .. }, _) => {
             Some((since_ms.saturating_add(landing::PATIENCE_MS), Timer::Obstruction(run)))
         }
-        (_, Some(Wait::Backoff { until_ms } | Wait::Approval { until_ms })) => {
-            Some((*until_ms, Timer::Wait(run)))
-        }
+        (
+            _,
+            Some(
+                Wait::Backoff { until_ms }
+                | Wait::Approval { until_ms }
+                | Wait::PullRequest { until_ms },
+            ),
+        ) => Some((*until_ms, Timer::Wait(run))),
         _ => run.lease_until_ms.map(|until_ms| (until_ms, Timer::Lease(run))),
     };
     processes.chain(waiting)
@@ -111,6 +121,10 @@ fn fire(state: &State, timer: &Timer) -> (Option<Seq>, Fact) {
         }
         Timer::Cooldown(target) => {
             (None, Fact::System(SystemEvent::TargetCooled { target: target.into() }))
+        }
+        Timer::Errand(id, errand) => {
+            let cause = state.errands.get(id, errand).map(|pending| pending.last_seq);
+            (cause, Fact::Ticket(id.clone(), TicketEvent::ErrandDue { errand }))
         }
         Timer::NewDay => (None, Fact::System(SystemEvent::DayBegan {})),
         Timer::Hours => (None, Fact::System(SystemEvent::HoursOpened {})),

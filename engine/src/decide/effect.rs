@@ -9,7 +9,9 @@ use assize_projections::ids::{CommitId, ExecutionId, RunId};
 
 use assize_projections::outbox::Notice;
 
+use super::services::errand;
 use super::walk::{self, Step};
+use crate::input::ErrandId;
 
 /// A backlog of old worktrees must not crowd out live work.
 const REMOVALS_AT_ONCE: usize = 1;
@@ -31,6 +33,10 @@ pub enum Effect {
     WatchForMerges,
     /// Run a command of the user's. After a crash it may hear of the same event twice.
     Notify(Notice),
+    /// Make one attempt, which looks first whether an earlier one went through.
+    Errand(ErrandId),
+    PollGitHub,
+    PollSlack,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -116,6 +122,13 @@ pub fn wanted(state: &State) -> Vec<Effect> {
     let expired = state.retention.expired().keys().take(REMOVALS_AT_ONCE);
     effects.extend(expired.cloned().map(Effect::RemoveWorkspace));
     effects.extend(state.outbox.next().cloned().map(Effect::Notify));
+    effects.extend(errand::due(state).map(Effect::Errand));
+    if let Some(config) = state.settings.config() {
+        let github = config.github.as_ref().filter(|github| !github.repositories.is_empty());
+        effects.extend(github.map(|_| Effect::PollGitHub));
+        let slack = config.slack.as_ref().filter(|slack| !slack.channels.is_empty());
+        effects.extend(slack.map(|_| Effect::PollSlack));
+    }
     if state.board.count(TicketState::NeedsReview) > 0 {
         effects.push(Effect::WatchForMerges);
     }

@@ -18,6 +18,8 @@ pub(super) fn set(draft: &mut Draft, key: &str, value: &Value, if_absent: bool) 
     if let Some(complaint) = too_deep(value) {
         return Err(Code::InvalidArguments.because(format!("the value is refused: {complaint}")));
     }
+    // What a footer says must not change behind a review that already bears it.
+    let if_absent = if_absent || key.starts_with(super::services::provenance::KEY_PREFIX);
     // The state knows only where the winner's value is. The daemon fetches it for the reply.
     if let Some(seq) = draft.state.kv.get(key).filter(|_| if_absent) {
         let message =

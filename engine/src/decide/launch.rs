@@ -139,6 +139,12 @@ impl Walk<'_> {
     fn duty(&self, index: u32, role: Role) -> Duty {
         match role {
             Role::Turn(_) if self.run.claim.kind == TicketKind::Review => Duty::Reviewer,
+            Role::Action
+                if self.run.claim.is_requested_review()
+                    && self.flow.stage(index).is_some_and(|it| it.check == Check::Reported) =>
+            {
+                Duty::Reviewer
+            }
             Role::Action | Role::Turn(_) => self.flow.duty(index),
             Role::Seat(_) | Role::Judge(_) => Duty::Reviewer,
             Role::Setup | Role::SeatSetup(_) | Role::Check => Duty::Command,

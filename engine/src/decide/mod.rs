@@ -25,6 +25,7 @@ mod register;
 mod retry;
 mod route;
 mod schedule;
+pub(crate) mod services;
 mod spec;
 mod speculation;
 mod stage;
@@ -175,6 +176,9 @@ fn obey_operator(draft: &mut Draft, command: &Command) -> Answer {
         Command::Complete { run, summary } => outside::complete(draft, run, summary),
         Command::Reclaim { run } => outside::reclaim(draft, run),
         Command::KvSet { key, value, if_absent } => kv::set(draft, key, value, *if_absent),
+        Command::Review { pull_request, again } => {
+            services::pull::review_now(draft, pull_request, *again)
+        }
         Command::Note { .. } | Command::Verdict { .. } | Command::Report { .. } => {
             Err(Code::Unauthorized.because(format!(
                 "`{}` is for a worker inside a run, with its token",

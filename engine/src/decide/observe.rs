@@ -31,6 +31,7 @@ pub(super) fn record(draft: &mut Draft, observation: &Observation) {
             }
             return;
         }
+        Observation::Heard(news) => return super::services::hear(draft, news),
         Observation::ConfigRead(config) => return config_read(draft, config),
         Observation::ConfigBroken(problems) => {
             if draft.state.settings.problems != problems.0 {

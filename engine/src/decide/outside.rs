@@ -38,6 +38,13 @@ pub(super) fn claim(
         return Err(Code::Conflict.because(message).with(details));
     }
     require(draft, &ticket, "claimed", &[TicketState::Ready])?;
+    if ticket.spec.request.is_some() {
+        let message = format!(
+            "{} owes an answer that only a run of Assize can give; claim another",
+            ticket.id
+        );
+        return Err(Code::Conflict.because(message));
+    }
     if draft.state.settings.paused {
         return Err(Code::Conflict.because("the daemon is paused; `assize resume` continues"));
     }
@@ -56,12 +63,17 @@ fn first_ready(draft: &Draft) -> Result<Ticket, Rejection> {
     let board = &draft.state.board;
     let is_due =
         |ticket: &&Ticket| ticket.trigger.as_ref().is_none_or(|it| it.not_before_ms.is_none());
-    board.in_state(TicketState::Ready).find(is_due).cloned().ok_or_else(|| {
-        // Where others hold tickets, the caller has lost a race for them.
-        let code =
-            if board.count(TicketState::Claimed) > 0 { Code::Conflict } else { Code::NotFound };
-        code.because("no ticket is ready; `assize board` shows where they all are")
-    })
+    board
+        .in_state(TicketState::Ready)
+        .filter(|it| it.spec.request.is_none())
+        .find(is_due)
+        .cloned()
+        .ok_or_else(|| {
+            // Where others hold tickets, the caller has lost a race for them.
+            let code =
+                if board.count(TicketState::Claimed) > 0 { Code::Conflict } else { Code::NotFound };
+            code.because("no ticket is ready; `assize board` shows where they all are")
+        })
 }
 
 pub(super) fn check_name(name: &str) -> Result<String, Rejection> {

@@ -67,7 +67,7 @@ impl Walk<'_> {
         if attempt.report(Some(seat)).is_some() {
             return None;
         }
-        let setup = (panel.isolate && self.config.setup.is_some()).then_some(Role::SeatSetup(seat));
+        let setup = (panel.isolate && self.setup().is_some()).then_some(Role::SeatSetup(seat));
         for role in setup.into_iter().chain([Role::Seat(seat)]) {
             match self.progress(attempt, role) {
                 Progress::Ended(_, ending) if ending.succeeded() => {}

@@ -14,7 +14,7 @@ use assize_projections::{Json, State};
 
 use super::targets::{self, Unavailable};
 use super::walk::{self, Step};
-use super::{Draft, budget, speculation};
+use super::{Draft, budget, services, speculation};
 
 /// Why a ready ticket with a trigger cannot have a free slot.
 #[derive(Debug, PartialEq)]
@@ -50,7 +50,7 @@ fn walk_runs(draft: &mut Draft) -> bool {
                     .run(id)
                     .filter(|_| ends)
                     .map(|run| run.told_to_end_at.unwrap_or(run.last_seq));
-                draft.emit_run(last.or(Some(cause)), id, event);
+                services::step(draft, last.or(Some(cause)), id, event);
             }
             speculation::review(draft);
         }
@@ -84,7 +84,8 @@ fn fill_slot(draft: &mut Draft) -> bool {
     let Some((run, claim)) = claim(state, ticket, Some(&queued.trigger)) else { return false };
     let pinned = ticket.trigger.as_ref() == Some(queued);
     let (cause, trigger) = (queued.at, Arc::clone(&queued.trigger));
-    let claimed = draft.emit_run(Some(cause), &run, RunEvent::TicketClaimed(Json::new(claim)));
+    let claimed =
+        services::step(draft, Some(cause), &run, RunEvent::TicketClaimed(Json::new(claim)));
     rearm(draft, claimed, &trigger, pinned.then_some(&run));
     true
 }
@@ -160,22 +161,29 @@ pub(super) fn claim(
 ) -> Option<(RunId, Claim)> {
     let (config, spec) = (state.settings.config()?, &ticket.spec);
     let run = RunId { ticket: ticket.id.clone(), number: ticket.runs.checked_add(1)? };
-    let (workspace, resume) =
-        match trigger.and_then(|trigger| resumption(state, config, ticket, trigger)) {
-            Some((workspace, resume)) => (workspace, Some(resume)),
-            None => {
-                let name = format!("{run}-{}", state.settings.log_id.as_ref()?.short());
-                let (branch, worktree) = match spec.place {
-                    Place::Worktree => {
-                        (format!("assize/{name}"), format!("{}/{name}", config.worktree_dir))
-                    }
-                    Place::Scratch | Place::Folder(_) => (String::new(), name),
-                };
-                let target_branch = state.settings.target_branch()?.into();
-                (Workspace { place: spec.place.clone(), branch, worktree, target_branch }, None)
-            }
-        };
-    let continued = resume.as_ref().and_then(|resume| state.retention.kept(&resume.run));
+    let (workspace, resume) = match trigger
+        .and_then(|trigger| resumption(state, config, ticket, trigger))
+    {
+        Some((workspace, resume)) => (workspace, Some(resume)),
+        None => {
+            let name = format!("{run}-{}", state.settings.log_id.as_ref()?.short());
+            let (branch, worktree) = match spec.place {
+                Place::Worktree => {
+                    (format!("assize/{name}"), format!("{}/{name}", config.worktree_dir))
+                }
+                Place::Scratch | Place::Folder(_) => (String::new(), name),
+            };
+            let target_branch = state.settings.target_branch()?.into();
+            let foreign = spec.request.as_ref().is_some_and(|it| it.pull().is_some());
+            (
+                Workspace { place: spec.place.clone(), branch, worktree, target_branch, foreign },
+                None,
+            )
+        }
+    };
+    let continued = resume.as_ref().map(|resume| resume.run.clone());
+    let continued = continued.or_else(|| services::pull::previous_run(state, ticket));
+    let continued = continued.and_then(|run| state.retention.kept(&run));
     let claim = Claim {
         conversations: continued.map(|kept| kept.conversations.clone()).unwrap_or_default(),
         trigger: trigger.map_or(0, |trigger| trigger.number),
@@ -189,6 +197,7 @@ pub(super) fn claim(
         max_turns: spec.max_turns,
         git_ref: spec.git_ref.clone(),
         outside: None,
+        request: spec.request.clone(),
     };
     Some((run, claim))
 }

@@ -6,7 +6,7 @@ use assize_projections::board::{Board, Ticket};
 use assize_projections::config::{
     AUTO, AgentError, Config, DEFAULT_FLOW, DEFAULT_PROJECT, GOAL_FLOW, Problem,
 };
-use assize_projections::event::{Place, TicketKind, TicketSpec};
+use assize_projections::event::{Place, Request, TicketKind, TicketSpec};
 use assize_projections::flow::{AgentRequest, Check, Flow};
 use assize_projections::ids::TicketId;
 
@@ -141,9 +141,10 @@ impl<'a> Batch<'a> {
             place: submission.place.clone(),
             key: registered.map_or(submission.key.clone(), |ticket| ticket.spec.key.clone()),
             origin: registered.and_then(|ticket| ticket.spec.origin.clone()),
+            request: self.request(n).cloned(),
             body_hash: match registered {
                 Some(ticket) if submission.keeps_body => ticket.spec.body_hash.clone(),
-                _ => blake3::hash(submission.body.as_bytes()).to_hex()[..32].into(),
+                _ => body_hash(&submission.body),
             },
         }
     }
@@ -164,10 +165,24 @@ impl<'a> Batch<'a> {
         decided
     }
 
+    /// No edit changes who is waiting for a ticket's answer.
+    fn request(&self, n: usize) -> Option<&'a Request> {
+        self.board
+            .get(&self.ids[n])
+            .map_or(&self.submissions[n].request, |it| &it.spec.request)
+            .as_ref()
+    }
+
     /// Whether what the ticket asks for makes sense in its flow and its place.
     fn check_fit(&mut self, n: usize, flow: &Flow, kind: TicketKind) {
         let submission = &self.submissions[n];
         let checks = || flow.stages.iter().map(|stage| &stage.check);
+        if self.request(n).is_some_and(Request::is_review)
+            && flow.stages.iter().any(|stage| stage.action.moves_branches())
+        {
+            let message = "the flow would land the commits that are only to be reviewed";
+            self.fault(n, "flow", message.into(), "name a flow without builtin actions");
+        }
         if (submission.goal || submission.max_turns.is_some()) && !has_goal(flow) {
             self.fault(
                 n,
@@ -315,6 +330,10 @@ impl<'a> Batch<'a> {
         }
         order
     }
+}
+
+pub(super) fn body_hash(body: &str) -> String {
+    blake3::hash(body.as_bytes()).to_hex()[..32].into()
 }
 
 fn no_number_left(prefix: &str) -> Rejection {

@@ -50,12 +50,17 @@ impl Walk<'_> {
                 );
             }
         }
+        // The flow may have been edited since the ticket was checked against it.
+        if self.run.claim.is_requested_review() && stage.action.moves_branches() {
+            return fail(attempt, "a review lands nothing");
+        }
         match (&stage.action, &stage.check) {
             (Action::Sync, _) if attempt.synced => pass(attempt, None),
             (Action::Sync, _) => {
                 self.make_way(tree, Duty::Command).unwrap_or_else(|| self.sync(tree))
             }
             (Action::Merge { ff_only }, _) => self.land(attempt, tree, *ff_only),
+            (Action::PullRequest { .. }, _) => self.propose(attempt, tree, stage),
             (_, Check::Goal(goal)) => self.pursue(attempt, tree, goal),
             (Action::Agent { .. } | Action::Exec(_), _) => self.act_and_check(attempt, tree, stage),
         }

@@ -50,8 +50,11 @@ pub(super) fn next(state: &State, run: &Run) -> Step {
     if state.settings.stopping && run.landing != Landing::Started {
         return RunEvent::CancelRequested {}.into();
     }
-    if run.live_executions().next().is_some() {
+    if run.live_executions().next().is_some() || state.errands.holding(&run.id.ticket).is_some() {
         return Step::Wait;
+    }
+    if let Some(end) = &run.conclusion {
+        return RunEvent::RunFinished(end.clone()).into();
     }
     let Some((config, flow)) = state.snapshot_of(&run.claim) else {
         let reason = format!("flow `{}` no longer exists", run.claim.flow);
@@ -121,8 +124,12 @@ impl Walk<'_> {
             Some(Wait::Budget) if budget::day_spent(self.state).is_none() => {
                 return RunEvent::WaitEnded {}.into();
             }
+            Some(Wait::Errand) => return RunEvent::WaitEnded {}.into(),
             Some(_) => return Step::Wait,
             None => {}
+        }
+        if run.tree.is_none() && run.slot != Slot::Held {
+            return Step::Wait;
         }
         let Some(tree) = &run.tree else {
             return self.unusable_agent().unwrap_or(Step::Git(GitTask::PrepareWorkspace));
@@ -171,9 +178,14 @@ impl Walk<'_> {
         Some(finish(Outcome::Failed, Some(Halt::CouldNotRun), Some(error.to_string())))
     }
 
+    /// `setup` would run what a pull request's author wrote.
+    pub(super) fn setup(&self) -> Option<&Vec<String>> {
+        self.config.setup.as_ref().filter(|_| !self.run.claim.workspace.foreign)
+    }
+
     fn set_up(&self) -> Option<Step> {
         let in_new_worktree = self.run.has_worktree() && self.run.claim.resume.is_none();
-        if self.config.setup.is_none() || !in_new_worktree || !self.run.attempts.is_empty() {
+        if self.setup().is_none() || !in_new_worktree || !self.run.attempts.is_empty() {
             return None;
         }
         let launches = self

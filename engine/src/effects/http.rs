@@ -5,8 +5,8 @@ use std::error::Error as _;
 use std::time::Duration;
 
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
-use reqwest::{Client, RequestBuilder, Url, redirect};
-pub use reqwest::{Method, StatusCode};
+use reqwest::{Client, RequestBuilder, redirect};
+pub use reqwest::{Method, StatusCode, Url};
 use serde::de::DeserializeOwned;
 
 use crate::text::clip;
@@ -77,13 +77,27 @@ impl Http {
         Ok(Self { client, base, secret })
     }
 
-    /// Each item of `path` is one segment below the base, whatever characters it holds.
     pub fn request(&self, method: Method, path: &[&str]) -> RequestBuilder {
+        self.client.request(method, self.url(path))
+    }
+
+    /// For an address that the server gave, which must not lead the credential elsewhere.
+    pub fn request_to(&self, method: Method, url: Url) -> Result<RequestBuilder, HttpError> {
+        if url.origin() != self.base.origin() {
+            return Err(HttpError::Unusable(
+                "the server points to another host, which is not followed".into(),
+            ));
+        }
+        Ok(self.client.request(method, url))
+    }
+
+    /// Each item of `path` is one segment below the base, whatever characters it holds.
+    pub fn url(&self, path: &[&str]) -> Url {
         let mut url = self.base.clone();
         if let Ok(mut segments) = url.path_segments_mut() {
             segments.pop_if_empty().extend(path);
         }
-        self.client.request(method, url)
+        url
     }
 
     pub async fn send(&self, request: RequestBuilder) -> Result<Response, HttpError> {

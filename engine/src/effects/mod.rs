@@ -4,11 +4,14 @@
 pub(crate) mod agents;
 pub(crate) mod folder;
 pub(crate) mod git;
+pub(crate) mod github;
 pub(crate) mod hook;
 pub(crate) mod http;
 pub(crate) mod process;
 pub(crate) mod program;
 pub(crate) mod redact;
+pub(crate) mod service;
+pub(crate) mod slack;
 
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;

@@ -1,11 +1,13 @@
 use std::collections::BTreeMap;
 
 use assize_projections::config::Problem;
-use assize_projections::event::{BlockKind, Confidence, Place, TicketKind, Verdict};
+use assize_projections::event::{BlockKind, Confidence, Place, Request, TicketKind, Verdict};
 use assize_projections::flow::AgentRequest;
 use assize_projections::ids::TicketId;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
+
+use super::Sighting;
 
 /// A verb that may change state, with its arguments. Files have been read by now.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -124,6 +126,11 @@ pub enum Command {
         #[serde(default)]
         if_absent: bool,
     },
+    /// A pull request, as the daemon has just found it. A local branch is reviewed by an `Add`.
+    Review {
+        pull_request: Box<Sighting>,
+        again: bool,
+    },
 }
 
 /// What `edit` changes. `None` leaves a field as it is.
@@ -182,6 +189,7 @@ impl Command {
             Self::Approve { .. } => "approve",
             Self::Reject { .. } => "reject",
             Self::KvSet { .. } => "kv_set",
+            Self::Review { .. } => "review",
         }
     }
 
@@ -271,6 +279,7 @@ pub struct Submission {
     pub max_turns: Option<u32>,
     pub git_ref: Option<String>,
     pub place: Place,
+    pub request: Option<Request>,
     /// The line of each frontmatter key, for errors that only the board can find.
     pub lines: BTreeMap<String, u32>,
     /// What reading the file found, so that all of its errors can come at once.

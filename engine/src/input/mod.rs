@@ -1,6 +1,7 @@
 //! All that can reach the rules, and the commit that records what they made of it.
 
 mod command;
+mod news;
 
 use assize_projections::account::Account;
 use assize_projections::config::{Config, Problem};
@@ -10,6 +11,7 @@ use assize_projections::{Json, State};
 use bincode::{Decode, Encode};
 
 pub use self::command::*;
+pub use self::news::*;
 use crate::answer::Answer;
 
 #[derive(Debug, Clone, PartialEq, Encode, Decode)]
@@ -83,6 +85,8 @@ pub enum Observation {
         channel: Channel,
         error: Option<String>,
     },
+    /// From GitHub or Slack.
+    Heard(Json<News>),
 }
 
 impl Stimulus {
@@ -120,6 +124,7 @@ impl Observation {
             Self::BranchMerged { .. } => "branch_merged",
             Self::WorkspaceRemoved { .. } => "workspace_removed",
             Self::Notified { .. } => "notified",
+            Self::Heard(news) => news.name(),
         }
     }
 }

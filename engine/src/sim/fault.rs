@@ -81,7 +81,11 @@ NeglectedGate: 40,
     UserEdits: 40,
     /// The operator cancels, blocks or removes a ticket, or stops the daemon, just as it lands.
 RacingOperator: 50,
-    // The scenario's own steps bring the rest, so they have no rate.
+    /// GitHub or Slack fails, limits or refuses a request.
+ServiceError: 50,
+/// An agent posts its review with a forged footer, the wrong markers, twice or not at all.
+WaywardReview: 90,
+// The scenario's own steps bring the rest, so they have no rate.
     ConfigEdit: 0,
     BrokenConfig: 0,
     OperatorInterference: 0,

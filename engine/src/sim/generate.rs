@@ -28,6 +28,9 @@ pub fn config(dice: &mut Dice) -> Config {
     config.notify = dice.one_in(2).then(|| command("notify"));
     config.ticket_source = dice.one_in(4).then(|| command("source"));
     config.run_follow_ups = dice.one_in(2);
+    if dice.one_in(2) {
+        super::services::configure(dice, &mut config);
+    }
     (config.ticket_budget, config.day_budget) = (budget(dice, 2000), budget(dice, 6000));
     config
 }
@@ -91,6 +94,7 @@ pub fn everyday_config() -> Config {
     config.landing_window = 8;
     (config.worktree_retention_ms, config.running_hours) = (Some(DAY_MS), None);
     (config.breaker_failures, config.breaker_backoff_ms) = (3, 2 * SECOND_MS);
+    (config.github, config.slack) = (None, None);
     (config.notify, config.ticket_source, config.cooldown_ms) = (None, None, 5 * MINUTE_MS);
     config.targets.values_mut().for_each(|target| target.max_concurrent = None);
     config
@@ -149,7 +153,7 @@ fn flow(dice: &mut Dice, name: &str) -> Flow {
 fn noun(action: &Action, check: &Check) -> &'static str {
     match (action, check) {
         (Action::Sync, _) => "sync",
-        (Action::Merge { .. }, _) => "merge",
+        (Action::Merge { .. } | Action::PullRequest { .. }, _) => "merge",
         (_, Check::Panel(_) | Check::Reported) => "review",
         (_, Check::Human) => "approve",
         (Action::Agent { .. }, _) => "build",

@@ -11,6 +11,7 @@ mod fault;
 mod generate;
 mod long;
 mod scenario;
+mod services;
 mod trace;
 mod world;
 

@@ -53,6 +53,10 @@ pub enum Deed {
     MergeByHand,
     EditConfig,
     BreakConfig,
+    /// Somebody acts on GitHub.
+    PullRequest,
+    /// Somebody writes in Slack.
+    Message,
 }
 
 impl Deed {
@@ -80,6 +84,8 @@ impl Deed {
         (Self::MergeByHand, 2),
         (Self::EditConfig, 2),
         (Self::BreakConfig, 1),
+        (Self::PullRequest, 14),
+        (Self::Message, 4),
     ];
 
     /// Each deed, as many times as its weight.

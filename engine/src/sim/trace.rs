@@ -57,6 +57,19 @@ pub enum Truth {
         worktree: String,
         authors: BTreeSet<String>,
     },
+    /// We posted a review, or a message, under this name.
+    Posted {
+        name: String,
+        approves: bool,
+    },
+    /// We edited a review for the run with `mark`. `author` is the run that alone can claim it.
+    Edited {
+        review: u64,
+        mark: String,
+        author: Option<String>,
+        last_line: String,
+    },
+    MergedOnGitHub(RunId),
     /// The sender of a request with a key heard its answer.
     Answered {
         key: String,

@@ -19,6 +19,9 @@ pub struct Dashboard {
     pub target_branch: Option<String>,
     /// What is wrong with the config files. While there is anything, the last good config holds.
     pub config_problems: Vec<Problem>,
+    /// Repositories and channels that cannot be served until a person acts.
+    #[serde(default)]
+    pub service_problems: Vec<ServiceProblem>,
     pub tickets: BTreeMap<TicketState, u64>,
     pub runs: Vec<RunView>,
     pub landing_queue: Vec<RunId>,
@@ -59,6 +62,13 @@ pub struct Cooldown {
 
 #[derive(Debug, Serialize, Deserialize)]
 #[non_exhaustive]
+pub struct ServiceProblem {
+    pub subject: String,
+    pub message: String,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Storage {
     pub writable: bool,
     pub reason: Option<String>,
@@ -76,7 +86,12 @@ impl Reader<'_> {
 
         let stopped =
             [TicketState::Failed, TicketState::NeedsReview].map(|state| board.in_state(state));
-        let waiting = state.runs.values().filter(|run| run.waits_for_a_person());
+        let is_held_up =
+            |ticket| state.errands.holding(ticket).is_some_and(|it| it.last_error.is_some());
+        let waiting = state
+            .runs
+            .values()
+            .filter(|run| run.waits_for_a_person() || is_held_up(&run.id.ticket));
         let waiting = waiting.filter_map(|run| board.get(&run.id.ticket));
         let blocked = board.in_state(TicketState::Blocked).filter(|ticket| ticket.block.is_some());
         let follow_ups =
@@ -112,6 +127,13 @@ impl Reader<'_> {
             },
             target_branch: settings.target_branch().map(Into::into),
             config_problems: settings.problems.to_vec(),
+            service_problems: state
+                .errands
+                .problems
+                .clone()
+                .into_iter()
+                .map(|(subject, message)| ServiceProblem { subject, message })
+                .collect(),
             tickets: TicketState::ALL.map(|state| (state, board.count(state))).into(),
             runs: state.runs.values().map(|run| self.run_view(run)).collect(),
             landing_queue: state.landing_queue.to_vec(),

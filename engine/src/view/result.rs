@@ -43,8 +43,9 @@ impl TicketResult {
         let mut lineage =
             std::iter::successors(Some(last), |run| history.run(&run.claim.resume.as_ref()?.run));
         let (run, turn) = lineage.find_map(|run| Some((run, run.turns().next_back()?)))?;
-        let (judgement, report) =
-            (turn.judgement.as_ref().filter(|it| it.accepted)?, turn.report.as_deref()?);
+        let judgement = turn.judgement.as_ref().filter(|it| it.accepted)?;
+        let unreported = json!({ "status": "completed", "summary": judgement.reason });
+        let report = turn.report.as_deref().unwrap_or(&unreported);
         let worker = run.executions.iter().rfind(|it| it.key.role == Role::Turn(turn.number))?;
         let metadata = ResultMetadata {
             goal_turn: Some(turn.number),
@@ -52,6 +53,6 @@ impl TicketResult {
             provider: worker.agent.as_ref().map(|agent| agent.target.clone()),
             findings: report["findings"].as_array().cloned().unwrap_or_default(),
         };
-        Some(Self { report: report.clone(), verdict: judgement.verdict, metadata })
+        Some(Self { report: report.clone(), verdict: judgement.verdict.or(end.verdict), metadata })
     }
 }

@@ -1,5 +1,5 @@
 use assize_projections::board::{Ticket, TicketState};
-use assize_projections::event::{Block, BlockKind, Place, TicketKind};
+use assize_projections::event::{Block, BlockKind, Place, Request, TicketKind};
 use assize_projections::history::History;
 use assize_projections::ids::{RunId, TicketId};
 use serde::{Deserialize, Serialize};
@@ -46,6 +46,8 @@ pub struct TicketView {
     pub workspace: String,
     /// The run whose worker added it.
     pub origin: Option<RunId>,
+    /// The pull request or the thread that waits for its answer.
+    pub request: Option<Request>,
     /// Set whenever the state is `blocked`.
     pub block: Option<Block>,
     pub comments: Vec<CommentView>,
@@ -135,6 +137,7 @@ impl Reader<'_> {
                 Place::Folder(path) => path.clone(),
             },
             origin: spec.origin.clone(),
+            request: spec.request.clone(),
             block: ticket.block.as_deref().cloned().or_else(|| {
                 ticket
                     .waits_for_others()

@@ -50,7 +50,7 @@ impl Reader<'_> {
                     accept.unwrap_or_default()
                 )
             }
-            TicketState::Archived => return None,
+            TicketState::Archived => self.state.errands.dealings(id).lapsed.clone()?,
             _ if ticket.last_end.as_ref()?.outcome == Outcome::NeedsReview => {
                 "merged by hand".into()
             }
@@ -139,6 +139,27 @@ impl Reader<'_> {
         let id = &run.id;
         Some(match (&run.landing, &run.wait, run.claim.outside.as_ref().zip(run.lease_until_ms)) {
             _ if run.is_ending() => "its processes are being ended".into(),
+            _ if let Some(pending) = self.state.errands.holding(&id.ticket) => {
+                match &pending.last_error {
+                    None => format!("waiting to {}", pending.errand.task),
+                    Some(error) => {
+                        let when = pending
+                            .retry_at_ms
+                            .map_or("now".into(), |at_ms| format!("at {}", local(at_ms)));
+                        format!(
+                            "{error}; it is tried again {when}, and `assize retry {}` hastens that",
+                            id.ticket
+                        )
+                    }
+                }
+            }
+            (_, Some(Wait::PullRequest { .. }), _) => {
+                let proposed = self.state.errands.dealings(&id.ticket).proposed.clone()?;
+                format!(
+                    "waiting for {} to be merged; `assize cancel {id}` stops the wait",
+                    proposed.url
+                )
+            }
             (.., Some((outside, until_ms))) => {
                 format!(
                     "{} holds it as {id} until {}; `assize reclaim {id}` takes it back",

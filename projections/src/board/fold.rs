@@ -10,7 +10,7 @@ use crate::ids::{RunId, Seq, TicketId};
 
 impl Board {
     pub(crate) fn apply(&mut self, stamp: Stamp, id: &TicketId, event: &TicketEvent) {
-        use TicketState::{Failed, Held, NeedsReview, Ready};
+        use TicketState::{Blocked, Done, Failed, Held, Merged, NeedsReview, Ready};
         match event {
             TicketEvent::TicketRegistered { spec, .. } => self.register(stamp.seq, id, &spec.0),
             TicketEvent::TicketUpdated { spec, .. } => self.update(id, |ticket| {
@@ -43,7 +43,18 @@ impl Board {
                 }
             }),
             TicketEvent::TriggerCancelled {} => self.update(id, |ticket| ticket.trigger = None),
-            TicketEvent::CommentAdded(_) | TicketEvent::NotificationSent { .. } => {}
+            TicketEvent::TicketContinued {} => {
+                self.shift(id, &[Blocked, Done, Failed, Merged, NeedsReview], Ready)
+            }
+            TicketEvent::CommentAdded(_)
+            | TicketEvent::NotificationSent { .. }
+            | TicketEvent::ErrandQueued(_)
+            | TicketEvent::ErrandFailed { .. }
+            | TicketEvent::ErrandDue { .. }
+            | TicketEvent::ErrandDone { .. }
+            | TicketEvent::FooterStamped { .. }
+            | TicketEvent::RequestLapsed { .. }
+            | TicketEvent::MessageReceived { .. } => {}
             TicketEvent::TriggerQueued { trigger } => {
                 let queued = self.issue(stamp.seq, &trigger.0);
                 self.update(id, |ticket| ticket.trigger = Some(queued));
@@ -83,7 +94,7 @@ impl Board {
 
     pub(crate) fn settle(&mut self, id: &TicketId, end: &RunEnd, lapsed: bool) {
         self.update(id, |ticket| {
-            ticket.succeeded = end.succeeded();
+            ticket.succeeded |= end.succeeded();
             ticket.lapses = if lapsed && end.block.is_none() { ticket.lapses + 1 } else { 0 };
             ticket.block = end.block.map(|kind| {
                 Arc::new(Block { kind, reason: end.reason.clone().unwrap_or_default() })

@@ -171,6 +171,13 @@ impl Board {
         self.get(self.by_key.get(key)?)
     }
 
+    pub fn with_key_prefix(&self, prefix: String) -> impl Iterator<Item = &Ticket> {
+        let keyed = self.by_key.range(prefix.clone()..);
+        keyed
+            .take_while(move |(key, _)| key.starts_with(&prefix))
+            .filter_map(|(_, id)| self.get(id))
+    }
+
     /// The trigger whose time comes first: that time, its number and its ticket.
     pub fn next_scheduled(&self) -> Option<&(u64, u64, Option<TicketId>)> {
         self.scheduled.get_min()

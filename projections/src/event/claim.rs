@@ -1,6 +1,6 @@
 use serde::{Deserialize, Serialize};
 
-use super::{Place, TicketKind};
+use super::{Place, Pull, Request, Thread, TicketKind};
 use crate::account::Conversation;
 use crate::flow::AgentRequest;
 use crate::ids::{CommitId, ConfigHash, RunId, Seq};
@@ -24,6 +24,33 @@ pub struct Claim {
     pub git_ref: Option<String>,
     /// Set for a worker that we did not start. Such a run has no workspace and walks no flow.
     pub outside: Option<Outside>,
+    #[serde(default)]
+    pub request: Option<Request>,
+}
+
+impl Claim {
+    pub fn pull(&self) -> Option<&Pull> {
+        self.request.as_ref()?.pull()
+    }
+
+    pub fn thread(&self) -> Option<&Thread> {
+        self.request.as_ref()?.thread()
+    }
+
+    pub fn agent_publishes(&self) -> bool {
+        self.pull().is_some_and(Pull::is_agents_to_publish)
+    }
+
+    /// Whether its commits are another's, which it is only to judge.
+    pub fn is_requested_review(&self) -> bool {
+        self.request.as_ref().is_some_and(Request::is_review)
+    }
+
+    /// The ref against which its work is read as a change.
+    pub fn diff_base(&self) -> String {
+        self.pull()
+            .map_or_else(|| format!("refs/heads/{}", self.workspace.target_branch), Pull::base_ref)
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -40,6 +67,9 @@ pub struct Workspace {
     /// A worktree's path from the repository's root, or a scratch folder's name.
     pub worktree: String,
     pub target_branch: String,
+    /// Whether it holds a pull request, of which nothing may run by itself.
+    #[serde(default)]
+    pub foreign: bool,
 }
 
 /// A run that continues in the workspace of an earlier one.

@@ -5,6 +5,7 @@
 //! attributes only shape what `assize events --json` prints.
 
 mod claim;
+mod errand;
 mod git;
 mod run;
 mod system;
@@ -15,6 +16,7 @@ use serde::{Deserialize, Serialize};
 use strum::VariantNames;
 
 pub use self::claim::*;
+pub use self::errand::*;
 pub use self::git::*;
 pub use self::run::*;
 pub use self::system::*;

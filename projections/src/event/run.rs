@@ -169,6 +169,12 @@ pub enum RunEvent {
     WorkCompleted {
         summary: String,
     },
+    /// How the run will end, once its answer has gone out to whoever asked for it.
+    RunConcluded(RunEnd),
+    /// People merged the run's pull request, as `commit`.
+    PullRequestMerged {
+        commit: CommitId,
+    },
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, Encode, Decode)]
@@ -182,6 +188,10 @@ pub enum Wait {
     Approval { until_ms: u64 },
     /// For the next day, or for a larger budget for this one.
     Budget,
+    /// For GitHub or Slack.
+    Errand,
+    /// For its pull request to be merged, closed or objected to.
+    PullRequest { until_ms: u64 },
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, Encode, Decode)]
@@ -294,6 +304,7 @@ pub enum VerdictSource {
     Panel,
     Human,
     Goal,
+    PullRequest,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, Encode, Decode)]

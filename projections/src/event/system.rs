@@ -1,7 +1,7 @@
 use bincode::{Decode, Encode};
 use serde::{Deserialize, Serialize};
 
-use super::Trigger;
+use super::{MessageId, Trigger};
 use crate::Json;
 use crate::config::{Config, Problem};
 use crate::ids::{ConfigHash, LogId};
@@ -77,4 +77,14 @@ pub enum SystemEvent {
     },
     /// A day began, while work was waiting for its budget.
     DayBegan {},
+    /// No message of a Slack channel up to `through` need be read again.
+    ChannelRead {
+        channel: String,
+        through: MessageId,
+    },
+    /// A repository or a channel cannot be served until a person acts or, with `None`, can be again.
+    ServiceChecked {
+        subject: String,
+        problem: Option<String>,
+    },
 }

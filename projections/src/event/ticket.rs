@@ -1,7 +1,7 @@
 use bincode::{Decode, Encode};
 use serde::{Deserialize, Serialize};
 
-use super::display_as_word;
+use super::{Errand, Receipt, Request, Thread, display_as_word};
 use crate::Json;
 use crate::flow::AgentRequest;
 use crate::ids::{CommitId, RunId, Seq, TicketId};
@@ -58,6 +58,40 @@ pub enum TicketEvent {
     },
     /// A person withdrew its trigger.
     TriggerCancelled {},
+    /// The intent to deal with GitHub or Slack. It is durable before any request is made.
+    ErrandQueued(Json<Errand>),
+    /// Without `retry_at_ms`, it is given up.
+    ErrandFailed {
+        errand: u32,
+        attempt: u32,
+        error: String,
+        retry_at_ms: Option<u64>,
+    },
+    /// Its next attempt may begin.
+    ErrandDue {
+        errand: u32,
+    },
+    ErrandDone {
+        errand: u32,
+        receipt: Json<Receipt>,
+    },
+    /// The outcome of a stamp: the review ends with `footer`.
+    FooterStamped {
+        errand: u32,
+        review: u64,
+        footer: String,
+    },
+    /// Its pull request no longer wants this review.
+    RequestLapsed {
+        reason: String,
+    },
+    /// `thread.latest` asks for a run.
+    MessageReceived {
+        thread: Json<Thread>,
+        user: String,
+    },
+    /// A follow-up made it `ready` again, however its last run ended.
+    TicketContinued {},
 }
 
 /// Why a ticket may not run until a person says so.
@@ -152,6 +186,7 @@ pub struct TicketSpec {
     pub key: Option<String>,
     /// The run whose worker added it.
     pub origin: Option<RunId>,
+    pub request: Option<Request>,
     /// A hash of the body, by which an unchanged ticket is recognised.
     pub body_hash: String,
 }

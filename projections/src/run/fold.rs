@@ -43,6 +43,7 @@ impl Run {
             summary: None,
             follow_ups: 0,
             corrupt_at: None,
+            conclusion: None,
             end: None,
             claim,
         }
@@ -90,7 +91,9 @@ impl Run {
                 self.git_steps += 1;
                 self.step_landing(stamp, event)?;
             }
-            RunEvent::LandingStarted { .. } => self.step_landing(stamp, event)?,
+            RunEvent::LandingStarted { .. } | RunEvent::PullRequestMerged { .. } => {
+                self.step_landing(stamp, event)?
+            }
             RunEvent::SpeculationStarted { .. }
             | RunEvent::SpeculationConfirmed {}
             | RunEvent::SpeculationAbandoned {}
@@ -109,6 +112,7 @@ impl Run {
                 self.blocking = Some((block.clone(), stamp.at_ms.saturating_add(*grace_ms)))
             }
             RunEvent::CancelRequested {} => self.cancelled = true,
+            RunEvent::RunConcluded(end) => self.conclusion = Some(end.clone()),
             RunEvent::RunFinished(end) => {
                 (self.end, self.tree) = (Some((stamp.at_ms, end.clone())), self.own_tree().cloned())
             }
@@ -219,7 +223,11 @@ impl Run {
     fn step_wait(&mut self, event: &RunEvent) -> Option<()> {
         match (event, self.wait.take()) {
             (RunEvent::RunWaiting(wait), None) => {
-                self.open_attempt_mut()?.asked |= matches!(wait, Wait::Approval { .. });
+                // An errand may also come before the first stage, or after the last.
+                if *wait != Wait::Errand {
+                    self.open_attempt_mut()?.asked |=
+                        matches!(wait, Wait::Approval { .. } | Wait::PullRequest { .. });
+                }
                 (self.wait, self.slot, self.lost_its_turn) =
                     (Some(wait.clone()), Slot::Released, true);
             }
@@ -358,6 +366,10 @@ impl Run {
             (Landing::Obstructed { .. }, RunEvent::LandingCleared {}) => {
                 self.slot = Slot::Wanted;
                 Landing::NotStarted
+            }
+            (Landing::NotStarted, RunEvent::PullRequestMerged { commit }) => {
+                self.tree.as_mut()?.unmerged = false;
+                Landing::Landed(commit.clone())
             }
             (Landing::Started, RunEvent::Merged { commit }) => {
                 let tree = self.tree.as_mut()?;

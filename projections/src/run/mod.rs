@@ -73,6 +73,8 @@ pub struct Run {
     pub follow_ups: u32,
     /// The first event that could not have happened to this run.
     pub corrupt_at: Option<Seq>,
+    /// How it will end, once its answer has gone out.
+    pub conclusion: Option<RunEnd>,
     pub end: Option<(u64, RunEnd)>,
 }
 
@@ -234,7 +236,7 @@ impl Run {
 
     pub fn waits_for_a_person(&self) -> bool {
         matches!(self.landing, Landing::Obstructed { .. })
-            || matches!(self.wait, Some(Wait::Approval { .. }))
+            || matches!(self.wait, Some(Wait::Approval { .. } | Wait::PullRequest { .. }))
     }
 
     pub fn is_outside(&self) -> bool {

@@ -4,6 +4,7 @@
 //! keys, so no provider can be reached.
 
 mod agent_clis;
+mod github_api;
 pub mod model;
 
 use std::path::{Path, PathBuf};

@@ -4,7 +4,7 @@
 //! Its agent follows a script, one act for each look at a running conversation.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::io::{BufRead, BufReader, Read, Write};
+use std::io::Write;
 use std::net::{TcpListener, TcpStream};
 use std::path::Path;
 use std::process::Command;
@@ -12,6 +12,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 
 use serde_json::{Value, json};
 
+use crate::loopback::Request;
 use crate::world::{World, text};
 
 pub const KEY: &str = "made-up-session-key";
@@ -43,7 +44,7 @@ pub struct Conversation {
 pub struct State {
     pub script: VecDeque<Act>,
     pub conversations: BTreeMap<String, Conversation>,
-    /// Their first lines, in order.
+    /// Their methods and paths, in order.
     pub requests: Vec<String>,
     pub is_acp: bool,
     pub sees_no_files: bool,
@@ -93,43 +94,13 @@ impl Fake {
     }
 }
 
-struct Request {
-    path: String,
-    body: Value,
-    query: Query,
-    /// The request line, then the headers.
-    head: Vec<String>,
-}
-
-impl Request {
-    fn read(stream: &TcpStream) -> Option<Self> {
-        let mut reader = BufReader::new(stream);
-        let lines = reader.by_ref().lines().map_while(Result::ok);
-        let head: Vec<String> = lines.take_while(|line| !line.is_empty()).collect();
-        let target = head.first()?.split(' ').nth(1)?;
-        let (path, query) = target.split_once('?').unwrap_or((target, ""));
-        let query = query.split('&').filter_map(|pair| pair.split_once('='));
-        let query = query.map(|(name, value)| (name.into(), value.replace("%2F", "/"))).collect();
-        let mut request = Self { path: path.into(), query, body: Value::Null, head };
-        let mut body = vec![0; request.header("content-length").map_or(0, |n| n.parse().unwrap())];
-        reader.read_exact(&mut body).ok()?;
-        request.body = serde_json::from_slice(&body).unwrap_or_default();
-        Some(request)
-    }
-
-    fn header(&self, wanted: &str) -> Option<&str> {
-        let mut headers = self.head.iter().filter_map(|line| line.split_once(": "));
-        headers.find(|(name, _)| name.eq_ignore_ascii_case(wanted)).map(|(_, value)| value)
-    }
-}
-
 fn serve(state: &Mutex<State>, mut stream: TcpStream) -> Option<()> {
     let request = Request::read(&stream)?;
     let mut state = state.lock().unwrap();
-    state.requests.push(request.head[0].clone());
+    state.requests.push(format!("{} {}", request.method, request.path));
     assert_eq!(request.header("x-expose-secrets"), None);
     let (status, reply) = match request.header("x-session-api-key") {
-        Some(KEY) => state.answer(&request.path, &request.query, request.body)?,
+        Some(KEY) => state.answer(&request.path, &request.query, request.body.clone())?,
         _ => (401, json!({ "detail": "Unauthorized" })),
     };
     write!(stream, "HTTP/1.1 {status} \r\nconnection: close\r\n\r\n{reply}").ok()

@@ -1,6 +1,6 @@
 //! The openhands driver, against a fake Agent Server. `real.rs` has the real one.
 
-mod fake;
+pub mod fake;
 mod real;
 
 use std::net::TcpStream;

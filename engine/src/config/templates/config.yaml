@@ -18,6 +18,21 @@ version: 1
 # Prints tickets as a JSON list, for `assize reindex` to use instead of `ticket_dir`.
 # sources: { tickets: { exec: [./scripts/tickets.sh] } }
 
+# Reviews pull requests that have the label, or that ask the token's account for a review.
+# github:
+#   token_env: GITHUB_TOKEN
+#   poll: 60s
+#   repositories:
+#     - name: owner/repo
+#       label: assize-review
+#       every_head: false  # true also reviews heads that nobody asked about
+#       flow: pr-review    # built in; or a flow of yours with a panel
+#       publish: engine    # or `agent`: it posts, and Assize stamps the footer
+#       maintainers: []    # one is asked to review after an approval
+
+# Answers messages that hold the trigger. Channels and users are given by their ids.
+# slack: { token_env: SLACK_BOT_TOKEN, channels: [], trigger: "@assize", allow_users: [] }
+
 # goal:
 #   max_turns: 8   # of a ticket added with --goal
 #   judge: codex   # left out: the default target

@@ -3,6 +3,7 @@
 #
 #   name          unique in the flow
 #   action        agent | { exec: [...] } | { builtin: sync } | { builtin: merge }
+#                 | { builtin: pull_request }
 #   result_check  commits | none | reported | human | goal | { goal: { max_turns: N, judge: T } }
 #                 | { exec: [...] } | { panel: {...} }
 #                 (left out: `commits` for an agent, otherwise `none`, which is the exit status)

@@ -15,6 +15,7 @@ use assize_projections::event::{
 use assize_projections::flow::Goal;
 use assize_projections::ids::Role;
 use assize_projections::run::{Attempt, Execution, Landing, Turn};
+use assize_projections::services::ANSWER_FLOW;
 
 use self::report::{Report, Status};
 use super::launch::describe_ending;
@@ -70,6 +71,9 @@ impl Walk<'_> {
         if let Some(evidence) = &turn.tampering {
             return self.reject(turn, evidence.describe_tampering());
         }
+        if let Some(step) = self.take_at_its_word(turn) {
+            return step;
+        }
         let report = match turn.report.as_deref().map(Report::read) {
             Some(Ok(report)) => report,
             Some(Err(complaint)) => {
@@ -95,6 +99,17 @@ impl Walk<'_> {
             Status::Completed if self.reviews() => self.weigh_review(turn, &report),
             Status::Completed => self.consult_judge(attempt, tree, turn),
         }
+    }
+
+    /// An answer in Slack has no judge, and needs no report. Nor does an agent that posts its own
+    /// review: that is read from the pull request, and another turn would post a second.
+    fn take_at_its_word(&self, turn: &Turn) -> Option<Step> {
+        let claim = &self.run.claim;
+        let given = turn.report.as_deref().and_then(|report| Report::read(report).ok());
+        let answers = claim.thread().is_some() && claim.flow == ANSWER_FLOW;
+        let is_over = given.is_none_or(|report| report.status == Status::Completed);
+        (claim.agent_publishes() || (answers && is_over))
+            .then(|| accept(turn, "its turn is over".into(), None))
     }
 
     fn weigh_review(&self, turn: &Turn, report: &Report) -> Step {

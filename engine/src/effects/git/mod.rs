@@ -7,9 +7,11 @@ mod checkout;
 mod command;
 mod diff;
 mod durable;
+mod foreign;
 pub mod health;
 mod landing;
 mod refs;
+mod remote;
 mod repository;
 mod speculation;
 mod status;
@@ -23,9 +25,12 @@ use assize_projections::event::{GitFailure, GitFailureKind, RunEvent, Workspace}
 use assize_projections::ids::{CommitId, RunId};
 use assize_projections::run::Run;
 
+use self::command::Git;
+pub use self::command::GitError;
 pub use self::command::REPOSITORY_VARIABLES;
-use self::command::{Git, GitError};
 pub use self::diff::diff;
+pub use self::foreign::disarm_hooks;
+pub use self::remote::{Remote, Whereabouts};
 pub use self::repository::Repository;
 use crate::decide::GitTask;
 use crate::site::Site;

@@ -1,7 +1,7 @@
 //! Questions about the repository as a whole.
 
 use std::collections::BTreeSet;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use assize_projections::ids::CommitId;
@@ -45,6 +45,16 @@ impl<'a> Repository<'a> {
                 "there is no branch `{branch}`; create it, or correct `target_branch`"
             ))
         }
+    }
+
+    /// The commit that `typed` means in the checkout `at`, and its best name.
+    pub fn describe(&self, at: &Path, typed: &str) -> Result<Option<(String, CommitId)>, GitError> {
+        if typed.starts_with('-') {
+            return Ok(None);
+        }
+        let branch = self.git.call(at, "branch --show-current").text()?;
+        let name = if typed == "HEAD" && !branch.is_empty() { branch } else { typed.into() };
+        Ok(self.git.resolve(at, typed)?.map(|commit| (name, commit)))
     }
 
     /// The files of which at least one changes when `branch` moves.

@@ -95,6 +95,9 @@ impl Workbench<'_> {
     }
 
     fn fill_worktree(&self, path: &Path, commit: &CommitId) -> Result<(), GitError> {
+        if self.workspace.foreign {
+            return self.fill_with_care(path);
+        }
         self.git.call(path, "reset --quiet --hard --no-recurse-submodules").run()?;
         self.update_submodules(path)?;
         let nothing = "0".repeat(commit.as_str().len());
@@ -105,7 +108,7 @@ impl Workbench<'_> {
     /// Checks out the submodules that the user has initialised. Their addresses are ones that the
     /// user has cloned from, so a local path is allowed; for nested ones git's own policy holds.
     pub(super) fn update_submodules(&self, worktree: &Path) -> Result<(), GitError> {
-        if worktree.join(".gitmodules").exists() {
+        if !self.workspace.foreign && worktree.join(".gitmodules").exists() {
             let update = self.git.call(worktree, "submodule --quiet update --checkout");
             update.config("protocol.file.allow=always").run()?;
             let nested = self.git.call(worktree, "submodule --quiet foreach");

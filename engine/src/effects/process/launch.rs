@@ -15,7 +15,7 @@ use assize_projections::run::{Execution, Run};
 use super::supervisor::Plan;
 use crate::brief::{Brief, Room};
 use crate::effects::agents::{self, Invocation, Request};
-use crate::effects::git;
+use crate::effects::{git, service};
 use crate::log::Log;
 use crate::site::{Site, git_dir_of};
 
@@ -75,6 +75,11 @@ pub fn prepare(
     let reports = id.key.role == Role::Action && check == Some(&Check::Reported);
     let token = (execution.agent.is_some() || reports).then_some(token);
     let mut environment = environment(site, config, run, execution, token)?;
+    let posts = run.claim.agent_publishes() && matches!(id.key.role, Role::Turn(_));
+    service::withhold_tokens(&mut environment, state, config, posts);
+    if run.claim.workspace.foreign {
+        git::disarm_hooks(&mut environment);
+    }
     let Some(agent) = &execution.agent else {
         plan.argv = command(config, flow, execution).ok_or_else(unknown)?.clone();
         return Ok(Launch { plan, environment });
@@ -85,7 +90,8 @@ pub fn prepare(
         marker,
         target: config.targets.get(&agent.target).ok_or_else(unknown)?,
         agent,
-        read_only: execution.duty == Duty::Reviewer,
+        // No read-only mode can reach GitHub. What such an agent changes is still found and undone.
+        read_only: execution.duty == Duty::Reviewer && !posts,
         directory: &directory,
         git_dirs: &own_git_dir.map_or(Vec::new(), |own| vec![site.git_dir.clone(), own]),
         scratch: &site.execution_dir(id),
@@ -159,8 +165,7 @@ fn change_under_review(
     run: &Run,
     directory: &Path,
 ) -> Option<String> {
-    let (timeout, target) =
-        (Duration::from_millis(config.git_timeout_ms), &run.claim.workspace.target_branch);
+    let (timeout, target) = (Duration::from_millis(config.git_timeout_ms), &run.claim.diff_base());
     let diff = run.has_worktree().then(|| git::diff(site, directory, target, timeout))?;
     let diff = diff.unwrap_or_else(|error| format!("It could not be read: {error}"));
     Some(format!("\n## What `git diff {target}...HEAD` shows\n\n{diff}\n"))

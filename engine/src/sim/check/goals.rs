@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use assize_projections::event::{BlockKind, Ending, ReviewVerdict, RunEvent, TicketKind, Verdict};
+use assize_projections::event::{
+    BlockKind, Claim, Ending, ReviewVerdict, RunEvent, TicketKind, Verdict,
+};
 use assize_projections::flow::Check;
 use assize_projections::ids::{Role, RunId};
 use serde_json::Value;
@@ -51,8 +53,11 @@ pub fn every_turn_is_judged_on_its_evidence(case: &Case) -> Finding {
             }
             Moment::Run(run, RunEvent::TurnJudged { turn, judgement }) => {
                 let evidence = turns.remove(run).unwrap_or_default();
-                let fair = evidence.deserves(reviews(run)?)
-                    == Some((judgement.accepted, judgement.verdict));
+                let deserved = match evidence.is_taken_at_its_word(case.terms(run)?.claim) {
+                    true => Some((true, None)),
+                    false => evidence.deserves(reviews(run)?),
+                };
+                let fair = deserved == Some((judgement.accepted, judgement.verdict));
                 ensure!(fair, "{run} gave turn {turn} {judgement:?} on {evidence:?}");
             }
             _ => {}
@@ -62,6 +67,14 @@ pub fn every_turn_is_judged_on_its_evidence(case: &Case) -> Finding {
 }
 
 impl Turn<'_> {
+    /// By an agent that posts its own review, or that answers in Slack.
+    fn is_taken_at_its_word(&self, claim: &Claim) -> bool {
+        let ended = self.report.is_some() || self.ending.is_some_and(Ending::succeeded);
+        let is_over = self.report.is_none_or(|report| report["status"] == "completed");
+        let answers = claim.thread().is_some() && claim.flow == "slack-answer" && is_over;
+        ended && !self.tampered && (claim.agent_publishes() || answers)
+    }
+
     /// Whether it is to be accepted, and with what verdict. `None` if it is not to be judged at all.
     fn deserves(&self, review: bool) -> Option<(bool, Option<ReviewVerdict>)> {
         const REJECTED: Option<(bool, Option<ReviewVerdict>)> = Some((false, None));

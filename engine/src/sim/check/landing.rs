@@ -88,6 +88,7 @@ impl<'a> Papers<'a> {
 pub fn nothing_lands_twice_or_unrecorded(case: &Case) -> Finding {
     let (mut committed, mut landed, mut recorded) =
         (BTreeSet::new(), BTreeSet::new(), BTreeSet::new());
+    let mut merged_there = BTreeSet::new();
     let mut empty = BTreeSet::new();
     for moment in case.moments() {
         match moment {
@@ -103,6 +104,12 @@ pub fn nothing_lands_twice_or_unrecorded(case: &Case) -> Finding {
             Moment::World(Truth::Landed { run, .. }) => {
                 ensure!(landed.insert(run), "{run} landed twice");
             }
+            Moment::World(Truth::MergedOnGitHub(run)) => _ = merged_there.insert(run),
+            // The run may have ended before it heard, so only this direction holds.
+            Moment::Run(run, RunEvent::PullRequestMerged { .. }) => {
+                ensure!(merged_there.contains(run), "the pull request of {run} was never merged");
+                ensure!(landed.insert(run) && recorded.insert(run), "{run} landed twice");
+            }
             Moment::Run(run, RunEvent::Merged { .. }) => {
                 ensure!(landed.contains(run), "{run} is recorded as merged, and never landed");
                 ensure!(recorded.insert(run), "{run} is recorded as merged twice");
@@ -112,7 +119,12 @@ pub fn nothing_lands_twice_or_unrecorded(case: &Case) -> Finding {
                 ensure!(has_landed == recorded.contains(run), "{run} landed without a record");
                 let truthful = match end.outcome {
                     Outcome::Merged => has_landed,
-                    Outcome::Done => !has_landed && !committed.contains(run),
+                    // Whatever a command commits while another's work is reviewed is of no use.
+                    Outcome::Done => {
+                        !has_landed
+                            && (!committed.contains(run)
+                                || case.terms(run)?.claim.is_requested_review())
+                    }
                     Outcome::Failed
                     | Outcome::Cancelled
                     | Outcome::Blocked

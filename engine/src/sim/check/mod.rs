@@ -24,6 +24,7 @@ mod queue;
 mod replay;
 mod rest;
 mod runs;
+mod services;
 mod targets;
 mod tickets;
 mod timers;
@@ -72,6 +73,9 @@ pub const CHECKERS: &[(&str, Checker)] = named![
     runs::one_terminal_event_a_run,
     runs::no_run_is_corrupt,
     runs::a_live_run_keeps_its_worktree,
+    services::an_answer_goes_out_once_and_before_its_run_is_done,
+    services::only_our_own_reviews_are_edited_and_by_their_first_snapshot,
+    services::a_request_is_taken_once,
     targets::targets_stay_within_their_caps,
     targets::agents_run_where_there_is_quota,
     targets::an_exhausted_quota_costs_no_attempt,

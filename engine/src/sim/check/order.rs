@@ -56,14 +56,16 @@ pub fn a_repeated_request_gets_its_first_answer(case: &Case) -> Finding {
 pub fn first_writers_stay(case: &Case) -> Finding {
     let mut taken = BTreeSet::new();
     for commit in &case.trace.commits {
-        let Some((_, Command::KvSet { key, value, if_absent })) = command_of(commit) else {
-            continue;
-        };
-        let loses = !taken.insert(key) && *if_absent;
-        let recorded = commit.events.iter().find_map(|event| match &event.fact {
+        let mut writes = commit.events.iter().filter_map(|event| match &event.fact {
             Fact::System(SystemEvent::KvRecorded { key, value }) => Some((key, &**value)),
             _ => None,
         });
+        let Some((_, Command::KvSet { key, value, if_absent })) = command_of(commit) else {
+            // The rules write keys of their own.
+            taken.extend(writes.map(|(key, _)| key));
+            continue;
+        };
+        let (loses, recorded) = (!taken.insert(key) && *if_absent, writes.next());
         ensure!(
             recorded == (!loses).then_some((key, value)),
             "event {} made {recorded:?} of a write to `{key}`",

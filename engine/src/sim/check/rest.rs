@@ -13,7 +13,9 @@ pub fn everything_settles(case: &Case) -> Finding {
 pub fn a_settled_core_is_idle(case: &Case) -> Finding {
     let state = &case.trace.state;
     let mut effects = wanted(state);
-    effects.retain(|effect| *effect != Effect::WatchForMerges);
+    effects.retain(|effect| {
+        !matches!(effect, Effect::WatchForMerges | Effect::PollGitHub | Effect::PollSlack)
+    });
     ensure!(effects.is_empty(), "it still wants {effects:?}");
     ensure!(next_deadline(state).is_none(), "it still has a deadline");
     let commit =

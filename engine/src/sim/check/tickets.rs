@@ -20,6 +20,8 @@ struct Card<'a> {
     taken: bool,
     archived: bool,
     succeeded: bool,
+    /// Whether a follow-up has ever reopened it, as nothing else can after a success.
+    continued: bool,
 }
 
 #[derive(Default)]
@@ -53,7 +55,7 @@ pub fn tickets_start_when_due_and_never_before(case: &Case) -> Finding {
             Moment::Run(run, RunEvent::RunFinished(end)) => {
                 let card = board.card(&run.ticket);
                 card.taken = !matches!(end.outcome, Outcome::Cancelled | Outcome::Reclaimed);
-                card.succeeded = matches!(end.outcome, Outcome::Merged | Outcome::Done)
+                card.succeeded |= matches!(end.outcome, Outcome::Merged | Outcome::Done)
                     && end.verdict != Some(ReviewVerdict::Block);
             }
             Moment::Other(Fact::Ticket(id, event)) => board.card(id).note(event),
@@ -117,8 +119,9 @@ impl<'a> Card<'a> {
             TicketEvent::TicketReleased {} => self.held = false,
             TicketEvent::TicketBlocked(_) => self.taken = true,
             TicketEvent::TicketReopened {} | TicketEvent::TicketUnblocked {} => {
-                self.taken = self.succeeded
+                self.taken = self.succeeded && !self.continued
             }
+            TicketEvent::TicketContinued {} => (self.taken, self.continued) = (false, true),
             TicketEvent::TicketArchived {} => self.archived = true,
             TicketEvent::TriggerQueued { trigger } => self.trigger = Some(trigger),
             TicketEvent::TriggerCancelled {} => self.trigger = None,

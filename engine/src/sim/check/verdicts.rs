@@ -88,7 +88,13 @@ pub fn every_verdict_matches_its_evidence(case: &Case) -> Finding {
                     || (!terms.in_git() && (terms.in_span(index) || its.action == Action::Sync));
                 let sound = match verdict {
                     Verdict::Pass => earned,
-                    Verdict::Fail => !earned || *source == VerdictSource::ExitCode,
+                    Verdict::Fail => {
+                        !earned
+                            || matches!(
+                                source,
+                                VerdictSource::ExitCode | VerdictSource::PullRequest
+                            )
+                    }
                 };
                 ensure!(sound, "{run} gave `{stage}` {attempt} a {verdict} on {evidence:?}");
             }
@@ -117,7 +123,7 @@ impl Evidence {
         match (&stage.action, &stage.check) {
             (Action::Sync, _) => self.synced,
             // The landing checkers judge this one.
-            (Action::Merge { .. }, _) => true,
+            (Action::Merge { .. } | Action::PullRequest { .. }, _) => true,
             (_, Check::None) => acted,
             (_, Check::Commits) => acted && self.commit,
             (_, Check::Exec(_)) => acted && self.succeeded.contains(&Role::Check),

@@ -62,6 +62,11 @@ impl World {
                 let error = self.remove_workspace(&claim.workspace);
                 self.finish_git(Some(Observation::WorkspaceRemoved { run, error }));
             }
+            Chore::Errand(id) => self.run_errand(id),
+            Chore::Poll => {
+                self.poll_github();
+                self.poll_slack();
+            }
             Chore::Exit => self.kill_daemon(),
         }
     }
@@ -181,6 +186,8 @@ impl World {
                 Effect::RemoveWorkspace(run) => self.start_removal(run),
                 Effect::WatchForMerges => self.look_for_merges(),
                 Effect::Notify(notice) => self.notify(notice),
+                Effect::Errand(id) => self.within(SECOND_MS, Happening::Chore(Chore::Errand(id))),
+                Effect::PollGitHub | Effect::PollSlack => self.poll_soon(),
             }
         }
         if self.durable.settings.stopping && self.durable.own_runs().next().is_none() {

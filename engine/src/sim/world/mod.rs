@@ -7,6 +7,7 @@ mod daemon;
 mod driver;
 mod files;
 mod git;
+mod github;
 mod goal;
 mod log;
 mod operator;
@@ -14,6 +15,7 @@ mod outsider;
 mod process;
 mod races;
 mod repository;
+mod slack;
 mod ticket;
 mod user;
 
@@ -37,7 +39,7 @@ use super::generate;
 use super::scenario::{Scenario, Step};
 use super::trace::{Trace, Truth};
 use crate::decide::GitTask;
-use crate::input::{Commit, Observation, Stimulus};
+use crate::input::{Commit, ErrandId, Observation, Stimulus};
 use crate::sim::Fault;
 
 /// Far more than any scenario needs. A world that gets here would never rest.
@@ -61,6 +63,8 @@ enum Chore {
     Hear(Observation),
     Git { run: RunId, step: u32, task: GitTask, claim: Arc<Claim> },
     RemoveWorkspace { run: RunId, claim: Arc<Claim> },
+    Errand(ErrandId),
+    Poll,
     Exit,
 }
 
@@ -88,6 +92,8 @@ pub struct World {
     /// How many tokens each has used.
     conversations: BTreeMap<String, u64>,
     repository: Repository,
+    github: github::GitHub,
+    slack: slack::Slack,
 
     keys_issued: u64,
     inputs: u64,
@@ -133,6 +139,8 @@ impl World {
             outages: BTreeMap::new(),
             conversations: BTreeMap::new(),
             repository: Repository::new(),
+            github: github::GitHub::default(),
+            slack: slack::Slack::default(),
             keys_issued: 0,
             inputs: 0,
             snapshots: 0,

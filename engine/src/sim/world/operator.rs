@@ -15,6 +15,8 @@ impl World {
         use TicketState::{Blocked, Claimed, Failed, Held, NeedsReview, Ready};
         let dice = &mut Dice::new(step.seed);
         let command = match step.deed {
+            Deed::PullRequest => return self.act_on_github(dice),
+            Deed::Message => return self.write_in_slack(dice),
             Deed::MergeByHand => return self.merge_by_hand(dice),
             Deed::EditConfig => return self.edit_config(dice),
             Deed::BreakConfig => return self.break_config(dice),

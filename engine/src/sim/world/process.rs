@@ -121,6 +121,7 @@ impl World {
 
         let found = self.repository.dirt(&place).copied();
         self.witness(Truth::ProcessStarted { id: id.clone(), duty, place: place.clone(), found });
+        self.let_agent_post(&id);
         let script = self.script(&part);
         self.processes.insert(id.clone(), Process { duty, place, script });
         self.carry_on(id);

@@ -1,0 +1,181 @@
+//! One attempt at one errand.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use assize_projections::State;
+use assize_projections::event::{Proposal, Pull, Receipt, Request, RunEvent, Signature, Task};
+use assize_projections::ids::TicketId;
+use assize_projections::run::{Landing, Run};
+
+use crate::daemon::{Daemon, blocking};
+use crate::decide::services::{provenance, pull};
+use crate::effects::git::{GitError, Remote, Whereabouts, Workbench};
+use crate::effects::github::Api;
+use crate::effects::service::{Outcome, token};
+use crate::input::{ErrandId, News, Setback, SetbackKind};
+use crate::view::Reader;
+
+pub async fn run_errand(daemon: &Arc<Daemon>, state: &State, id: ErrandId) {
+    let Some(pending) = state.errands.get(&id.ticket, id.number) else { return };
+    let request = state.board.get(&id.ticket).and_then(|ticket| ticket.spec.request.as_ref());
+    let task = &pending.errand.task;
+    let mut answer = attempt(daemon, state, &id.ticket, request, task).await;
+    match &mut answer {
+        Err(Setback { message, .. }) | Ok(Receipt::Skipped { reason: message }) => {
+            *message = daemon.redact(message);
+        }
+        Ok(_) => {}
+    }
+    match (&answer, task, request.and_then(Request::pull)) {
+        (Err(error), Task::Stamp { .. }, Some(Pull { repository, number, .. })) => {
+            tracing::warn!(repository, pr = number, llm_provenance_error = %error, "a stamp failed");
+        }
+        (Err(error), ..) => tracing::warn!(ticket = %id.ticket, %error, "could not {task}"),
+        _ => {}
+    }
+    daemon.tell(News::ErrandAnswered { id, answer }).await;
+}
+
+async fn attempt(
+    daemon: &Arc<Daemon>,
+    state: &State,
+    ticket: &TicketId,
+    request: Option<&Request>,
+    task: &Task,
+) -> Outcome<Receipt> {
+    let (config, misplaced) =
+        (daemon.config(), || SetbackKind::Refused.because("its ticket has no use for it"));
+    let (slack, github) = (|| daemon.clients.slack(&config), || daemon.clients.github(&config));
+    match (task, request) {
+        (Task::React { message }, Some(Request::Thread(it))) => slack()?.react(it, message).await,
+        (Task::Reply { id, text }, Some(Request::Thread(it))) => slack()?.reply(it, id, text).await,
+        (Task::CheckAccess { repository }, _) => {
+            github()?.repository(repository).check_rights(true).await.map(|_| Receipt::Done)
+        }
+        (Task::Propose(proposal), _) => {
+            propose(daemon, github()?.repository(&proposal.repository), proposal).await
+        }
+        (Task::CatchUp { repository }, _) => {
+            let run = state.board.get(ticket).and_then(|it| state.runs.get(&it.live_run()?));
+            catch_up(
+                daemon,
+                github()?.repository(repository),
+                Arc::clone(run.ok_or_else(misplaced)?),
+            )
+            .await
+        }
+        (_, Some(Request::PullRequest(pull))) => {
+            let github = github()?;
+            let api = github.repository(&pull.repository);
+            match task {
+                Task::Fetch => fetch(daemon, api, pull).await,
+                Task::Publish(review) => api.publish(pull, review).await,
+                Task::Collect { mark, after_review, .. } => {
+                    api.collect(pull, mark, *after_review).await
+                }
+                Task::Comment { marker, body } => api.comment(pull, marker, body).await,
+                Task::HandOff { maintainers } => api.hand_off(pull, maintainers).await,
+                Task::Unlabel { label } => api.unlabel(pull, label).await,
+                Task::Stamp { mark, review } => match snapshot(daemon, mark, *review).await? {
+                    Some(signature) => api.stamp(pull, mark, *review, &signature).await,
+                    None => Ok(Receipt::Skipped { reason: "its snapshot is not valid".into() }),
+                },
+                _ => Err(misplaced()),
+            }
+        }
+        _ => Err(misplaced()),
+    }
+}
+
+/// `None` if there is none, or if somebody got in first with a value that is no snapshot.
+pub(super) async fn snapshot(
+    daemon: &Arc<Daemon>,
+    mark: &str,
+    review: u64,
+) -> Outcome<Option<Signature>> {
+    let (daemon, state) = (Arc::clone(daemon), daemon.state());
+    let Some(&seq) = state.kv.get(&provenance::key(mark, review)) else { return Ok(None) };
+    let entry = blocking(move || Reader::new(&daemon.site, &*daemon.log, &state).kv_at(seq)).await;
+    let entry = entry.map_err(|error| SetbackKind::Passing.because(error))?;
+    Ok(provenance::read_snapshot(&entry.value, mark))
+}
+
+async fn fetch(daemon: &Arc<Daemon>, api: Api<'_>, pull: &Pull) -> Outcome<Receipt> {
+    let (settings, _) = (daemon.config().github.clone(), api.login().await?);
+    let granted =
+        settings.and_then(|it| it.agent_token_env).filter(|_| pull.is_agents_to_publish());
+    if let Some(variable) = granted.filter(|variable| token(variable).is_none()) {
+        let message = format!("{variable} is not set for the daemon, so the agent could not post");
+        return Err(SetbackKind::Denied.because(message));
+    }
+    let clone_url = api.check_rights(false).await?;
+    if let Some(reason) = api.pull_request(pull.number).await?.staleness(pull) {
+        return Ok(Receipt::Stale { reason });
+    }
+    let latest_review = api.reviews(pull.number).await?.iter().map(|it| it.id).max().unwrap_or(0);
+    let wanted = pull.clone();
+    match with_remote(daemon, api, clone_url, move |remote| remote.fetch_pull(&wanted)).await? {
+        true => Ok(Receipt::Fetched { latest_review }),
+        false => Err(SetbackKind::Passing
+            .because(format!("refs/pull/{}/head does not lead to {}", pull.number, pull.head))),
+    }
+}
+
+async fn propose(daemon: &Arc<Daemon>, api: Api<'_>, proposal: &Proposal) -> Outcome<Receipt> {
+    let existing = api.find_proposal(proposal).await?;
+    if existing.as_ref().is_none_or(|pull| pull.is_open()) {
+        let (clone_url, wanted) = (api.check_rights(true).await?, proposal.clone());
+        if !with_remote(daemon, api, clone_url, move |remote| remote.push(&wanted)).await? {
+            return Err(SetbackKind::Refused.because(format!(
+                "somebody else has pushed to {}; merge that into the run's worktree",
+                proposal.branch
+            )));
+        }
+    }
+    api.propose(proposal, existing).await.map(Receipt::Proposed)
+}
+
+/// Only a fast-forward, and only if the user's checkout allows it.
+async fn catch_up(daemon: &Arc<Daemon>, api: Api<'_>, run: Arc<Run>) -> Outcome<Receipt> {
+    let Landing::Landed(commit) = run.landing.clone() else { return Ok(Receipt::Done) };
+    let (clone_url, branch) =
+        (api.check_rights(false).await?, run.claim.workspace.target_branch.clone());
+    let (site, timeout) = (daemon.site.clone(), git_timeout(daemon));
+    let left = format!("the local {branch} was left as it is, so pull it before other work starts");
+    let landed = with_remote(daemon, api, clone_url, move |remote| {
+        if !remote.fetch_branch(&branch, &commit)? {
+            return Ok(Some(format!("{} is not on the remote's branch", commit.short())));
+        }
+        let workbench = Workbench::open(&site, &run.claim.workspace, timeout)?;
+        Ok(match workbench.fast_forward_target(&commit)? {
+            RunEvent::GitFailed(failure) => Some(failure.message),
+            RunEvent::LandingObstructed(obstacle) => Some(obstacle.message),
+            _ => None,
+        })
+    });
+    Ok(landed
+        .await?
+        .map_or(Receipt::Done, |why| Receipt::Skipped { reason: format!("{left}: {why}") }))
+}
+
+fn git_timeout(daemon: &Daemon) -> Duration {
+    Duration::from_millis(daemon.config().git_timeout_ms)
+}
+
+async fn with_remote<T: Send + 'static>(
+    daemon: &Daemon,
+    api: Api<'_>,
+    clone_url: Option<String>,
+    work: impl FnOnce(&Remote) -> Result<T, GitError> + Send + 'static,
+) -> Outcome<T> {
+    let whereabouts = Whereabouts {
+        name: api.name.into(),
+        configured: pull::settings(&daemon.state(), api.name).and_then(|it| it.remote.clone()),
+        clone_url,
+        token: daemon.config().github.as_ref().and_then(|github| token(&github.token_env)),
+    };
+    let (site, timeout) = (daemon.site.clone(), git_timeout(daemon));
+    let done = blocking(move || work(&Remote::find(&site, whereabouts, timeout)?)).await;
+    done.map_err(|error| SetbackKind::Passing.because(error))
+}

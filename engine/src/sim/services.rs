@@ -1,0 +1,51 @@
+//! The part of a random config that is about GitHub and Slack.
+
+use assize_projections::config::Config;
+use assize_projections::flow::{Action, AgentRequest, Check, FailAction, Flow, Goal, Panel, Stage};
+use assize_projections::services::{
+    ANSWER_FLOW, GitHub, Publisher, REVIEW_FLOW, Repository, Slack,
+};
+
+use super::dice::{Dice, HOUR_MS};
+use super::generate::FLOWS;
+
+pub const REPOSITORY: &str = "team/app";
+pub const CHANNEL: &str = "C1";
+pub const ALLOWED_USER: &str = "U1";
+
+pub fn configure(dice: &mut Dice, config: &mut Config) {
+    let mut repository = Repository::default();
+    repository.name = REPOSITORY.into();
+    repository.publish = dice.pick(&[Publisher::Engine, Publisher::Agent]);
+    repository.every_head = dice.one_in(3);
+    repository.maintainers = Vec::from_iter(dice.one_in(2).then(|| "keeper".into()));
+
+    let agent = || Action::Agent { agent: AgentRequest::default(), prompt: None };
+    let goal = Check::Goal(Goal { max_turns: 3, judge: AgentRequest::default() });
+    let seats = vec![AgentRequest::default(); 2];
+    let panel = Panel { prompt: "review".into(), seats, quorum: 2, parallel: true, isolate: false };
+    let review = match repository.publish == Publisher::Engine && dice.one_in(3) {
+        true => stage("review", Action::Exec(vec!["true".into()]), Check::Panel(panel)),
+        false => stage("review", agent(), goal.clone()),
+    };
+    let propose = Stage {
+        on_fail: FailAction::ReturnTo { stage: 0, attempts: 2 },
+        timeout_ms: dice.one_in(2).then_some(HOUR_MS),
+        ..stage("propose", Action::PullRequest { repository: REPOSITORY.into() }, Check::None)
+    };
+    let flows = [
+        (REVIEW_FLOW, vec![review]),
+        (ANSWER_FLOW, vec![stage("answer", agent(), goal)]),
+        (FLOWS[2], vec![stage("build", agent(), Check::Commits), propose]),
+    ];
+    config.flows.extend(flows.map(|(name, stages)| (name.into(), Flow { stages })));
+
+    config.github.insert(GitHub::default()).repositories.push(repository);
+    let slack = config.slack.insert(Slack::default());
+    (slack.channels, slack.allow_users) = (vec![CHANNEL.into()], vec![ALLOWED_USER.into()]);
+    slack.flow = dice.pick(&[ANSWER_FLOW, ANSWER_FLOW, FLOWS[0], FLOWS[2]]).into();
+}
+
+fn stage(name: &str, action: Action, check: Check) -> Stage {
+    Stage { name: name.into(), action, check, on_fail: FailAction::Fail, timeout_ms: None }
+}
