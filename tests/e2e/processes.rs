@@ -77,10 +77,14 @@ fn a_checkout_that_takes_seconds_is_not_taken_for_dead() {
     assert_eq!(world.await_state(&slow, "merged")["runs"][0]["id"], "TICK-1-r1");
 }
 
+/// Without the pages of the program itself, which grow with every feature.
 fn peak_memory_kib(pid: i32) -> u64 {
     let status = fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
-    let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
-    peak.trim_end_matches("kB").trim().parse().unwrap()
+    let kib = |name: &str| -> u64 {
+        let figure = status.lines().find_map(|line| line.strip_prefix(name)).unwrap();
+        figure.trim_end_matches("kB").trim().parse().unwrap()
+    };
+    kib("VmHWM:") - kib("RssFile:")
 }
 
 #[test]
@@ -90,7 +94,7 @@ fn a_flood_of_output_keeps_its_head_and_tail_and_leaves_the_daemon_small() {
     let agent = format!("{COMMIT}\n{flood}\nmark supervisor $PPID; await go");
     let world = train(json!({ "output_limit": "1MiB" }), &agent);
     let ticket = world.add(&["Flood"]);
-    assert!(peak_memory_kib(marked_pid(&world, "supervisor")) < 60 << 10);
+    assert!(peak_memory_kib(marked_pid(&world, "supervisor")) < 29 << 10);
     world.release("go");
 
     let ticket = world.await_state(&ticket, "merged");
@@ -100,7 +104,7 @@ fn a_flood_of_output_keeps_its_head_and_tail_and_leaves_the_daemon_small() {
     let kept = fs::read_to_string(directory.join("output")).unwrap();
     assert!(kept.starts_with("first\n") && kept.ends_with("last\n"));
     assert!(kept.contains("bytes omitted]") && kept.len() <= 1 << 20);
-    assert!(peak_memory_kib(world.daemon_pid()) < 60 << 10);
+    assert!(peak_memory_kib(world.daemon_pid()) < 29 << 10);
 }
 
 #[test]
