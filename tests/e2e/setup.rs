@@ -2,12 +2,14 @@
 //! see [`World::hide_the_machines_programs`].
 
 use std::fs::{self, File};
+use std::io::{Read, Write};
 use std::os::unix::fs::{FileExt, PermissionsExt};
 use std::path::PathBuf;
 
+use rustix::pty::{self, OpenptFlags};
 use serde_json::{Value, json};
 
-use crate::world::{World, assert_has, items, kill, text};
+use crate::world::{BINARY, World, assert_has, items, kill, text};
 
 const CONFIG: &str = ".agents/assize/config.yaml";
 
@@ -117,6 +119,39 @@ fn add_sets_a_repository_up_only_when_told_to() {
     assert!(!world.root.join(".agents").exists());
     assert_eq!(world.ok(&["add", "Fix it", "--init", "--wait"])["ticket"]["state"], "merged");
     assert_eq!(world.marks("reviewers"), ["claude"]);
+}
+
+/// Whether `add --wait` succeeds when `answer` is typed at its terminal, and what that shows.
+fn add_at_a_terminal(world: &World, answer: &str) -> (bool, String) {
+    let near = pty::openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC).unwrap();
+    pty::unlockpt(&near).unwrap();
+    let far = pty::ioctl_tiocgptpeer(
+        &near,
+        OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC,
+    );
+    let (mut near, far) = (File::from(near), File::from(far.unwrap()));
+    near.write_all(answer.as_bytes()).unwrap();
+    let mut command = world.command(BINARY);
+    command.args(["add", "Fix it", "--wait"]).stdin(far.try_clone().unwrap()).stderr(far);
+    let succeeded = command.output().unwrap().status.success();
+    drop(command);
+    let mut shown = Vec::new();
+    // A terminal whose other end has closed ends with an error.
+    let _ = near.read_to_end(&mut shown);
+    (succeeded, String::from_utf8(shown).unwrap())
+}
+
+#[test]
+fn at_a_terminal_add_asks() {
+    let world = machine_with(&["claude"]);
+    for refusal in ["n\n", "\x04"] {
+        let (succeeded, shown) = add_at_a_terminal(&world, refusal);
+        assert_has(&shown, "builder   claude");
+        assert_has(&shown, "[Y/n]");
+        assert!(!succeeded && !world.root.join(".agents").exists());
+    }
+    assert!(add_at_a_terminal(&world, "\n").0);
+    assert_eq!(world.show("TICK-1")["state"], "merged");
 }
 
 fn findings(world: &World, check: &str, status: &str) -> Vec<String> {
