@@ -12,6 +12,7 @@ macro_rules! ensure {
     };
 }
 
+mod agents;
 mod budgets;
 mod case;
 mod fences;
@@ -45,6 +46,9 @@ macro_rules! named {
 }
 
 pub const CHECKERS: &[(&str, Checker)] = named![
+    agents::budgets_stop_agents_exactly_when_spent,
+    agents::a_conversation_has_one_owner_and_is_charged_once,
+    agents::a_bad_login_or_model_is_never_retried,
     budgets::slots_are_never_overdrawn,
     budgets::returns_stay_within_their_attempts,
     budgets::launches_stay_within_the_breaker,
