@@ -11,7 +11,7 @@ use assize_engine::sim::long_log;
 use assize_engine::view::Archive;
 use serde_json::{Value, json};
 
-const SAMPLES: u64 = 200;
+const SAMPLES: u64 = 100;
 /// The whole board is folded from a checkpoint, so fewer samples cover every distance from one.
 const BOARD_SAMPLES: usize = 23;
 
@@ -50,8 +50,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     let rare = json!({ "type": "config_recorded" });
     report(&archive, "events --type (rare)", "events", [rare].into_iter())?;
     let boards = each(|_, seq| json!({ "as_of": seq })).step_by(samples.len() / BOARD_SAMPLES);
-    report(&archive, "board --as-of", "board", boards)?;
-    report(&archive, "races (all)", "races", [json!({})].into_iter())
+    report(&archive, "board --as-of", "board", boards)
 }
 
 fn time(archive: &Archive, verb: &str, args: Value) -> Result<Duration, Box<dyn Error>> {

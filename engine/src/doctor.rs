@@ -239,7 +239,7 @@ fn the_log(found: &mut Findings, site: &Site, log: Result<Option<u64>, LogError>
         Err(error @ LogError::Damaged { .. }) => found.fault(
             error,
             format!(
-                "run `assize daemon restart`, which heals it from its second copy; failing that, \
+                "run `assize log verify`, which heals it from its second copy; failing that, \
                  restore {place} from a backup"
             ),
         ),

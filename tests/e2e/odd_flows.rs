@@ -1,4 +1,4 @@
-//! Flows that are valid but unusual, on each of which the simulator found the rules at fault.
+//! Flows that are valid but unusual.
 
 use serde_json::json;
 
@@ -69,4 +69,21 @@ fn a_review_whose_flow_built_something_is_not_simply_done() {
         let world = with_stages(stages, COMMIT, &report);
         world.await_state(&world.add(&["Look", "--kind", "review", "--flow", "default"]), state);
     }
+}
+
+#[test]
+fn a_gate_after_a_sync_that_keeps_failing_does_not_send_the_run_round_for_ever() {
+    let builder = "mark working; await go; echo theirs >README; git commit -qam Edit";
+    let world =
+        with_stages(&[BUILD, SYNC, "{ name: gate, result_check: human }", MERGE], builder, "");
+    let ticket = world.add(&["Edit"]);
+    world.await_mark("working");
+    commit_file(&world, "README", "ours\n");
+    world.release("go");
+    for asked in 1..=2 {
+        wait_until("the gate asks", || world.events("run_waiting").len() == asked);
+        world.ok(&["approve", &ticket]);
+    }
+    world.await_state(&ticket, "needs_review");
+    assert_eq!(world.events("retry_scheduled").len(), 1);
 }

@@ -223,6 +223,6 @@ fn doctor_sees_a_dead_daemon_and_a_damaged_log_and_its_fix_works() {
     let damaged = fs::read(&mirror).unwrap();
     assert_has(fault(&world, "log"), "damaged at event");
     assert_eq!(fs::read(&mirror).unwrap(), damaged);
-    world.ok(&["daemon", "restart"]);
+    world.ok(&["log", "verify"]);
     assert_has(world.say(&["doctor"]), "hashes intact");
 }

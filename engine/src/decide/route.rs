@@ -30,6 +30,13 @@ impl Walk<'_> {
         })
     }
 
+    /// Whether the last two syncs failed. A gate after them would earn a free return every time.
+    fn cannot_sync(&self) -> bool {
+        let syncs =
+            self.run.attempts.iter().rev().filter(|it| Some(it.index) == self.flow.last_sync());
+        syncs.take(2).filter(|sync| sync.failed()).count() == 2
+    }
+
     /// Applies the `fail_action` of a stage that has just failed. `None` means walk on.
     pub(super) fn route_failure(&self) -> Option<Step> {
         let attempt =
@@ -39,7 +46,9 @@ impl Walk<'_> {
             Some(RunEvent::RetryScheduled { reason, index, stage, execution: None }.into())
         };
         match attempt.finish.as_ref()?.git_failure.as_ref().map(|failure| failure.kind) {
-            Some(GitFailureKind::FfOnlyRefused) if self.gave_up_its_turn() => {
+            Some(GitFailureKind::FfOnlyRefused)
+                if self.gave_up_its_turn() && !self.cannot_sync() =>
+            {
                 return go_back(RetryReason::TargetMoved, self.flow.last_sync()?);
             }
             None | Some(GitFailureKind::Conflict | GitFailureKind::FfOnlyRefused) => {}

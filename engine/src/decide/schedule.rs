@@ -115,9 +115,15 @@ fn next_ticket<'a>(state: &'a State, config: &Config) -> Option<(&'a Ticket, &'a
             let trigger = &queued.trigger;
             let fits = |ticket: &&Ticket| {
                 trigger.project.as_ref().is_none_or(|project| *project == ticket.spec.project)
-                    && (trigger.only.is_empty() || trigger.only.contains(&ticket.id))
             };
-            Some((board.in_state(TicketState::Ready).filter(fits).find(can_start)?, queued))
+            // A trigger whose tickets never get ready must not cost a search of the backlog.
+            let named = trigger.only.iter().filter_map(|id| board.get(id));
+            let named = named.filter(|ticket| ticket.state() == TicketState::Ready);
+            let ticket = match trigger.only.is_empty() {
+                true => board.in_state(TicketState::Ready).filter(fits).find(can_start),
+                false => named.filter(fits).filter(can_start).min_by_key(|ticket| ticket.rank()),
+            };
+            Some((ticket?, queued))
         })
     })
 }

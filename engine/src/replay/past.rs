@@ -51,7 +51,7 @@ impl Excerpt {
             spans.push((midnight.transpose()?.unwrap_or(moment), moment));
         }
         let rivals = now.board.newest_first().filter(|ticket| {
-            ticket.held_slots.is_some_and(|(from, to)| {
+            ticket.held_slots.iter().any(|&(from, to)| {
                 let next = spans.get(spans.partition_point(|(_, end)| *end < from));
                 next.is_some_and(|(start, _)| *start <= to)
             })

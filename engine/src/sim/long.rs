@@ -14,14 +14,19 @@ const SEVERITY: u32 = 5;
 pub fn long_log(seed: u64, events: u64) -> impl Iterator<Item = Commit> {
     let mut dice = Dice::new(!seed);
     let mut deck = Deed::deck();
-    deck.retain(|deed| !matches!(deed, Deed::EditConfig | Deed::BreakConfig | Deed::Pause));
+    // Nobody here would ever withdraw a recurring `run`, so those would come to fill the log.
+    deck.retain(|deed| {
+        !matches!(deed, Deed::EditConfig | Deed::BreakConfig | Deed::Pause | Deed::Stop | Deed::Run)
+    });
     deck.extend(vec![Deed::Add; 2 * deck.len()]);
     let steps = repeat_with(move || Step {
         delay_ms: dice.up_to_ms(6 * MINUTE_MS),
         deed: dice.pick(&deck),
         seed: dice.seed(),
     });
-    let severities = Fault::ALL.iter().map(|fault| (*fault, SEVERITY)).collect();
+    let ends_the_daemon = [Fault::Restart, Fault::Reboot, Fault::LostReceipt];
+    let severity = |fault| if ends_the_daemon.contains(fault) { 1 } else { SEVERITY };
+    let severities = Fault::ALL.iter().map(|fault| (*fault, severity(fault))).collect();
     let mut world = World::with(seed, generate::everyday_config(), severities, steps);
     let commits = from_fn(move || world.advance().then(|| world.shed_history())).flatten();
     commits.take_while(move |commit| commit.seq <= events)

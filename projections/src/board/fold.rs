@@ -8,6 +8,9 @@ use crate::event::{
 };
 use crate::ids::{RunId, Seq, TicketId};
 
+/// A row stays small however often its ticket runs.
+const MOST_SPANS: usize = 8;
+
 impl Board {
     pub(crate) fn apply(&mut self, stamp: Stamp, id: &TicketId, event: &TicketEvent) {
         use TicketState::{Blocked, Done, Failed, Held, Merged, NeedsReview, Ready};
@@ -116,15 +119,16 @@ impl Board {
         if let Some(ticket) = self.by_id.get(id).and_then(|age| self.by_age.get_mut(age)) {
             let Ticket { events, held_slots, .. } = Arc::make_mut(ticket);
             *events += 1;
-            *held_slots = match (fact, *held_slots) {
-                (Fact::Run(_, RunEvent::TicketClaimed(claim)), span) if claim.outside.is_none() => {
-                    Some((span.map_or(seq, |(from, _)| from), Seq::MAX))
+            match (fact, held_slots.last_mut()) {
+                (Fact::Run(_, RunEvent::TicketClaimed(claim)), _) if claim.outside.is_none() => {
+                    if held_slots.len() == MOST_SPANS {
+                        held_slots[0].1 = held_slots.remove(1).1;
+                    }
+                    held_slots.push((seq, Seq::MAX));
                 }
-                (Fact::Run(_, RunEvent::RunFinished(_)), Some((from, Seq::MAX))) => {
-                    Some((from, seq))
-                }
-                (_, span) => span,
-            };
+                (Fact::Run(_, RunEvent::RunFinished(_)), Some((_, end @ Seq::MAX))) => *end = seq,
+                _ => {}
+            }
         }
     }
 
@@ -157,7 +161,7 @@ impl Board {
             runs: 0,
             last_end: None,
             events: 0,
-            held_slots: None,
+            held_slots: Vec::new(),
         };
         self.link(&ticket);
         self.put(ticket);

@@ -76,9 +76,9 @@ pub struct Ticket {
     pub last_end: Option<Arc<RunEnd>>,
     /// How many events name it, so that a reader can tell that its history is whole.
     pub events: u64,
-    /// From the first claim by a run of ours to the last end of one. Outside that span it cannot
-    /// have been in another ticket's way, which lets a reader of the past leave it out.
-    pub held_slots: Option<(Seq, Seq)>,
+    /// From claim to end for the runs of ours, of which the older share one span. Outside these it
+    /// cannot have been in another ticket's way, which lets a reader of the past leave it out.
+    pub held_slots: Vec<(Seq, Seq)>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -117,7 +117,7 @@ impl Ticket {
     }
 
     /// Sorts by priority, highest first, and then by age.
-    fn rank(&self) -> Rank {
+    pub fn rank(&self) -> Rank {
         (-i64::from(self.spec.priority), self.registered_at)
     }
 }
