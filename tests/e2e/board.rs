@@ -144,7 +144,7 @@ fn an_unknown_id_is_refused_by_every_verb_and_changes_nothing() {
         "block NONE --reason R",
         "unblock NONE",
         "remove NONE",
-        "claim NONE --as ann",
+        "claim NONE --as east",
         "heartbeat TICK-1-r1",
         "complete TICK-1-r1",
         "reclaim NONE-r1",
@@ -162,12 +162,12 @@ fn comments_keep_their_author_and_order_and_reach_the_terminal_as_text() {
     let world = building("");
     world.add(&["Work", "--manual"]);
     world.ok(&["comment", "TICK-1", "first"]);
-    world.ok(&["comment", "tick-1", "second \u{1b}[2J", "--as", "ann"]);
+    world.ok(&["comment", "tick-1", "second \u{1b}[2J", "--as", "east"]);
     world.refused("invalid_arguments", &["comment", "TICK-1", " "]);
     assert_has(world.refused("invalid_arguments", &["comment", "TICK-1"]), "TICKET TEXT");
 
     let comments = world.show("TICK-1")["comments"].take();
-    assert_eq!(each(items(&comments), "author"), ["operator", "ann"]);
+    assert_eq!(each(items(&comments), "author"), ["operator", "east"]);
     assert_eq!(each(items(&comments), "body"), ["first", "second \u{1b}[2J"]);
     assert!(!world.say(&["show", "TICK-1"]).contains('\u{1b}'));
 }
@@ -183,7 +183,7 @@ fn only_a_person_lifts_a_persons_block() {
     world.await_state("TICK-1", "merged");
     assert_has(world.say(&["post", "child.md"]), "`assize unblock TICK-2`");
     world.ok(&["daemon", "restart"]);
-    world.refused("conflict", &["claim", "TICK-2", "--as", "ann"]);
+    world.refused("conflict", &["claim", "TICK-2", "--as", "east"]);
 
     let child = world.show("TICK-2");
     assert_eq!(child["block"], json!({ "kind": "dependency", "reason": "ask legal" }));

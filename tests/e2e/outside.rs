@@ -22,8 +22,8 @@ pub fn with_tickets(count: usize) -> World {
 fn a_claim_starts_nothing_and_its_summary_reaches_the_next_worker() {
     let world = with_tickets(1);
     world.add(&["Next", "--after", "TICK-1", "--manual"]);
-    world.refused("conflict", &["claim", "TICK-2", "--as", "bob"]);
-    let claim = world.ok(&["claim", "--as", "ann"]);
+    world.refused("conflict", &["claim", "TICK-2", "--as", "west"]);
+    let claim = world.ok(&["claim", "--as", "east"]);
     assert_eq!(claim["run"], json!({ "id": "TICK-1-r1", "alias": "TICK-1-r1" }));
     assert_has(text(&claim["context"]), "Do it well.");
     assert_has(reason(&world, "TICK-1"), "`assize reclaim TICK-1-r1`");
@@ -31,7 +31,7 @@ fn a_claim_starts_nothing_and_its_summary_reaches_the_next_worker() {
 
     world.ok(&["complete", "TICK-1-r1", "--summary", "the port is 8080"]);
     assert_eq!(world.show("TICK-1")["state"], "done");
-    assert_has(world.say(&["claim", "--as", "bob"]), "the port is 8080");
+    assert_has(world.say(&["claim", "--as", "west"]), "the port is 8080");
     assert!(world.events("execution_started").is_empty());
 }
 
@@ -66,7 +66,7 @@ fn workers_on_the_socket_share_out_the_board_with_no_ticket_twice() {
     let tickets = together(4, |_| {
         let mut socket = Connection::operator(&world);
         Vec::from_iter((0..3).map(|_| {
-            let claim = socket.call("claim", json!({ "as": "ann", "ttl": "1h" }));
+            let claim = socket.call("claim", json!({ "as": "east", "ttl": "1h" }));
             let (ticket, run) = (&claim["ticket"]["id"], &claim["run"]["id"]);
             socket.call("heartbeat", json!({ "run": run }));
             socket.call("comment", json!({ "ticket": ticket, "text": "half way" }));
@@ -76,15 +76,15 @@ fn workers_on_the_socket_share_out_the_board_with_no_ticket_twice() {
     });
     assert_eq!(BTreeSet::from_iter(tickets.concat()).len(), 12);
     assert_eq!(world.ok(&["show"])["tickets"]["done"], 12);
-    assert_has(world.refused("not_found", &["claim", "--as", "ann"]), "no ticket is ready");
+    assert_has(world.refused("not_found", &["claim", "--as", "east"]), "no ticket is ready");
 }
 
 #[test]
 fn a_stale_worker_cannot_speak_for_its_successor_with_or_without_a_run_id() {
     let world = with_tickets(1);
-    world.ok(&["claim", "--as", "ann"]);
+    world.ok(&["claim", "--as", "east"]);
     world.ok(&["reclaim", "TICK-1-r1"]);
-    world.ok(&["claim", "--as", "bob"]);
+    world.ok(&["claim", "--as", "west"]);
     for verb in ["heartbeat", "complete", "reclaim"] {
         world.refused("conflict", &[verb, "TICK-1-r1"]);
         assert_has(world.refused("invalid_arguments", &[verb, "TICK-1"]), "name the run");
@@ -92,13 +92,13 @@ fn a_stale_worker_cannot_speak_for_its_successor_with_or_without_a_run_id() {
         assert_eq!(Connection::operator(&world).refusal(unnamed), "invalid_arguments");
     }
     world.refused("conflict", &["block", "TICK-1-r1", "--reason", "stuck"]);
-    assert_has(reason(&world, "TICK-1"), "bob holds it as TICK-1-r2");
+    assert_has(reason(&world, "TICK-1"), "west holds it as TICK-1-r2");
 }
 
 #[test]
 fn a_run_has_one_terminal_event_whichever_ending_comes_first() {
     let world = with_tickets(1);
-    world.ok(&["claim", "--as", "ann"]);
+    world.ok(&["claim", "--as", "east"]);
     let replies = together(8, |n| {
         let (verb, mut args) =
             (["complete", "reclaim", "block", "cancel"][n % 4], json!({ "run": "TICK-1-r1" }));
@@ -116,7 +116,7 @@ fn a_run_has_one_terminal_event_whichever_ending_comes_first() {
 fn a_lease_outlives_a_crash_and_ends_when_its_last_heartbeat_says() {
     let world = with_tickets(1);
     let until = |data: serde_json::Value| data["lease_expires_at_ms"].as_u64().unwrap();
-    let first = until(world.ok(&["claim", "--as", "ann"]));
+    let first = until(world.ok(&["claim", "--as", "east"]));
     kill(world.daemon_pid());
     assert!(until(world.ok(&["heartbeat", "TICK-1-r1"])) > first);
     let last = until(world.ok(&["heartbeat", "TICK-1-r1", "--ttl", "50ms"]));
@@ -129,23 +129,23 @@ fn a_lease_outlives_a_crash_and_ends_when_its_last_heartbeat_says() {
 fn three_lapsed_leases_in_a_row_block_the_ticket() {
     let world = with_tickets(1);
     for state in ["ready", "ready", "blocked"] {
-        world.ok(&["claim", "--as", "ann", "--ttl", "1ms"]);
+        world.ok(&["claim", "--as", "east", "--ttl", "1ms"]);
         world.await_state("TICK-1", state);
     }
-    assert_has(reason(&world, "TICK-1"), "transient: the lease of ann ran out, which makes 3");
+    assert_has(reason(&world, "TICK-1"), "transient: the lease of east ran out, which makes 3");
     world.ok(&["unblock", "TICK-1"]);
-    assert_has(world.say(&["claim", "--as", "bob"]), "TICK-1-r3 ended as blocked");
+    assert_has(world.say(&["claim", "--as", "west"]), "TICK-1-r3 ended as blocked");
 }
 
 #[test]
 fn an_outside_worker_blocks_by_its_run_and_unblock_leaves_the_ticket_to_be_claimed() {
     let world = with_tickets(1);
-    world.ok(&["claim", "--as", "ann"]);
+    world.ok(&["claim", "--as", "east"]);
     let args = json!({ "run": "TICK-1-r1", "kind": "capability", "reason": "no GPU" });
     Connection::operator(&world).call("block", args);
     assert_eq!(world.show("TICK-1")["block"], json!({ "kind": "capability", "reason": "no GPU" }));
     world.ok(&["unblock", "TICK-1"]);
-    world.ok(&["claim", "--as", "bob"]);
+    world.ok(&["claim", "--as", "west"]);
     assert_eq!(items(&world.show("TICK-1")["runs"]).len(), 2);
 }
 
@@ -153,7 +153,7 @@ fn an_outside_worker_blocks_by_its_run_and_unblock_leaves_the_ticket_to_be_claim
 fn a_bad_name_or_lease_claims_nothing_and_our_own_run_is_not_an_outsiders() {
     let world = crate::tickets::building("mark began; await never");
     world.add(&["Work", "--manual"]);
-    for (name, ttl) in [(" ", "1m"), ("a\nb", "1m"), ("ann", "soon"), ("ann", "0s")] {
+    for (name, ttl) in [(" ", "1m"), ("a\nb", "1m"), ("east", "soon"), ("east", "0s")] {
         world.refused("invalid_arguments", &["claim", "--as", name, "--ttl", ttl]);
     }
     world.ok(&["run", "TICK-1"]);

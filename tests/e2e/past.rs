@@ -78,7 +78,7 @@ fn a_diff_names_what_stands_differently_and_nothing_else() {
     let world = with_tickets(2);
     world.add(&["Child", "--after", "TICK-1", "--manual"]);
     let before = head(&world);
-    world.ok(&["claim", "TICK-1", "--as", "ann"]);
+    world.ok(&["claim", "TICK-1", "--as", "east"]);
     world.ok(&["complete", "TICK-1-r1"]);
     world.ok(&["hold", "TICK-2"]);
     world.ok(&["ready", "TICK-2"]);

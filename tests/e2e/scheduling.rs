@@ -100,7 +100,7 @@ fn at_means_the_next_such_time_on_the_local_clock_and_survives_a_crash() {
     assert_eq!(hours_until(&added["trigger"]["due_at_ms"]), 23, "there, that was an hour ago");
     kill(world.daemon_pid());
     assert_has(reason(&world, "TICK-1"), "EAST; `assize run TICK-1` runs it now");
-    world.refused("not_found", &["claim", "--as", "ann"]);
+    world.refused("not_found", &["claim", "--as", "east"]);
     assert_has(world.refused("invalid_arguments", &["run", "TICK-1", "--at", "25:00"]), "`02:30`");
 
     world.ok(&["run", "TICK-1"]);

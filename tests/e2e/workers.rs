@@ -92,11 +92,11 @@ fn the_brief_keeps_the_latest_of_a_long_past_and_says_how_much_it_left_out() {
     let world = building(&format!(r#"{KEEP_PROMPT}; assize --json brief >"$OUT/brief""#));
     let mut socket = Connection::operator(&world);
     world.add(&["Parent", "--manual"]);
-    socket.call("claim", json!({ "as": "ann" }));
+    socket.call("claim", json!({ "as": "east" }));
     socket.call("complete", json!({ "run": "TICK-1-r1", "summary": "found ".repeat(9000) }));
     world.add(&["Child", "--after", "TICK-1", "--manual"]);
     for run in 1..=12 {
-        socket.call("claim", json!({ "as": "ann" }));
+        socket.call("claim", json!({ "as": "east" }));
         socket.call("reclaim", json!({ "run": format!("TICK-2-r{run}") }));
     }
     for n in 1..=35 {

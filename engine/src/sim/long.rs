@@ -26,7 +26,9 @@ pub fn long_log(seed: u64, events: u64) -> impl Iterator<Item = Commit> {
     });
     let ends_the_daemon = [Fault::Restart, Fault::Reboot, Fault::LostReceipt];
     let severity = |fault| if ends_the_daemon.contains(fault) { 1 } else { SEVERITY };
-    let severities = Fault::ALL.iter().map(|fault| (*fault, severity(fault))).collect();
+    // A checkout that is left in the way for weeks would heap up thousands of waiting runs.
+    let faults = Fault::ALL.iter().filter(|fault| **fault != Fault::UserEdits);
+    let severities = faults.map(|fault| (*fault, severity(fault))).collect();
     let mut world = World::with(seed, generate::everyday_config(), severities, steps);
     let commits = from_fn(move || world.advance().then(|| world.shed_history())).flatten();
     commits.take_while(move |commit| commit.seq <= events)
