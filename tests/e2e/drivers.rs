@@ -216,6 +216,17 @@ fn an_outage_is_waited_out_and_costs_no_attempt() {
 }
 
 #[test]
+fn a_turn_that_an_outage_cut_off_is_not_judged_on_its_report() {
+    let body = r#"echo '{"status": "completed", "summary": "Done."}' | assize report - >&2
+replay 429 | sed s/:429,/:503,/; exit 1"#;
+    let world = world(BUILD, &[("opencode", body)], json!({}));
+    world.add(&["Work", "--goal"]);
+    crate::world::wait_until("the run waits", || !world.events("run_waiting").is_empty());
+    assert_eq!(world.events("turn_reported").len(), 1);
+    assert_eq!(world.events("retry_scheduled")[0]["data"]["reason"], "outage");
+}
+
+#[test]
 fn an_agent_that_sleeps_on_a_long_retry_is_cut_short() {
     let sleeps = "mark pid $$; replay 429 | head -n 2 | sed s/:585,/:3600000,/; await never";
     let world = world(BUILD, &[("claude", sleeps), ("codex", &succeeds())], json!({}));

@@ -54,7 +54,9 @@ impl Walk<'_> {
         if last.retried {
             return Progress::Due(last.key.launch + 1, Some(last));
         }
-        let reason = trouble(last).filter(|reason| !reported || *reason == RetryReason::OutOfQuota);
+        // A report outlasts a crash. But an agent that its provider cut off was still at work.
+        let cut_off = |reason: &_| matches!(reason, RetryReason::OutOfQuota | RetryReason::Outage);
+        let reason = trouble(last).filter(|reason| !reported || cut_off(reason));
         let Some(reason) = reason else { return Progress::Ended(last, ending) };
         let times = launches.iter().filter(|launch| trouble(launch) == Some(reason)).count() as u32;
         let limit = match reason {
