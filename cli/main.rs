@@ -12,10 +12,16 @@ use std::process::ExitCode;
 use assize_engine::answer::Code;
 use clap::Parser;
 
-use crate::args::Arguments;
+use crate::args::{Arguments, Verb};
 use crate::session::{Failure, Session};
 
 fn main() -> ExitCode {
+    // Every process of a run starts this way, so it is spared the building of the parser.
+    if let [_, verb, directory] = &Vec::from_iter(std::env::args_os())[..]
+        && verb == "supervise"
+    {
+        return execute(Session::new(false), Verb::Supervise { directory: directory.into() });
+    }
     let arguments = match Arguments::try_parse_from(args::words()) {
         Ok(arguments) => arguments,
         Err(error) if error.use_stderr() && std::env::args_os().any(|word| word == "--json") => {
@@ -26,7 +32,11 @@ fn main() -> ExitCode {
     };
     let mut session = Session::new(arguments.json);
     session.export_path = arguments.log;
-    match commands::dispatch(&mut session, arguments.verb) {
+    execute(session, arguments.verb)
+}
+
+fn execute(mut session: Session, verb: Verb) -> ExitCode {
+    match commands::dispatch(&mut session, verb) {
         Ok(()) => ExitCode::SUCCESS,
         Err(failure) => session.report(failure),
     }

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use assize_projections::Json;
 use assize_projections::config::{Config, Problem};
+use tokio::runtime::Handle;
 
 use super::{Daemon, blocking};
 use crate::config;
@@ -58,19 +59,24 @@ pub async fn watch_files(daemon: Arc<Daemon>) {
     tracing::warn!("the repository or its state directory is gone");
 }
 
+/// On a thread of its own. The allocator keeps freed memory for each thread, so on a pool's threads
+/// every snapshot would take more.
 pub async fn tend_log(daemon: Arc<Daemon>) {
-    let mut durable = daemon.writer.durable.clone();
-    let mut snapshot_seq = durable.borrow().state.seq;
-    while durable.changed().await.is_ok() {
-        tokio::time::sleep(STORE_LAG).await;
-        let (log, state) = (Arc::clone(&daemon.log), durable.borrow_and_update().state.clone());
-        // A snapshot costs as much as there are tickets, so that many events must have paid for it.
-        let interval = LEAST_EVENTS_BETWEEN_SNAPSHOTS.max(state.board.total() as u64);
-        if state.seq - snapshot_seq >= interval {
-            snapshot_seq = state.seq;
-            blocking(move || log.save_snapshot(&state)).await;
-        } else {
-            blocking(move || log.maintain()).await;
+    let (mut durable, log) = (daemon.writer.durable.clone(), Arc::downgrade(&daemon.log));
+    let (runtime, mut snapshot_seq) = (Handle::current(), durable.borrow().state.seq);
+    std::thread::spawn(move || {
+        while runtime.block_on(durable.changed()).is_ok() {
+            std::thread::sleep(STORE_LAG);
+            let Some(log) = log.upgrade() else { return };
+            let state = durable.borrow_and_update().state.clone();
+            // A snapshot costs as much as there are tickets, so that many events must pay for it.
+            let interval = LEAST_EVENTS_BETWEEN_SNAPSHOTS.max(state.board.total() as u64);
+            if state.seq - snapshot_seq >= interval {
+                snapshot_seq = state.seq;
+                log.save_snapshot(&state);
+            } else {
+                log.maintain();
+            }
         }
-    }
+    });
 }

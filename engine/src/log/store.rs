@@ -131,6 +131,11 @@ impl Store {
         batch.insert(END, end.to_bytes());
         self.db.apply_batch(batch)?;
         *lock(&self.end) = end;
+        // sled leaves an old copy of a node for each key, and frees a few for each operation. A
+        // whole batch is one operation, so unaided it would never catch up.
+        for _ in 0..4 + records.len() / 16 {
+            crossbeam_epoch::pin().flush();
+        }
         Ok(())
     }
 

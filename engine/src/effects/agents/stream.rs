@@ -19,10 +19,10 @@ pub struct Listener {
 }
 
 impl Listener {
-    /// `None` for a plain command.
-    pub fn new(kind: config::Driver, patience_ms: u64, zone: TimeZone) -> Option<Self> {
+    /// `None` for a plain command, which is spared the milliseconds that finding a `zone` takes.
+    pub fn new(kind: config::Driver, patience_ms: u64, zone: fn() -> TimeZone) -> Option<Self> {
         let unfinished = [Some(Vec::new()), Some(Vec::new())];
-        Some(Self { driver: driver(kind)?, hearing: Hearing::new(patience_ms, zone), unfinished })
+        Some(Self { driver: driver(kind)?, hearing: Hearing::new(patience_ms, zone()), unfinished })
     }
 
     pub fn feed(&mut self, stderr: bool, bytes: &[u8], at_ms: u64) {

@@ -30,7 +30,7 @@ fn capture(driver: Driver, case: &str) -> String {
 }
 
 fn listener(driver: Driver) -> Listener {
-    Listener::new(driver, PATIENCE_MS, TimeZone::fixed(offset(2))).unwrap()
+    Listener::new(driver, PATIENCE_MS, || TimeZone::fixed(offset(2))).unwrap()
 }
 
 fn hear(driver: Driver, stdout: impl AsRef<[u8]>, stderr: &str, code: i32) -> Account {

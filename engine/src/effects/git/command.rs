@@ -60,7 +60,7 @@ pub enum GitError {
 
 pub struct Git {
     /// Each git gets this as its standard input, and so keeps it locked even if it outlives us.
-    lock: Option<File>,
+    lock: Option<(File, PathBuf)>,
     marker: String,
     scratch_dir: PathBuf,
     timeout: Duration,
@@ -77,7 +77,7 @@ impl Git {
     pub fn exclusive(site: &Site, name: &str, timeout: Duration) -> Result<Self, GitError> {
         let path = Self::lock_path(site, name);
         fs::create_dir_all(path.with_file_name(""))?;
-        let lock = File::options().read(true).append(true).create(true).open(path)?;
+        let lock = File::options().read(true).append(true).create(true).open(&path)?;
         let began = Instant::now();
         while let Err(error) = lock.try_lock() {
             match error {
@@ -90,7 +90,7 @@ impl Git {
             }
             std::thread::sleep(Duration::from_millis(2));
         }
-        Ok(Self { lock: Some(lock), marker: name.into(), ..Self::reading(site, timeout) })
+        Ok(Self { lock: Some((lock, path)), marker: name.into(), ..Self::reading(site, timeout) })
     }
 
     pub fn lock_path(site: &Site, name: &str) -> PathBuf {
@@ -126,6 +126,13 @@ impl Git {
 
     pub fn knows_the_committer(&self, at: &Path) -> bool {
         self.call(at, "var GIT_COMMITTER_IDENT").run().is_ok()
+    }
+
+    /// An empty file for git's standard error, which hooks may flood. To make a file for each call
+    /// would keep the disk busier than git does, so the lock's own serves, opened a second time.
+    fn complaints(&self) -> io::Result<File> {
+        let Some((_, path)) = &self.lock else { return linux::memory_file() };
+        File::options().read(true).write(true).create(true).truncate(true).open(path)
     }
 
     pub fn scratch_file(&self) -> io::Result<tempfile::NamedTempFile> {
@@ -203,9 +210,8 @@ impl Call<'_> {
     fn finish(mut self, may_say_no: bool) -> Result<Option<Vec<u8>>, GitError> {
         // Files, not pipes: git must not die of SIGPIPE with the daemon, and a hook's background
         // child must not keep us reading.
-        let mut stdout = tempfile::tempfile_in(&self.git.scratch_dir)?;
-        let mut stderr = tempfile::tempfile_in(&self.git.scratch_dir)?;
-        let stdin = self.git.lock.as_ref().map(File::try_clone).transpose()?;
+        let (mut stdout, mut stderr) = (linux::memory_file()?, self.git.complaints()?);
+        let stdin = self.git.lock.as_ref().map(|(lock, _)| lock.try_clone()).transpose()?;
         self.command.args(&self.arguments).stdin(stdin.map_or(Stdio::null(), Into::into));
         self.command.stdout(stdout.try_clone()?).stderr(stderr.try_clone()?);
         let verb = self.arguments[0].to_string_lossy().into_owned();

@@ -91,6 +91,11 @@ pub fn survive_file_size_limit() -> io::Result<()> {
     tokio::signal::unix::signal(SignalKind::from_raw(Signal::XFSZ.as_raw())).map(drop)
 }
 
+/// A nameless file that costs the disk nothing.
+pub fn memory_file() -> io::Result<fs::File> {
+    Ok(rustix::fs::memfd_create("assize", rustix::fs::MemfdFlags::CLOEXEC)?.into())
+}
+
 pub fn send(pid: i32, signal: Signal) {
     if let Some(pid) = Pid::from_raw(pid) {
         // It may have ended since it was found, which is what was wanted.

@@ -57,7 +57,7 @@ pub struct Plan {
 
 impl Plan {
     pub fn listener(&self) -> Option<Listener> {
-        Listener::new(self.driver, self.retry_patience_ms, TimeZone::system())
+        Listener::new(self.driver, self.retry_patience_ms, TimeZone::system)
     }
 }
 
