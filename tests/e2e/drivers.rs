@@ -221,7 +221,7 @@ fn a_turn_that_an_outage_cut_off_is_not_judged_on_its_report() {
 replay 429 | sed s/:429,/:503,/; exit 1"#;
     let world = world(BUILD, &[("opencode", body)], json!({}));
     world.add(&["Work", "--goal"]);
-    crate::world::wait_until("the run waits", || !world.events("run_waiting").is_empty());
+    wait_until("the run waits", || !world.events("run_waiting").is_empty());
     assert_eq!(world.events("turn_reported").len(), 1);
     assert_eq!(world.events("retry_scheduled")[0]["data"]["reason"], "outage");
 }

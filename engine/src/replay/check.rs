@@ -1,6 +1,8 @@
 //! Folding the log from its first event, and checking that today's rules would decide it alike.
 
 use std::ops::ControlFlow;
+use std::sync::mpsc::{self, SyncSender};
+use std::thread;
 
 use assize_projections::State;
 use assize_projections::ids::Seq;
@@ -8,6 +10,9 @@ use assize_projections::ids::Seq;
 use crate::decide::{RULES_VERSION, decide};
 use crate::input::Commit;
 use crate::log::{Log, LogError};
+
+const BATCH_COMMITS: usize = 64;
+const BATCHES_AHEAD: usize = 4;
 
 #[derive(Debug, Default)]
 #[non_exhaustive]
@@ -34,26 +39,48 @@ pub struct Disagreement {
 /// again too, until one comes out differently.
 pub fn replay(log: &dyn Log, last: Seq, check: bool) -> Result<Replayed, LogError> {
     let mut replayed = Replayed::default();
+    // Reading and verifying cost about as much as folding, so each has a core.
+    let (sender, batches) = mpsc::sync_channel(BATCHES_AHEAD);
+    let read = thread::scope(|scope| {
+        let reader = scope.spawn(move || read_ahead(log, last, &sender));
+        batches.into_iter().flatten().for_each(|commit| replayed.take(&commit, check));
+        reader.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    });
+    read.map(|()| replayed)
+}
+
+fn read_ahead(log: &dyn Log, last: Seq, to: &SyncSender<Vec<Commit>>) -> Result<(), LogError> {
+    let mut batch = Vec::new();
     log.scan(0, &mut |commit| {
         if commit.seq > last {
             return ControlFlow::Break(());
         }
-        replayed.commits += 1;
+        batch.push(commit);
+        match batch.len() < BATCH_COMMITS || to.send(std::mem::take(&mut batch)).is_ok() {
+            true => ControlFlow::Continue(()),
+            false => ControlFlow::Break(()),
+        }
+    })?;
+    _ = to.send(batch);
+    Ok(())
+}
+
+impl Replayed {
+    fn take(&mut self, commit: &Commit, check: bool) {
+        self.commits += 1;
         if commit.rules != RULES_VERSION {
-            replayed.other_rules += 1;
-        } else if check && replayed.disagreement.is_none() {
-            let decided = decide(&replayed.state, &commit.node, commit.input.clone()).commit;
+            self.other_rules += 1;
+        } else if check && self.disagreement.is_none() {
+            let decided = decide(&self.state, &commit.node, commit.input.clone()).commit;
             match decided.as_ref().is_some_and(|decided| decided.events == commit.events) {
-                true => replayed.checked += 1,
+                true => self.checked += 1,
                 false => {
-                    replayed.disagreement = Some(Disagreement { recorded: commit.clone(), decided })
+                    self.disagreement = Some(Disagreement { recorded: commit.clone(), decided })
                 }
             }
         }
-        commit.fold_into(&mut replayed.state);
-        ControlFlow::Continue(())
-    })?;
-    Ok(replayed)
+        commit.fold_into(&mut self.state);
+    }
 }
 
 /// Equal for equal states, however each was reached.
