@@ -59,7 +59,9 @@ pub fn a_conversation_has_one_owner_and_is_charged_once(case: &Case) -> Finding 
         match event {
             RunEvent::ExecutionStarted { execution, stage, agent: Some(agent), .. } => {
                 let acts = matches!(execution.role, Role::Action | Role::Turn(_));
-                let owner = (&run.ticket, stage, &agent.target, acts);
+                // The reviews of one pull request share a conversation, though each is a ticket.
+                let pull = case.terms(run)?.claim.pull().map(|it| (&it.repository, it.number));
+                let owner = (pull.ok_or(&run.ticket), stage, &agent.target, acts);
                 let resumed = agent.resumes.as_ref().map(|it| owners.get(&it.id));
                 ensure!(
                     resumed.is_none_or(|its| acts && its == Some(&owner)),
