@@ -1,4 +1,4 @@
-//! A past state that is exact for a few subjects, at a cost that does not grow with the log.
+//! A past state that is exact for a few subjects, without folding the whole log.
 //!
 //! A ticket's fate depends on its own events, on the installation's, on the tickets that it waits
 //! for, and on the runs that held slots or the landing queue, or spent from the same day's budget.
@@ -42,8 +42,9 @@ impl Excerpt {
         }
         let mut spans = Vec::new();
         let counts_days = excerpt.commits.values().flat_map(|it| &it.events).any(|event| {
- matches!(&event.fact, Fact::System(SystemEvent::ConfigRecorded { config, .. }) if config.day_budget != Budget::default())
-});
+            matches!(&event.fact, Fact::System(SystemEvent::ConfigRecorded { config, .. })
+                if config.day_budget != Budget::default())
+        });
         for &moment in moments {
             let commit = counts_days.then(|| log::commit_at(log, moment)).transpose()?.flatten();
             let midnight = commit
