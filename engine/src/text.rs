@@ -2,6 +2,11 @@
 
 use std::borrow::Cow;
 
+use serde_json::Value;
+
+/// For YAML and JSON alike.
+pub(crate) const NESTING_LIMIT: usize = 64;
+
 const UNITS: [(&str, u64); 6] = [
     ("w", 604_800_000),
     ("d", 86_400_000),
@@ -47,6 +52,47 @@ pub fn tail(text: &str, limit: usize) -> &str {
     &text[text.ceil_char_boundary(text.len().saturating_sub(limit))..]
 }
 
+/// Why some text is not JSON that we can take. The parser's own limit on nesting is beyond ours.
+pub fn json_fault(error: &serde_json::Error) -> String {
+    match error.to_string() {
+        fault if fault.starts_with("recursion limit") => too_deep(),
+        fault => fault,
+    }
+}
+
+pub(crate) fn too_deep() -> String {
+    format!("it is nested past the limit of {NESTING_LIMIT} levels")
+}
+
+/// The file and the line that a reviewer's finding names in its fields.
+pub(crate) fn finding_place(finding: &Value) -> (Option<&str>, Option<u64>) {
+    let line = finding["line"].as_u64().or_else(|| finding["line"].as_str()?.parse().ok());
+    (finding["path"].as_str().or(finding["file"].as_str()), line)
+}
+
+/// Every other field of it, so that nothing that an agent wrote is lost.
+pub(crate) fn finding_words(finding: &Value) -> Vec<String> {
+    let plain = |value: &Value| value.as_str().map_or_else(|| value.to_string(), Into::into);
+    let Some(fields) = finding.as_object() else { return vec![plain(finding)] };
+    let is_place = |key: &str| ["path", "file", "line"].contains(&key);
+    let is_prose = |key: &str| ["message", "body", "text", "title", "description"].contains(&key);
+    let fields = fields.iter().filter(|(key, value)| !is_place(key) && !value.is_null());
+    let (prose, rest): (Vec<_>, Vec<_>) = fields.partition(|(key, _)| is_prose(key));
+    let prose = prose.into_iter().rev().map(|(_, value)| plain(value));
+    prose.chain(rest.into_iter().map(|(key, value)| format!("{key}: {}", plain(value)))).collect()
+}
+
+/// A reviewer's finding, which may be text or an object, as `path:line: words`.
+pub fn finding(finding: &Value) -> String {
+    let place = match finding_place(finding) {
+        (Some(path), Some(line)) => format!("{path}:{line}: "),
+        (Some(path), None) => format!("{path}: "),
+        (None, Some(line)) => format!("line {line}: "),
+        (None, None) => String::new(),
+    };
+    place + &finding_words(finding).join("\n")
+}
+
 /// Names the choice that `typed` is most like or, if it is like none, the choices.
 pub(crate) fn suggest<'a>(typed: &str, choices: impl IntoIterator<Item = &'a str>) -> String {
     let choices: Vec<&str> = choices.into_iter().collect();
@@ -55,7 +101,7 @@ pub(crate) fn suggest<'a>(typed: &str, choices: impl IntoIterator<Item = &'a str
     match choices.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b))) {
         None => "none is defined yet".into(),
         Some(nearest) if likeness(nearest) >= 0.5 => format!("did you mean `{nearest}`?"),
-        Some(_) => format!("use one of {}", list(choices.iter().map(|c| format!("`{c}`")), 24)),
+        Some(_) => format!("use one of {}", list(choices.iter().map(|c| format!("`{c}`")), 32)),
     }
 }
 

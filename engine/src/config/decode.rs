@@ -59,6 +59,8 @@ pub fn read_text(reader: impl Read, limit_bytes: u64) -> Result<String, TextErro
         return Err(TextError::TooLarge { limit_bytes });
     }
     let (text, encoding, malformed) = encoding_rs::UTF_8.decode(&bytes);
+    // YAML and Markdown both end a line at CR, LF or the two together.
+    let text = text.replace("\r\n", "\n").replace('\r', "\n");
     let line_of = |mark| text.lines().take_while(|line| !line.contains(mark)).count() as u32 + 1;
     if malformed {
         let line = line_of(char::REPLACEMENT_CHARACTER);
@@ -67,7 +69,7 @@ pub fn read_text(reader: impl Read, limit_bytes: u64) -> Result<String, TextErro
     if text.contains('\0') {
         return Err(TextError::Nul { line: line_of('\0') });
     }
-    Ok(text.replace("\r\n", "\n"))
+    Ok(text)
 }
 
 pub(super) fn read_file(path: &Path, limit_bytes: u64) -> Result<String, TextError> {
@@ -111,6 +113,7 @@ mod tests {
             format!("{}: {error}", error.line())
         };
         assert_eq!(refusal(b"one\ncaf\xe9\n"), "2: is not valid UTF-8");
+        assert_eq!(refusal(b"one\rcaf\xe9\r"), "2: is not valid UTF-8");
         assert_eq!(refusal(b"\xff\xfea\0b"), "1: is not valid UTF-16LE");
         assert!(refusal(b"a\0b\0").starts_with("1: holds a NUL byte"));
     }

@@ -1,5 +1,6 @@
 //! Typed values out of a YAML tree. A reader that returns `None` has already reported why.
 
+use std::collections::BTreeSet;
 use std::fmt::Display;
 use std::ops::RangeInclusive;
 use std::str::FromStr;
@@ -65,8 +66,10 @@ impl<'a> Field<'a> {
         choices: impl IntoIterator<Item = &'c str>,
     ) -> Option<T> {
         let typed = self.scalar().unwrap_or_default();
-        let hint = suggest(typed, choices.into_iter().take(MOST_CHOICES));
-        self.fault(format!("there is no {thing} {}", quote(typed)), hint);
+        self.report.add_with(self.line(), || {
+            let hint = suggest(typed, choices.into_iter().take(MOST_CHOICES));
+            (format!("there is no {thing} {}", quote(typed)), hint)
+        });
         None
     }
 
@@ -80,7 +83,7 @@ impl<'a> Field<'a> {
 
     /// Reports nothing.
     pub fn has_key(self, key: &str) -> bool {
-        matches!(&*self.node.value, Value::Map(entries) if entries.iter().any(|(name, _)| &**name == key))
+        matches!(&*self.node.value, Value::Map(entries) if entries.iter().any(|(name, _)| name.eq_ignore_ascii_case(key)))
     }
 
     pub fn is_list(self) -> bool {
@@ -113,7 +116,11 @@ impl<'a> Field<'a> {
     }
 
     pub fn boolean(self) -> Option<bool> {
-        let parse = |text: &str| text.to_ascii_lowercase().parse().ok();
+        let parse = |text: &str| match text.to_ascii_lowercase().as_str() {
+            "true" | "yes" => Some(true),
+            "false" | "no" => Some(false),
+            _ => None,
+        };
         self.parsed("a boolean", "write `true` or `false`", parse)
     }
 
@@ -133,6 +140,15 @@ impl<'a> Field<'a> {
     pub fn items(self, item: &'static str, hint: &str) -> Option<Vec<Self>> {
         let Value::List(nodes) = &*self.node.value else { return self.refuse("a list", hint) };
         Some(nodes.iter().map(|node| Self { name: Name::Phrase(item), node, ..self }).collect())
+    }
+
+    /// The same where one item may stand for a list of one.
+    pub fn one_or_many(self, item: &'static str) -> Vec<Self> {
+        let nodes = match &*self.node.value {
+            Value::List(nodes) => nodes,
+            _ => std::slice::from_ref(self.node),
+        };
+        nodes.iter().map(|node| Self { name: Name::Phrase(item), node, ..self }).collect()
     }
 
     pub fn argv(self) -> Option<Vec<String>> {
@@ -160,7 +176,7 @@ impl<'a> Field<'a> {
         }
     }
 
-    /// A mapping that may have only these keys.
+    /// A mapping that may have only these keys, in any case.
     pub fn table(self, keys: &'static [&'static str]) -> Option<Table<'a>> {
         self.lenient_table(keys, self.report)
     }
@@ -171,10 +187,19 @@ impl<'a> Field<'a> {
         keys: &'static [&'static str],
         unknown: &Report,
     ) -> Option<Table<'a>> {
-        let entries = self.entries(&format!("its keys are {}", name_all(keys)))?;
-        for (key, field) in entries.iter().filter(|(key, _)| !keys.contains(key)) {
-            let message = format!("unknown key {} in {}", quote(key), self.name());
-            unknown.add(field.line(), message, suggest(key, keys.iter().copied()));
+        let mut entries = self.entries(&format!("its keys are {}", name_all(keys)))?;
+        let mut seen = BTreeSet::new();
+        for (key, field) in &mut entries {
+            match keys.iter().find(|known| known.eq_ignore_ascii_case(key)) {
+                Some(known) if seen.insert(known) => *key = known,
+                Some(known) => {
+                    field.fault(format!("duplicate key `{known}`"), "keep one of the two")
+                }
+                None => unknown.add_with(field.line(), || {
+                    let message = format!("unknown key {} in {}", quote(key), self.name());
+                    (message, suggest(key, keys.iter().copied()))
+                }),
+            }
         }
         Some(Table { field: self, keys, entries })
     }
@@ -239,7 +264,10 @@ impl<'a> Table<'a> {
     /// Whether an unknown key, which has been reported, is probably meant for `key`.
     pub fn has_misspelt(&self, key: &str) -> bool {
         let mut unknown = self.entries.iter().filter(|(name, _)| !self.keys.contains(name));
-        unknown.any(|(name, _)| strsim::normalized_damerau_levenshtein(name, key) >= 0.5)
+        unknown.any(|(name, _)| {
+            name.len() <= 2 * key.len()
+                && strsim::normalized_damerau_levenshtein(&name.to_lowercase(), key) >= 0.5
+        })
     }
 }
 

@@ -353,7 +353,7 @@ impl<'a> Reader<'a> {
 fn seats<'a>(panel: &Table<'a>) -> Option<Vec<Field<'a>>> {
     let hint = "write `reviewers: [{ target: NAME }]`, with `{}` for the default target";
     let field = panel.require("reviewers", hint)?;
-    let seats = field.items("a reviewer", hint)?;
+    let seats = field.one_or_many("a reviewer");
     if !(1..=MOST_SEATS).contains(&seats.len()) {
         let message = format!("a panel has 1 to {MOST_SEATS} reviewers, not {}", seats.len());
         field

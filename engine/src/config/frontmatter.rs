@@ -4,7 +4,7 @@ use super::report::Report;
 use super::yaml::{self, Dialect, Node};
 
 pub(super) struct Document<'a> {
-    /// Null if there is none, and `None` if it cannot be read. Its keys are in lower case.
+    /// Null if there is none, and `None` if it cannot be read.
     pub frontmatter: Option<Node>,
     pub body: &'a str,
     /// The line of the closing `---`, or 0.
@@ -25,7 +25,7 @@ pub(super) fn split<'a>(text: &'a str, limit_bytes: u64, report: &Report) -> Opt
         report.add(opening_line, "the frontmatter is never closed", "end it with a `---` line");
         return None;
     }
-    let dialect = Dialect { lines_before: opening_line, limit_bytes, lowercase_keys: true };
+    let dialect = Dialect { lines_before: opening_line, limit_bytes };
     Some(Document {
         frontmatter: yaml::parse(yaml, &dialect, report),
         body: skip_blank_lines(rest.split_once('\n').map_or("", |(_, body)| body)),
@@ -34,16 +34,24 @@ pub(super) fn split<'a>(text: &'a str, limit_bytes: u64, report: &Report) -> Opt
 }
 
 impl<'a> Document<'a> {
-    /// The text of the first `#` heading. In a code block, such a line is a comment.
+    /// The text of the first heading: `# Title`, or a title underlined with `=`. In a code block,
+    /// such a line is a comment.
     pub fn heading(&self) -> Option<&'a str> {
-        let mut in_code = false;
+        let (mut in_code, mut above) = (false, "");
         self.body.lines().find_map(|line| {
             in_code ^= line.starts_with("```") || line.starts_with("~~~");
-            let title =
-                line.strip_prefix('#')?.trim_start_matches('#').strip_prefix([' ', '\t'])?;
+            let above = std::mem::replace(&mut above, line);
+            let is_underline =
+                line.starts_with('=') && line.trim_end().bytes().all(|it| it == b'=');
+            let title = if is_underline { above } else { after_hashes(line)? };
             Some(title.trim()).filter(|title| !in_code && !title.is_empty())
         })
     }
+}
+
+fn after_hashes(line: &str) -> Option<&str> {
+    let title = line.strip_prefix('#')?.trim_start_matches('#').strip_prefix([' ', '\t'])?;
+    Some(title.trim_end().trim_end_matches('#').strip_suffix(' ').unwrap_or(title))
 }
 
 fn skip_blank_lines(text: &str) -> &str {

@@ -8,6 +8,8 @@ use super::decode::TextError;
 use crate::text::clip;
 
 const MOST_PROBLEMS: usize = 100;
+/// Of one file, which may have a fault in every other byte.
+const MOST_RECORDED: usize = 1000;
 
 /// Shared by every value that is read from the file, so it is written through `&self`.
 pub(super) struct Report {
@@ -21,8 +23,15 @@ impl Report {
     }
 
     pub fn add(&self, line: u32, message: impl Into<String>, hint: impl Into<String>) {
-        let (file, message, hint) = (self.file.clone(), message.into(), hint.into());
-        self.problems.borrow_mut().push(Problem { file, line, message, hint });
+        self.add_with(line, || (message.into(), hint.into()));
+    }
+
+    /// For a message and a hint that take work to find.
+    pub fn add_with(&self, line: u32, describe: impl FnOnce() -> (String, String)) {
+        if self.problems.borrow().len() < MOST_RECORDED {
+            let (file, (message, hint)) = (self.file.clone(), describe());
+            self.problems.borrow_mut().push(Problem { file, line, message, hint });
+        }
     }
 
     pub fn unreadable(&self, error: &TextError) {
@@ -39,8 +48,10 @@ pub(super) fn digest(mut problems: Vec<Problem>) -> Vec<Problem> {
     problems.sort();
     problems.dedup();
     if problems.len() > MOST_PROBLEMS {
+        let at_least = if problems.len() >= MOST_RECORDED { "at least " } else { "" };
         let more = problems.split_off(MOST_PROBLEMS).len();
-        let (message, hint) = (format!("and {more} more"), "fix these to see them".into());
+        let (message, hint) =
+            (format!("and {at_least}{more} more"), "fix these to see them".into());
         problems.push(Problem { file: String::new(), line: 0, message, hint });
     }
     problems

@@ -1,5 +1,7 @@
 //! The `github` and `slack` keys, and the flows that come with them.
 
+use std::collections::BTreeSet;
+
 use assize_projections::config::Config;
 use assize_projections::flow::{Action, AgentRequest, Check, FailAction, Flow, Goal, Stage};
 use assize_projections::services::{
@@ -28,11 +30,11 @@ pub(super) fn github(field: Field) -> Option<GitHub> {
     table.set("agent_token_env", &mut github.agent_token_env, variable);
     table.set("login", &mut github.login, Field::text);
     table.set("poll", &mut github.poll_ms, Field::duration);
-    let listed =
-        table.read("repositories", |it| it.items("a repository", "write `[{ name: owner/repo }]`"));
-    for field in listed.unwrap_or_default() {
+    let mut names = BTreeSet::new();
+    for field in table.get("repositories").into_iter().flat_map(|it| it.one_or_many("a repository"))
+    {
         match repository(field) {
-            Some(it) if github.repository(&it.name).is_some() => {
+            Some(it) if !names.insert(it.name.to_lowercase()) => {
                 field.fault(format!("{} is listed twice", quote(&it.name)), "keep one");
             }
             read => github.repositories.extend(read),
@@ -102,13 +104,9 @@ fn words(field: Field, item: &'static str, hint: &str) -> Option<Vec<String>> {
     let word = |field: Field| {
         field.parsed("one plain word", hint, |it| is_word(it).then(|| it.to_owned()))
     };
-    let mut unique = Vec::<String>::new();
-    for word in read_all(field.items(item, hint)?, word)? {
-        if !unique.iter().any(|known| known.eq_ignore_ascii_case(&word)) {
-            unique.push(word);
-        }
-    }
-    Some(unique)
+    let (mut words, mut seen) = (read_all(field.one_or_many(item), word)?, BTreeSet::new());
+    words.retain(|word| seen.insert(word.to_lowercase()));
+    Some(words)
 }
 
 /// The fault quotes nothing, as an address may hold a password.

@@ -4,6 +4,7 @@ use assize_projections::account::micro_usd;
 use assize_projections::config::{Config, Driver, Target};
 
 use super::field::{Field, Table};
+use super::settings::variable;
 use crate::effects::http::parse_base;
 
 const KEYS: &[&str] = &[
@@ -74,7 +75,7 @@ fn read_command(table: &Table, target: &mut Target) -> Option<()> {
 }
 
 fn read_server(table: &Table, target: &mut Target) -> Option<()> {
-    table.set("api_key_env", &mut target.api_key_env, Field::text);
+    table.set("api_key_env", &mut target.api_key_env, variable);
     table.set("agent_profile", &mut target.agent_profile, Field::text);
     let url = table.require("url", "add `url: \"http://127.0.0.1:8000\"`")?;
     // Config enters the log, so a password must not get that far.

@@ -73,9 +73,16 @@ pub fn summarise(problems: &[Problem]) -> Vec<String> {
 }
 
 /// The ways in which editors save `text`.
-pub fn encodings(text: &str) -> [Vec<u8>; 4] {
+pub fn encodings(text: &str) -> [Vec<u8>; 5] {
     let crlf = text.replace('\n', "\r\n");
     let marked = format!("\u{feff}{crlf}");
     let utf16 = |bytes: fn(u16) -> [u8; 2]| marked.encode_utf16().flat_map(bytes).collect();
-    [crlf.into(), marked.clone().into(), utf16(u16::to_le_bytes), utf16(u16::to_be_bytes)]
+    let cr = text.replace('\n', "\r");
+    [
+        crlf.into(),
+        cr.into(),
+        marked.clone().into(),
+        utf16(u16::to_le_bytes),
+        utf16(u16::to_be_bytes),
+    ]
 }

@@ -67,11 +67,23 @@ fn parse(text: &str, problems: &Report, warnings: &Report) -> Option<Submission>
         problems.add(1, "the ticket has no name", hint);
     }
 
+    if let Some(field) = stated_name.filter(|field| runs_into_a_comment(text, *field)) {
+        let message = "the name ends before its `#`, which starts a comment";
+        warnings.add(field.line(), message, "put quotes around the name");
+    }
+
     let mut ticket = fields(&table);
     ticket.name = name.unwrap_or_default().trim().into();
     ticket.body = document.body.into();
     ticket.lines.extend(stated_name.map(|field| ("name".into(), field.line())));
     Some(ticket)
+}
+
+/// As in `name: Fix issue #12`. A comment that is meant has a space after its `#`.
+fn runs_into_a_comment(text: &str, name: Field) -> bool {
+    let line = text.lines().nth(name.line() as usize - 1).unwrap_or_default();
+    let after = line.split_once(&format!("{} #", name.scalar().unwrap_or_default()));
+    after.is_some_and(|(_, comment)| comment.starts_with(char::is_alphanumeric))
 }
 
 fn fields(table: &Table) -> Submission {
@@ -120,10 +132,12 @@ fn kind(field: Field) -> Option<TicketKind> {
     })
 }
 
+/// No id holds a comma or a space, so `TICK-1, TICK-2` can only be two.
 fn parents(field: Field) -> Option<Vec<String>> {
     match field.scalar() {
-        Some("") => Some(Vec::new()),
-        Some(_) => field.text().map(|id| vec![id]),
+        Some(ids) => {
+            Some(ids.split([',', ' ']).filter(|id| !id.is_empty()).map(Into::into).collect())
+        }
         None => {
             read_all(field.items("a ticket id", "write it like `[TICK-1, TICK-2]`")?, Field::text)
         }

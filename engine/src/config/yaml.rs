@@ -11,8 +11,8 @@ use serde::de::IgnoredAny;
 use super::FILE_LIMIT;
 use super::decode::size;
 use super::report::{Report, quote};
+use crate::text::NESTING_LIMIT;
 
-const NESTING_LIMIT: usize = 64;
 const QUOTE_IT: &str = "put quotes around text that holds `: ` or starts with punctuation";
 
 #[derive(Clone)]
@@ -68,12 +68,10 @@ impl Node {
 pub(super) struct Dialect {
     pub lines_before: u32,
     pub limit_bytes: u64,
-    pub lowercase_keys: bool,
 }
 
 impl Dialect {
-    pub const WHOLE_FILE: Self =
-        Self { lines_before: 0, limit_bytes: FILE_LIMIT, lowercase_keys: false };
+    pub const WHOLE_FILE: Self = Self { lines_before: 0, limit_bytes: FILE_LIMIT };
 }
 
 /// `None` if a fault left nothing to read. An empty document is null.
@@ -199,9 +197,7 @@ impl<'a> Builder<'a> {
                     self.merge(&node, &mut merged)?;
                     continue;
                 }
-                Value::Scalar { text, .. } if self.dialect.lowercase_keys => {
-                    text.to_lowercase().into()
-                }
+
                 Value::Scalar { text, .. } => text.as_str().into(),
                 _ => return self.refuse(key.line, "a key must be text".into(), QUOTE_IT),
             };

@@ -114,10 +114,11 @@ fn execution_ended(
         .turns()
         .next_back()
         .filter(|turn| id.key.role == Role::Turn(turn.number) && turn.report.is_none());
-    let printed = last_object.filter(|object| ending.succeeded() && report::is_attempted(object));
+    let printed = last_object.map(|object| Json::new(report::tidy(object)));
+    let printed = printed.filter(|object| ending.succeeded() && report::is_attempted(object));
     let report = unreported
         .zip(printed)
-        .map(|(turn, report)| RunEvent::TurnReported { turn: turn.number, report: report.clone() });
+        .map(|(turn, report)| RunEvent::TurnReported { turn: turn.number, report });
 
     let (cause, stage, output) =
         (stopped_by.or(Some(execution.started.seq)), execution.stage.clone(), output.clone());

@@ -36,14 +36,16 @@ impl<'a> Batch<'a> {
         submissions: &'a [Submission],
     ) -> Result<Self, Rejection> {
         let prefix = &config.ticket_prefix;
-        let stated = submissions.iter().filter_map(|submission| submission.id.as_ref()?.numbered());
-        let stated = stated.filter(|(own, _)| own == prefix).map(|(_, number)| number);
-        let mut number = stated.fold(board.highest_number(prefix), u64::max);
+        let stated =
+            Vec::from_iter(submissions.iter().map(|it| Some(respelt(it.id.as_ref()?, prefix))));
+        let numbers = stated.iter().flatten().filter_map(TicketId::numbered);
+        let numbers = numbers.filter(|(own, _)| own == prefix).map(|(_, number)| number);
+        let mut number = numbers.fold(board.highest_number(prefix), u64::max);
         let (ids, place, problems) = Default::default();
         let mut batch = Self { board, config, submissions, ids, place, problems };
         let mut keys = BTreeMap::new();
         for (n, submission) in submissions.iter().enumerate() {
-            let registered = match &submission.id {
+            let registered = match &stated[n] {
                 Some(id) => board.find(id.as_str()),
                 None => submission
                     .key
@@ -51,7 +53,7 @@ impl<'a> Batch<'a> {
                     .and_then(|key| board.by_key(key))
                     .or_else(|| board.by_file(submission.file.as_deref()?)),
             };
-            let id = match registered.map(|ticket| &ticket.id).or(submission.id.as_ref()) {
+            let id = match registered.map(|ticket| &ticket.id).or(stated[n].as_ref()) {
                 Some(id) => id.clone(),
                 None => {
                     number = number.checked_add(1).ok_or_else(|| no_number_left(prefix))?;
@@ -330,6 +332,14 @@ impl<'a> Batch<'a> {
         }
         order
     }
+}
+
+/// `TICK-3` for `tick-3`, if the `prefix` is `TICK`.
+fn respelt(id: &TicketId, prefix: &str) -> TicketId {
+    let ours = id.numbered().filter(|(own, _)| own.eq_ignore_ascii_case(prefix));
+    let respelt =
+        ours.and_then(|_| format!("{prefix}{}", &id.as_str()[prefix.len()..]).parse().ok());
+    respelt.unwrap_or_else(|| id.clone())
 }
 
 pub(super) fn body_hash(body: &str) -> String {

@@ -105,15 +105,12 @@ fn end_turn(draft: &mut Draft, cause: Seq, id: &ExecutionId, report: &Value) -> 
         return Err(Code::Unauthorized
             .because("only the worker of a goal's turn reports; see `assize brief`"));
     };
-    report::Report::read(report).map_err(|complaint| {
+    let report = Json::new(report::tidy(report));
+    report::Report::read(&report).map_err(|complaint| {
         Code::InvalidArguments
             .because(format!("the report is malformed: {complaint}. Report again, as {SHAPE}"))
     })?;
-    draft.emit_run(
-        Some(cause),
-        &id.run,
-        RunEvent::TurnReported { turn, report: Json::new(report.clone()) },
-    );
+    draft.emit_run(Some(cause), &id.run, RunEvent::TurnReported { turn, report: report.clone() });
     Ok(json!({ "run": id.run, "turn": turn, "status": report["status"] }))
 }
 

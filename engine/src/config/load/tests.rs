@@ -117,7 +117,7 @@ fn every_encoding_of_every_file_gives_the_same_config() {
     };
     let clean = saved(&|text| text.into()).config();
     assert_eq!(clean.instructions.as_deref(), Some("Be\nbrief.\n"));
-    for way in 0..4 {
+    for way in 0..5 {
         assert_eq!(saved(&|text| encodings(text)[way].clone()).config(), clean);
     }
 }

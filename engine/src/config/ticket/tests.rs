@@ -59,8 +59,25 @@ fn the_first_heading_stands_in_for_a_name() {
 }
 
 #[test]
-fn blockers_may_be_none_or_one() {
-    for (value, expected) in [("", 0), ("[]", 0), ("''", 0), ("TICK-1", 1)] {
+fn a_heading_may_be_underlined_or_closed() {
+    for body in ["Port to C#\n====\nSoon.", "# Port to C# ##\nSoon.", "#\tPort to C# \nSoon."] {
+        assert_eq!(ticket(body).name, "Port to C#");
+    }
+}
+
+#[test]
+fn a_name_that_a_comment_cuts_short_is_a_warning() {
+    let warnings = |name| ticket(format!("---\nname: {name}\n---\nDo it.")).warnings;
+    assert_eq!(
+        summarise(&warnings("Fix issue #12")),
+        ["t.md:2: the name ends before its `#`, which starts a comment"]
+    );
+    assert_eq!(["'Fix issue #12'", "Fix it # required", "C# 12"].map(warnings).concat(), []);
+}
+
+#[test]
+fn blockers_need_no_brackets() {
+    for (value, expected) in [("", 0), ("[]", 0), ("''", 0), ("TICK-1", 1), ("A-1, A-2", 2)] {
         let ticket = ticket(format!("---\ntitle: x\nblocked_by: {value}\n---\nDo it."));
         assert_eq!((ticket.blocked_by.len(), ticket.problems), (expected, vec![]));
     }

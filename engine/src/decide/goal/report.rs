@@ -4,13 +4,12 @@ use assize_projections::event::ReviewVerdict;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::text::clip;
+use crate::text::{self, NESTING_LIMIT, clip};
 
 /// Not itself a valid report, so an agent that echoes its prompt has reported nothing.
 pub(crate) const SHAPE: &str = r#"{"status": "completed | incomplete | blocked", "summary": "...", "verdict": "SHIP | BLOCK (reviews only)", "changed_files": [], "tests_run": [], "artifacts": [], "findings": [], "blockers": []}"#;
 
 const LISTS: [&str; 5] = ["changed_files", "tests_run", "artifacts", "findings", "blockers"];
-const DEEPEST: usize = 64;
 
 #[derive(Debug, Clone, Copy, PartialEq, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -20,7 +19,7 @@ pub(crate) enum Status {
     Blocked,
 }
 
-/// The parts that the rules read. The log keeps the report itself as it was given.
+/// The parts that the rules read. The log keeps the whole report.
 #[derive(Debug, PartialEq)]
 pub(crate) struct Report<'a> {
     pub status: Status,
@@ -74,6 +73,27 @@ impl<'a> Report<'a> {
     }
 }
 
+/// `report` with our own keys and its status in lower case, and a list where it has one item.
+pub(crate) fn tidy(report: &Value) -> Value {
+    let Some(fields) = report.as_object() else { return report.clone() };
+    let tidied = fields.iter().map(|(key, value)| {
+        let mut ours = ["status", "summary", "verdict"].into_iter().chain(LISTS);
+        let ours = ours.find(|it| it.eq_ignore_ascii_case(key) && !fields.contains_key(*it));
+        let key = ours.unwrap_or(key);
+        let value = match (key, value) {
+            ("status", Value::String(status)) => status.trim().to_lowercase().into(),
+            // A word here may well be "none", so the worker is asked for a list.
+            ("findings" | "blockers", Value::String(_)) => value.clone(),
+            (_, Value::String(_) | Value::Object(_)) if LISTS.contains(&key) => {
+                vec![value.clone()].into()
+            }
+            _ => value.clone(),
+        };
+        (key, value)
+    });
+    tidied.collect()
+}
+
 /// Whether an object that a worker printed was meant as its report, even if as a faulty one.
 pub(crate) fn is_attempted(printed: &Value) -> bool {
     let is_echo = serde_json::from_str::<Value>(SHAPE).is_ok_and(|shape| shape == *printed);
@@ -99,7 +119,7 @@ pub(crate) fn too_deep(value: &Value) -> Option<String> {
             _ => 0,
         }
     }
-    (depth(value) > DEEPEST).then(|| format!("it is nested past the limit of {DEEPEST} levels"))
+    (depth(value) > NESTING_LIMIT).then(text::too_deep)
 }
 
 #[cfg(test)]

@@ -12,11 +12,10 @@ use serde_json::Value;
 use super::markup::{self, code, harmless};
 use super::provenance::{signature, unknown};
 use crate::decide::goal::report::Report;
-use crate::text::clip;
+use crate::text::{clip, finding_place, finding_words};
 
 /// So that one long reason cannot crowd out the other seats'.
 const PANEL_REASONS_LIMIT: usize = 48 << 10;
-const PLACE_KEYS: [&str; 3] = ["path", "file", "line"];
 
 /// What one stage has to say.
 struct Opinion<'a> {
@@ -160,9 +159,7 @@ fn findings(given: &[&Value]) -> Vec<Finding> {
         Some((found[1].to_owned(), found[2].parse().ok()?))
     };
     let read = |given: &&Value| {
-        let path = given["path"].as_str().or(given["file"].as_str());
-        let line = given["line"].as_u64().or_else(|| given["line"].as_str()?.parse().ok());
-        let mut text = words(given);
+        let ((path, line), mut text) = (finding_place(given), finding_words(given).join("\n\n"));
         if let (Some(path), None) = (path, line) {
             text = format!("`{}`: {text}", code(path));
         }
@@ -171,16 +168,4 @@ fn findings(given: &[&Value]) -> Vec<Finding> {
         Finding { place, text: harmless(&text) }
     };
     given.iter().map(read).collect()
-}
-
-/// Every field but those that say where, so that nothing that an agent wrote is lost.
-fn words(given: &Value) -> String {
-    let plain = |value: &Value| value.as_str().map_or_else(|| value.to_string(), Into::into);
-    let Some(fields) = given.as_object() else { return plain(given) };
-    let fields = fields.iter().filter(|(key, it)| !PLACE_KEYS.contains(&&***key) && !it.is_null());
-    let is_prose = |key: &str| ["message", "body", "text", "title", "description"].contains(&key);
-    let (prose, rest): (Vec<_>, Vec<_>) = fields.partition(|(key, _)| is_prose(key));
-    let prose = prose.into_iter().rev().map(|(_, value)| plain(value));
-    let rest = rest.into_iter().map(|(key, value)| format!("{key}: {}", plain(value)));
-    prose.chain(rest).collect::<Vec<_>>().join("\n\n")
 }
