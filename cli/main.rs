@@ -36,7 +36,9 @@ fn main() -> ExitCode {
 }
 
 fn execute(mut session: Session, verb: Verb) -> ExitCode {
-    match commands::dispatch(&mut session, verb) {
+    let mut outcome = commands::dispatch(&mut session, verb);
+    session.mention_mismatch(&mut outcome);
+    match outcome {
         Ok(()) => ExitCode::SUCCESS,
         Err(failure) => session.report(failure),
     }

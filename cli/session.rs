@@ -167,6 +167,20 @@ impl Session {
         let _ = writeln!(anstream::stderr(), "warning: {}", harmless(text));
     }
 
+    /// Once a command is over, so that `daemon restart` and `stop` have had their effect. A program
+    /// is told only in a refusal that this may explain, since its standard error is for those.
+    pub fn mention_mismatch(&self, outcome: &mut Outcome) {
+        let Some(mismatch) = self.client.as_ref().and_then(Client::mismatch) else { return };
+        match outcome {
+            Err(Failure::PipeClosed) => {}
+            _ if !self.json => self.warn(&mismatch),
+            Err(Failure::Refused(it)) if !matches!(it.code, Code::Conflict | Code::NotFound) => {
+                it.message += &format!("\n{mismatch}");
+            }
+            _ => {}
+        }
+    }
+
     pub fn report(&self, failure: Failure) -> ExitCode {
         let (rejection, code) = match failure {
             Failure::PipeClosed => return ExitCode::SUCCESS,

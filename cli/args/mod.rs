@@ -45,6 +45,16 @@ pub enum Verb {
     Doctor,
     /// Print an annotated example of a file
     Template { kind: TemplateKind },
+    /// Print the JSON Schema of a file, for an editor
+    Schema { kind: SchemaKind },
+    /// Print a shell's completion script
+    Completions { shell: clap_complete::Shell },
+    /// Print the man page
+    Man {
+        /// Write it to this directory instead, with a page for each verb
+        #[arg(long)]
+        dir: Option<PathBuf>,
+    },
     /// Add a ticket, without a file
     Add(Box<Add>),
     /// Review a pull request, or a local branch
@@ -53,9 +63,11 @@ pub enum Verb {
     Post(Post),
     /// Register every ticket file, or pull from the ticket source, without queueing
     Reindex {
-        /// sloop's flag; nothing here has to be waited for
+        /// sloop's flags; nothing here has to be waited for
         #[arg(long, hide = true)]
         wait: bool,
+        #[arg(long, hide = true)]
+        timeout: Option<u64>,
     },
     /// Change a ticket; a live run keeps the text that it began with
     Edit(Box<Edit>),
@@ -151,10 +163,20 @@ pub enum Verb {
     Mcp,
     /// sloop's name for `show --follow`
     #[command(hide = true)]
-    Watch { reference: Option<String> },
+    Watch {
+        reference: Option<String>,
+        #[arg(long)]
+        tail: Option<usize>,
+    },
     /// sloop's name for `show --follow --quiet`
     #[command(hide = true)]
-    Wait(RunRef),
+    Wait {
+        run: String,
+        #[arg(long, value_name = "SECONDS", default_value_t = 3600)]
+        timeout: u64,
+    },
+    #[command(hide = true)]
+    List,
     #[command(hide = true)]
     Supervise { directory: PathBuf },
     #[command(hide = true)]
@@ -177,6 +199,13 @@ pub enum TemplateKind {
     Project,
 }
 
+#[derive(Clone, Copy, ValueEnum, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum SchemaKind {
+    Config,
+    Flow,
+}
+
 #[derive(Args)]
 pub struct Daemon {
     #[command(subcommand)]
@@ -191,7 +220,7 @@ pub struct Daemon {
 
 #[derive(Subcommand)]
 pub enum DaemonAction {
-    /// Replace the daemon with the binary installed now, without stopping any agent
+    /// Replace the daemon with this binary, without stopping any agent
     Restart,
 }
 

@@ -5,10 +5,9 @@ use std::path::PathBuf;
 use clap::Args;
 use serde::Serialize;
 
+/// What `add` sets and `edit` changes.
 #[derive(Args, Serialize)]
-pub struct Add {
-    /// What the ticket is for, in a line
-    pub title: String,
+pub struct Fields {
     /// The assignment in full
     #[arg(long, allow_hyphen_values = true)]
     pub body: Option<String>,
@@ -16,32 +15,45 @@ pub struct Add {
     #[arg(long, value_name = "FILE", conflicts_with = "body")]
     #[serde(skip)]
     pub body_file: Option<PathBuf>,
-    /// Wait for this ticket to succeed first; may be repeated
-    #[arg(long, value_name = "TICKET", value_delimiter = ',')]
-    pub after: Vec<String>,
     /// Higher runs first
     #[arg(long, value_name = "N", allow_negative_numbers = true)]
     pub priority: Option<i32>,
+    /// The project that it belongs to
     #[arg(long)]
     pub project: Option<String>,
+    /// The flow that its runs walk
     #[arg(long)]
     pub flow: Option<String>,
-    /// The agent target, from config.yaml
+    /// The agent target, from config.yaml, or auto
     #[arg(long)]
     pub target: Option<String>,
+    /// The model to ask that target for
     #[arg(long)]
     pub model: Option<String>,
+    /// How hard the model is to think, in its program's own words
     #[arg(long)]
     pub effort: Option<String>,
+    /// The most turns that its goal may take
+    #[arg(long, value_name = "N")]
+    pub max_turns: Option<u32>,
+}
+
+#[derive(Args, Serialize)]
+pub struct Add {
+    /// What the ticket is for, in a line
+    pub title: String,
+    #[command(flatten)]
+    #[serde(flatten)]
+    pub fields: Fields,
+    /// Wait for this ticket to succeed first; may be repeated
+    #[arg(long, value_name = "TICKET", value_delimiter = ',')]
+    pub after: Vec<String>,
     /// Adding again under the same key gives the same ticket
     #[arg(long)]
     pub key: Option<String>,
     /// Work in turns until a judge accepts the result
     #[arg(long)]
     pub goal: bool,
-    /// The most turns that the goal may take
-    #[arg(long, value_name = "N")]
-    pub max_turns: Option<u32>,
     /// A review gives a verdict and changes nothing [default: inferred from the text]
     #[arg(long, value_parser = ["review", "implementation"])]
     pub kind: Option<String>,
@@ -75,8 +87,10 @@ pub struct Add {
 pub struct Post {
     #[arg(required = true, value_name = "FILE")]
     pub files: Vec<PathBuf>,
+    /// Put them in this project, whatever the files say
     #[arg(long)]
     pub project: Option<String>,
+    /// Give them this flow, whatever the files say
     #[arg(long)]
     pub flow: Option<String>,
     /// Queue a run of each (the default)
@@ -121,28 +135,12 @@ fn duration(text: &str) -> Result<u64, &'static str> {
 #[derive(Args, Serialize)]
 pub struct Edit {
     pub ticket: String,
+    /// Its new name
     #[arg(long)]
     pub title: Option<String>,
-    #[arg(long, allow_hyphen_values = true)]
-    pub body: Option<String>,
-    /// Read the body from a file, or from standard input with -
-    #[arg(long, value_name = "FILE", conflicts_with = "body")]
-    #[serde(skip)]
-    pub body_file: Option<PathBuf>,
-    #[arg(long, value_name = "N", allow_negative_numbers = true)]
-    pub priority: Option<i32>,
-    #[arg(long)]
-    pub project: Option<String>,
-    #[arg(long)]
-    pub flow: Option<String>,
-    #[arg(long)]
-    pub target: Option<String>,
-    #[arg(long)]
-    pub model: Option<String>,
-    #[arg(long)]
-    pub effort: Option<String>,
-    #[arg(long, value_name = "N")]
-    pub max_turns: Option<u32>,
+    #[command(flatten)]
+    #[serde(flatten)]
+    pub fields: Fields,
 }
 
 #[derive(Args, Serialize)]
@@ -169,7 +167,7 @@ pub struct Comment {
 pub struct Remove {
     pub ticket: String,
     /// Also delete the file that it was posted from
-    #[arg(long)]
+    #[arg(short, long)]
     pub force: bool,
 }
 
@@ -178,9 +176,10 @@ pub struct Block {
     /// A worker may leave out its own
     #[arg(value_name = "TICKET|RUN")]
     pub ticket: Option<String>,
-    /// [default: needs_input]
+    /// What stands in the way [default: needs_input]
     #[arg(long, value_parser = ["dependency", "needs_input", "capability", "transient", "budget"])]
     pub kind: Option<String>,
+    /// What it would take to go on
     #[arg(long, allow_hyphen_values = true)]
     pub reason: String,
 }

@@ -21,6 +21,7 @@ pub fn daemon(session: &mut Session, args: &Daemon) -> Outcome {
         None if args.foreground => serve(session, args.detach),
         None => {
             let mut data = session.call("daemon", json!({}))?;
+            data["outdated"] = session.client()?.mismatch().is_some().into();
             data["started"] = session.client()?.started_daemon.into();
             session.answer(data, |data: &Value| {
                 describe(if data["started"] == true { "started" } else { "running" }, data)
@@ -41,13 +42,13 @@ fn serve(session: &Session, detached: bool) -> Outcome {
     if detached {
         client::detach();
     }
-    // Asked now, because after an upgrade the answer would be a deleted file.
-    let program = std::env::current_exe()?;
+    let (site, program) = (site()?, std::env::current_exe()?);
     // Whoever started a detached daemon reads one line and goes, so later writes may fail.
     let ready = |data| _ = session.answer(data, |data: &Value| describe("started", data));
-    match daemon::serve(site()?, &program, ready) {
+    match daemon::serve(site.clone(), &program, ready) {
         Ok(Exit::Stop) => Ok(()),
         Ok(Exit::Restart) => {
+            let program = client::successor(&site).unwrap_or(program);
             Err(Command::new(program).args(std::env::args_os().skip(1)).exec().into())
         }
         Err(rejection) if detached => {
@@ -59,7 +60,7 @@ fn serve(session: &Session, detached: bool) -> Outcome {
 }
 
 fn restart(session: &mut Session) -> Outcome {
-    let (old, began) = (session.call("restart", json!({}))?, Instant::now());
+    let (old, began) = (session.client()?.restart()?, Instant::now());
     loop {
         let mut data = session.call("daemon", json!({}))?;
         if data["started_at_ms"] != old["started_at_ms"] {

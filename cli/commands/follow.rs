@@ -1,5 +1,7 @@
 //! `board`, `show` and `events`, and following the log as it grows.
 
+use std::time::{Duration, Instant};
+
 use assize_engine::answer::Code;
 use assize_engine::view::{EventsPage, EventsQuery, Shown, Standing};
 use serde_json::Value;
@@ -34,12 +36,29 @@ pub fn show(session: &mut Session, args: Show) -> Outcome {
         let root = render::harmless(&render::text(&data["repository_root"]));
         return session.answer(data, |shown: &Shown| render::shown(shown, &root));
     }
-    let voice = match (args.quiet, session.json) {
-        (true, _) => Voice::Silent,
-        (false, true) => Voice::Everything,
-        (false, false) => Voice::Progress,
-    };
-    let standing = follow_to_the_end(session, args.reference, voice)?;
+    match args.quiet {
+        true => outcome(follow_to_the_end(session, args.reference, Voice::Silent)?),
+        false => watch(session, args.reference, None),
+    }
+}
+
+pub fn watch(session: &mut Session, scope: Option<String>, tail: Option<usize>) -> Outcome {
+    let voice = if session.json { Voice::Everything } else { Voice::Progress };
+    outcome(follow(session, EventsQuery { scope, tail, ..EventsQuery::default() }, voice, None)?)
+}
+
+pub fn wait(session: &mut Session, run: String, timeout_s: u64) -> Outcome {
+    let query = EventsQuery { scope: Some(run), ..EventsQuery::default() };
+    let deadline = Instant::now().checked_add(Duration::from_secs(timeout_s));
+    outcome(follow(session, query, Voice::Silent, deadline)?)
+}
+
+pub fn list() -> Outcome {
+    let message = "there is no verb `list`; use `assize board`, or `assize show PATTERN`";
+    Err(Failure::Usage(Code::InvalidArguments.because(message)))
+}
+
+fn outcome(standing: Standing) -> Outcome {
     standing.succeeded.then_some(()).ok_or(Failure::BadOutcome)
 }
 
@@ -49,7 +68,15 @@ pub fn follow_to_the_end(
     scope: Option<String>,
     voice: Voice,
 ) -> Outcome<Standing> {
-    let mut query = EventsQuery { scope, ..EventsQuery::default() };
+    follow(session, EventsQuery { scope, ..EventsQuery::default() }, voice, None)
+}
+
+fn follow(
+    session: &mut Session,
+    mut query: EventsQuery,
+    voice: Voice,
+    deadline: Option<Instant>,
+) -> Outcome<Standing> {
     let peek = EventsQuery { tail: Some(0), ..query.clone() };
     if verbatim::<EventsPage>(session.call("events", peek)?)?.subject.is_none() {
         if let Some(scope) = query.scope.as_ref().filter(|_| voice == Voice::Silent) {
@@ -57,7 +84,7 @@ pub fn follow_to_the_end(
                 format!("`{scope}` is no ticket or run, so there is no outcome to wait for");
             return Err(Code::NotFound.because(message).into());
         }
-        query.tail = Some(RECENT_EVENTS);
+        query.tail.get_or_insert(RECENT_EVENTS);
     }
     let mut last_said = None;
     loop {
@@ -73,6 +100,14 @@ pub fn follow_to_the_end(
         }
         if standing.settled {
             return Ok(standing);
+        }
+        if let Some(left) = deadline.map(|it| it.saturating_duration_since(Instant::now())) {
+            if left.is_zero() {
+                let message =
+                    format!("{} is still {}, and the time is up", standing.id, standing.state);
+                return Err(Failure::Usage(Code::InvalidArguments.because(message)));
+            }
+            query.wait_ms = Some(left.as_millis().min(POLL_MS.into()) as u64);
         }
         last_said = standing.reason;
     }

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use assize_engine::answer::Code;
+use assize_engine::text::json_fault;
 use assize_engine::view::KvEntry;
 use serde_json::{Value, json};
 
@@ -25,6 +26,7 @@ pub fn kv(session: &mut Session, action: Kv) -> Outcome {
         Kv::Set { key, value, if_absent } => {
             let value = if value == "-" { read_file(Path::new("-"), VALUE_LIMIT)? } else { value };
             let value: Value = serde_json::from_str(&value).map_err(|error| {
+                let error = json_fault(&error);
                 Code::InvalidArguments.because(format!(
                     "the value is not JSON ({error}); a string needs quotes, as in '\"text\"'"
                 ))

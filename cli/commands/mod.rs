@@ -2,6 +2,7 @@
 
 mod daemon;
 mod follow;
+mod install;
 mod kv;
 mod log;
 mod logs;
@@ -26,6 +27,9 @@ pub fn dispatch(session: &mut Session, verb: Verb) -> Outcome {
         Verb::Init => setup::init(session),
         Verb::Doctor => setup::doctor(session),
         Verb::Template { kind } => setup::template(session, kind),
+        Verb::Schema { kind } => install::schema(session, kind),
+        Verb::Completions { shell } => install::completions(session, shell),
+        Verb::Man { dir } => install::man(session, dir),
         Verb::Add(args) => tickets::add(session, *args),
         Verb::Review(args) => tickets::review(session, &args),
         Verb::Post(args) => tickets::post(session, args),
@@ -39,13 +43,9 @@ pub fn dispatch(session: &mut Session, verb: Verb) -> Outcome {
         Verb::Board(args) => follow::board(session, args),
         Verb::Show(args) => follow::show(session, args),
         Verb::Status => follow::show(session, Show::default()),
-        Verb::Watch { reference } => {
-            follow::show(session, Show { reference, follow: true, ..Show::default() })
-        }
-        Verb::Wait(args) => follow::show(
-            session,
-            Show { reference: Some(args.run), follow: true, quiet: true, ..Show::default() },
-        ),
+        Verb::Watch { reference, tail } => follow::watch(session, reference, tail),
+        Verb::Wait { run, timeout } => follow::wait(session, run, timeout),
+        Verb::List => follow::list(),
         Verb::Logs(args) => logs::logs(session, args),
         Verb::Events(args) => follow::events(session, args),
         Verb::Spend => session.ask("spend", none, crate::render::spend::spend),

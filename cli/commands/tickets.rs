@@ -12,14 +12,12 @@ use serde_json::{Value, json};
 
 use super::follow::{Voice, follow_to_the_end};
 use super::setup;
-use crate::args::{Add, Comment, Edit, Post, Remove, Review, Run};
+use crate::args::{Add, Comment, Edit, Fields, Post, Remove, Review, Run};
 use crate::render::{ack, items, text};
 use crate::session::{Failure, Outcome, Session, site};
 
 pub fn add(session: &mut Session, mut args: Add) -> Outcome {
-    if let Some(file) = &args.body_file {
-        args.body = Some(read_file(file, TICKET_LIMIT)?);
-    }
+    read_body(&mut args.fields)?;
     if let Some(Place::Folder(path)) = args.workspace.as_deref().map(Place::named) {
         args.workspace = Some(std::path::absolute(path)?.to_string_lossy().into());
     }
@@ -67,6 +65,13 @@ fn see_through(session: &mut Session, mut data: Value, wait: bool) -> Outcome {
     standing.succeeded.then_some(()).ok_or(Failure::BadOutcome)
 }
 
+fn read_body(fields: &mut Fields) -> Outcome {
+    if let Some(file) = &fields.body_file {
+        fields.body = Some(read_file(file, TICKET_LIMIT)?);
+    }
+    Ok(())
+}
+
 /// The text of a file, or of standard input for `-`.
 pub fn read_file(path: &Path, limit: u64) -> Outcome<String> {
     let refuse = |error: &dyn ToString| {
@@ -97,9 +102,7 @@ pub fn post(session: &mut Session, args: Post) -> Outcome {
 }
 
 pub fn edit(session: &mut Session, mut args: Edit) -> Outcome {
-    if let Some(file) = &args.body_file {
-        args.body = Some(read_file(file, TICKET_LIMIT)?);
-    }
+    read_body(&mut args.fields)?;
     change(session, "edit", args)
 }
 

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use assize_engine::answer::Code;
+use assize_engine::text::json_fault;
 use serde_json::{Value, json};
 
 use super::tickets::read_file;
@@ -40,6 +41,7 @@ pub fn verdict(session: &mut Session, args: Verdict) -> Outcome {
 pub fn report(session: &mut Session, file: &Path) -> Outcome {
     let session = as_worker(session)?;
     let report: Value = serde_json::from_str(&read_file(file, REPORT_LIMIT)?).map_err(|error| {
+        let error = json_fault(&error);
         Code::InvalidArguments
             .because(format!("the report is not JSON: {error}; `assize brief` shows its shape"))
     })?;

@@ -2,6 +2,7 @@
 //! output. An agent program starts its MCP servers outside the sandbox of its shell, so they reach
 //! the worker socket where the `assize` command cannot.
 
+mod input;
 mod tools;
 
 use assize_engine::answer::Code;
@@ -25,7 +26,7 @@ struct Server;
 pub fn serve() -> Outcome {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let outcome = runtime.block_on(async {
-        match Server.serve((tokio::io::stdin(), tokio::io::stdout())).await {
+        match Server.serve((input::checked(), tokio::io::stdout())).await {
             Ok(service) => service.waiting().await.map(drop).map_err(|e| Code::Internal.because(e)),
             Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),
             Err(error) => Err(Code::InvalidRequest.because(error)),

@@ -1,10 +1,11 @@
-use assize_engine::text::list;
-use assize_engine::view::{NoteView, ProjectView, TicketResult, TicketRow, TicketView};
+use assize_engine::text::{finding, list};
+use assize_engine::view::{CommitView, NoteView, ProjectView, TicketResult, TicketRow, TicketView};
 use assize_projections::event::TicketKind;
 
 use super::run::strip;
 use super::{
-    BOLD, DIM, clock, fields, hanging, one_line, paint, section, span, state, text, widest,
+    BOLD, DIM, clock, fields, hanging, harmless, one_line, paint, section, span, state, text,
+    widest,
 };
 
 pub fn rows<'a>(tickets: impl IntoIterator<Item = &'a TicketRow>, indent: &str) -> String {
@@ -88,7 +89,7 @@ fn result(result: &TicketResult) -> String {
         .metadata
         .findings
         .iter()
-        .map(|finding| format!("  - {}\n", hanging(&text(finding), 4)));
+        .map(|it| format!("  - {}\n", hanging(&harmless(&finding(it)), 4)));
     format!(
         "  {verdict}{}\n{}",
         hanging(&text(&result.report["summary"]), 2),
@@ -106,7 +107,20 @@ pub fn notes(notes: &[NoteView], indent: usize) -> String {
 
 pub fn project(project: &ProjectView) -> String {
     let tickets = project.tickets.iter();
-    let lines: String = tickets.map(|t| rows([&t.row], "  ") + &notes(&t.notes, 4)).collect();
+    let commit = |it: &CommitView| {
+        format!(
+            "    {}  {}\n",
+            paint(DIM, format!("{} {}", it.hash, it.run)),
+            one_line(&it.message, 100)
+        )
+    };
+    let lines: String = tickets
+        .map(|t| {
+            rows([&t.row], "  ")
+                + &notes(&t.notes, 4)
+                + &String::from_iter(t.commits.iter().map(commit))
+        })
+        .collect();
     format!(
         "{}  {}\n{}",
         paint(BOLD, &project.id),

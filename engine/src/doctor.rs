@@ -26,7 +26,7 @@ const PATIENCE: Duration = Duration::from_secs(10);
 #[derive(Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Finding {
-    /// `git`, `config`, `agents`, `commands`, `daemon` or `log`.
+    /// `git`, `config`, `agents`, `commands`, `tokens`, `daemon` or `log`.
     pub check: String,
     pub status: Status,
     pub message: String,
@@ -72,6 +72,7 @@ pub fn examine(directory: &Path) -> Vec<Finding> {
             found.ok(format!("flows: {}", list(config.flows.keys(), 12)));
             agents(found.under("agents"), &site, config);
             commands(found.under("commands"), &site, config);
+            tokens(found.under("tokens"), config);
         }
         Err(problems) => {
             for problem in problems {
@@ -192,6 +193,28 @@ fn commands(found: &mut Findings, site: &Site, config: &Config) {
     }
 }
 
+/// Only whether each is set: no service is asked, and no value is shown.
+fn tokens(found: &mut Findings, config: &Config) {
+    let github = config.github.iter().filter(|github| !github.repositories.is_empty());
+    let github = github.flat_map(|it| {
+        [
+            ("github.token_env", Some(&it.token_env)),
+            ("github.agent_token_env", it.agent_token_env.as_ref()),
+        ]
+    });
+    let slack = config.slack.iter().filter(|slack| !slack.channels.is_empty());
+    for (key, variable) in github.chain(slack.map(|it| ("slack.token_env", Some(&it.token_env)))) {
+        let Some(variable) = variable else { continue };
+        match std::env::var(variable).is_ok_and(|token| !token.trim().is_empty()) {
+            true => found.ok(format!("{variable} is set")),
+            false => found.fault(
+                format!("{variable}, which `{key}` names, is not set"),
+                "export it, and run `assize stop` so that the next daemon has it",
+            ),
+        }
+    }
+}
+
 fn daemon(found: &mut Findings, site: &Site) {
     let mut client = Client::operator(site.clone());
     if !client.daemon_exists() {
@@ -205,6 +228,7 @@ fn daemon(found: &mut Findings, site: &Site) {
         };
     }
     client.never_start_daemon();
+    let mismatch = client.mismatch();
     let (answered, answers) = mpsc::channel();
     std::thread::spawn(move || {
         _ = answered.send(["daemon", "show"].map(|verb| client.call(verb, json!({})).ok()));
@@ -216,11 +240,10 @@ fn daemon(found: &mut Findings, site: &Site) {
         );
         return found.fault("it is there, but does not answer", fix);
     };
-    let (version, own) = (about["version"].as_str().unwrap_or_default(), env!("CARGO_PKG_VERSION"));
+    let version = about["version"].as_str().unwrap_or_default();
     found.ok(format!("pid {}, version {version}", about["pid"]));
-    if version != own {
-        let message = format!("it is not the installed version, {own}");
-        found.add(Status::Warning, message, "run `assize daemon restart`");
+    if let Some(mismatch) = mismatch {
+        found.advise(Status::Warning, mismatch);
     }
     if dashboard["daemon"]["paused"] == true {
         found.add(Status::Warning, "it is paused, so no run starts", "run `assize resume`");

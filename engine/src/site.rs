@@ -127,8 +127,12 @@ impl Site {
         }
     }
 
+    pub(crate) fn runs_dir(&self) -> PathBuf {
+        self.state_dir.join("runs")
+    }
+
     pub(crate) fn run_dir(&self, run: &RunId) -> PathBuf {
-        self.state_dir.join("runs").join(run.to_string())
+        self.runs_dir().join(run.to_string())
     }
 
     pub(crate) fn execution_dir(&self, id: &ExecutionId) -> PathBuf {

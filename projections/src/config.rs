@@ -39,6 +39,8 @@ pub struct Config {
     pub worktree_dir: String,
     /// `None` keeps worktrees for ever.
     pub worktree_retention_ms: Option<u64>,
+    /// `None` keeps output for ever.
+    pub output_retention_ms: Option<u64>,
     pub ticket_dir: String,
     pub ticket_prefix: String,
     pub max_parallel_tasks: u32,
@@ -91,6 +93,7 @@ impl Default for Config {
             target_branch: None,
             worktree_dir: ".worktrees".into(),
             worktree_retention_ms: Some(7 * 24 * HOUR_MS),
+            output_retention_ms: Some(30 * 24 * HOUR_MS),
             ticket_dir: ".agents/assize/tickets".into(),
             ticket_prefix: "TICK".into(),
             max_parallel_tasks: 1,

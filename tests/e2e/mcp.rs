@@ -18,16 +18,16 @@ const CLIENT: &str = r#"speak() {
     wait $!
 }"#;
 
-fn speaking(name: &str) -> String {
+pub fn speaking(name: &str) -> String {
     format!("{CLIENT}\nspeak {name}")
 }
 
-fn call(tool: &str, arguments: Value) -> Value {
+pub fn call(tool: &str, arguments: Value) -> Value {
     json!({ "method": "tools/call", "params": { "name": tool, "arguments": arguments } })
 }
 
 /// Writes the handshake and then `requests`, for `speak name`.
-fn prepare(world: &World, name: &str, requests: &[Value]) {
+pub fn prepare(world: &World, name: &str, requests: &[Value]) {
     let client = json!({ "name": "scripted", "version": "1" });
     let hello =
         json!({ "protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": client });
@@ -45,7 +45,7 @@ fn prepare(world: &World, name: &str, requests: &[Value]) {
 }
 
 /// The replies after the handshake's.
-fn replies<const N: usize>(world: &World, name: &str) -> [Value; N] {
+pub fn replies<const N: usize>(world: &World, name: &str) -> [Value; N] {
     let lines = world.marks(&format!("{name}.out"));
     let mut replies = lines.iter().map(|line| serde_json::from_str::<Value>(line).unwrap());
     let hello = replies.next().unwrap();

@@ -264,6 +264,14 @@ fn a_closed_pipe_ends_a_reader_quietly() {
         &["events"],
         &["--json", "events"],
         &["template", "flow"],
+        &["board"],
+        &["doctor"],
+        &["why", "TICK-1"],
+        &["events", "--follow"],
+        &["completions", "bash"],
+        &["man"],
+        &["schema", "flow"],
+        &["--help"],
     ] {
         let (reader, writer) = std::io::pipe().unwrap();
         drop(reader);

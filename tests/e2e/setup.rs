@@ -121,15 +121,20 @@ fn add_sets_a_repository_up_only_when_told_to() {
     assert_eq!(world.marks("reviewers"), ["claude"]);
 }
 
-/// Whether `add --wait` succeeds when `answer` is typed at its terminal, and what that shows.
-fn add_at_a_terminal(world: &World, answer: &str) -> (bool, String) {
+/// The person's end of a new terminal, and the program's.
+pub fn terminal() -> (File, File) {
     let near = pty::openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC).unwrap();
     pty::unlockpt(&near).unwrap();
     let far = pty::ioctl_tiocgptpeer(
         &near,
         OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC,
     );
-    let (mut near, far) = (File::from(near), File::from(far.unwrap()));
+    (File::from(near), File::from(far.unwrap()))
+}
+
+/// Whether `add --wait` succeeds when `answer` is typed at its terminal, and what that shows.
+fn add_at_a_terminal(world: &World, answer: &str) -> (bool, String) {
+    let (mut near, far) = terminal();
     near.write_all(answer.as_bytes()).unwrap();
     let mut command = world.command(BINARY);
     command.args(["add", "Fix it", "--wait"]).stdin(far.try_clone().unwrap()).stderr(far);
@@ -196,6 +201,21 @@ fn doctor_leads_from_an_empty_folder_to_a_working_repository() {
     assert_has(&findings(&world, "git", "fault")[0], "git 2.9.5 is too old");
     fs::remove_file(world.bin("git")).unwrap();
     assert_has(fault(&world, "git"), "git was not found: install git");
+}
+
+#[test]
+fn doctor_names_the_token_that_a_service_lacks_and_never_shows_one() {
+    let mut world = World::new();
+    let services = json!({
+        "github": { "api_url": "http://127.0.0.1:1", "repositories": [{ "name": "a/b" }] },
+        "slack": { "api_url": "http://127.0.0.1:1", "token_env": "CHAT", "channels": ["C1"] },
+    });
+    world.configure(services, &[("builder", "")]);
+    world.environment.push(("CHAT".into(), "made-up-token".into()));
+    assert_has(fault(&world, "tokens"), "GITHUB_TOKEN, which `github.token_env` names, is not set");
+    world.environment.push(("GITHUB_TOKEN".into(), "made-up-token".into()));
+    let said = world.say(&["doctor"]);
+    assert!(said.contains("CHAT is set") && !said.contains("made-up"), "{said}");
 }
 
 #[test]

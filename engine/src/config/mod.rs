@@ -14,6 +14,7 @@ mod load;
 mod project;
 mod report;
 mod scaffold;
+mod schema;
 mod services;
 mod settings;
 mod survey;
@@ -23,11 +24,14 @@ mod ticket;
 mod yaml;
 
 #[cfg(test)]
+mod properties;
+#[cfg(test)]
 mod testing;
 
 pub use decode::{TextError, read_text};
 pub use load::{Loaded, directory, load};
 pub use scaffold::{Scaffold, Template, init};
+pub use schema::Schema;
 pub use survey::{AGENTS, Survey, Tests};
 pub use ticket::read_ticket;
 

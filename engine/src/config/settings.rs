@@ -23,6 +23,7 @@ const KEYS: &[&str] = &[
     "setup",
     "secrets",
     "output_limit",
+    "output_retention",
     "scheduler",
     "flow",
     "ids",
@@ -108,8 +109,11 @@ impl Settings {
         // It is in sloop's own template, but here a ticket outlives its file.
         file.read("delete_missing_after", retention);
         file.set("setup", &mut config.setup, Field::argv);
-        file.set("secrets", &mut config.secrets, secrets);
+        file.set("secrets", &mut config.secrets, |it| {
+            read_all(it.one_or_many("a secret"), variable)
+        });
         file.set("output_limit", &mut config.output_limit_bytes, output_limit);
+        file.set("output_retention", &mut config.output_retention_ms, retention);
         file.read("ids", |field| ids(field, config));
         file.read("agent", |field| agent(field, config));
         config.secrets.extend(config.targets.values().filter_map(|it| it.api_key_env.clone()));
@@ -188,7 +192,7 @@ fn agent(field: Field, config: &mut Config) -> Option<()> {
     table.set("cooldown", &mut config.cooldown_ms, Field::duration);
     table.set("retry_patience", &mut config.retry_patience_ms, Field::duration);
     table.set("quota_patterns", &mut config.quota_patterns, |field| {
-        read_all(field.items("a pattern", "write `[\"usage limit reached\"]`")?, quota_pattern)
+        read_all(field.one_or_many("a pattern"), quota_pattern)
     });
     table.set("follow_ups", &mut config.run_follow_ups, |field| {
         field.parsed("`hold` or `run`", "say what becomes of a ticket that a worker adds", |text| {
@@ -210,9 +214,7 @@ fn agent(field: Field, config: &mut Config) -> Option<()> {
         name if config.targets.contains_key(&name) => Some(name),
         _ => field.refuse_name("agent target", config.targets.keys().map(String::as_str)),
     };
-    let fallback = table.read("fallback", |field| {
-        read_all(field.items("a target", "write `[claude, codex]`")?, known)
-    });
+    let fallback = table.read("fallback", |field| read_all(field.one_or_many("a target"), known));
     let mut names = config.targets.keys().map(String::as_str);
     config.default_target = match table.get("default_target") {
         Some(field) => known(field),
@@ -245,16 +247,6 @@ fn retention(field: Field) -> Option<Option<u64>> {
 fn output_limit(field: Field) -> Option<u64> {
     let parse = |text| parse_size(text).filter(|bytes| *bytes >= LEAST_OUTPUT_BYTES);
     field.parsed("a size of at least 64KiB", "write it like `512KiB`, `256MiB` or `1GiB`", parse)
-}
-
-fn secrets(field: Field) -> Option<Vec<String>> {
-    let hint = "list names, never values: `secrets: [GITHUB_TOKEN]`";
-    // As with `variable`, the fault quotes nothing.
-    if !field.is_list() {
-        field.fault("`secrets` must be a list", hint);
-        return None;
-    }
-    read_all(field.items("a secret", hint)?, variable)
 }
 
 /// The fault quotes nothing, because a value pasted here by mistake must stay out of the log.

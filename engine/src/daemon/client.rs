@@ -8,9 +8,9 @@ use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
-use super::lock_state;
 use super::protocol::{self, REQUEST_LIMIT, Reply, Request, VERSION};
-use super::server::last_server;
+use super::server::{Server, last_server};
+use super::{link_program, lock_state};
 use crate::answer::{Answer, Code, Rejection};
 use crate::effects::process::launch::inherited_environment;
 use crate::effects::process::linux::Identity;
@@ -63,7 +63,7 @@ impl Client {
     pub fn daemon_exists(&self) -> bool {
         match &self.role {
             Role::Operator { site, .. } => {
-                last_server(site).is_some_and(|server| server.is_alive())
+                last_server(site).is_some_and(|server| server.process.is_alive())
                     || (site.daemon_lock().exists() && lock_state(site).is_err())
             }
             Role::Worker { .. } => true,
@@ -75,6 +75,31 @@ impl Client {
         let Role::Operator { site, .. } = &self.role else { return false };
         // One that started on a full disk could not record itself.
         last_server(site).is_some() || site.operator_socket().exists()
+    }
+
+    /// How the running daemon differs from this program, and what to do, if it is another release
+    /// or its binary has been installed over.
+    pub fn mismatch(&self) -> Option<String> {
+        let Role::Operator { site, .. } = &self.role else { return None };
+        let (Server { process, version }, own) = (last_server(site)?, env!("CARGO_PKG_VERSION"));
+        let difference = if version != own {
+            format!("is version {version}, and this command is {own}")
+        } else {
+            process.binary_is_gone().then_some("is older than the installed binary")?.into()
+        };
+        let advice = "`assize daemon restart` replaces it without stopping agents";
+        process.is_alive().then(|| format!("the daemon {difference}; {advice}"))
+    }
+
+    /// Has the daemon become this program, wherever its own was. The answer describes the old one.
+    pub fn restart(&mut self) -> Answer {
+        if let Role::Operator { site, .. } = &self.role
+            && self.daemon_exists()
+        {
+            let linked = std::env::current_exe().and_then(|program| link_program(site, &program));
+            linked.map_err(|error| Code::Internal.because(format!("cannot upgrade: {error}")))?;
+        }
+        self.call("restart", Value::Null)
     }
 
     /// The id of the last request.
@@ -217,6 +242,11 @@ pub fn await_exit(pid: i32) -> bool {
         std::thread::sleep(Duration::from_millis(2));
     }
     true
+}
+
+/// The program that a daemon which restarts is to become.
+pub fn successor(site: &Site) -> io::Result<PathBuf> {
+    site.bin_dir().join("assize").read_link()
 }
 
 /// Leaves the terminal's session, so that closing the terminal does not end this process.

@@ -3,10 +3,14 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::intake::REPORT_LIMIT;
 use crate::answer::{Answer, Code, Rejection};
+use crate::text::json_fault;
 
 pub const VERSION: u64 = 1;
 pub const REQUEST_LIMIT: usize = 8 << 20;
+/// The largest value, and room for the request around it.
+const STRUCTURE_LIMIT: usize = REPORT_LIMIT + 1024;
 const KEY_LIMIT: usize = 256;
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -66,6 +70,9 @@ pub(super) fn parse(line: &[u8]) -> (Value, Result<Request, Rejection>) {
             r#"{"v":1,"id":"1","verb":"show","args":{}}"#
         ))
     };
+    if let Err((id, rejection)) = check_size(line) {
+        return (id, Err(rejection));
+    }
     let Outline { v, id } = match serde_json::from_slice(line) {
         Ok(outline) => outline,
         Err(error) => return (Value::Null, Err(invalid(&error))),
@@ -83,9 +90,44 @@ pub(super) fn parse(line: &[u8]) -> (Value, Result<Request, Rejection>) {
         {
             Err(invalid(&format!("`idempotency_key` is over the limit of {KEY_LIMIT} bytes")))
         }
-        parsed => parsed.map_err(|error| invalid(&error)),
+        parsed => parsed.map_err(|error| invalid(&json_fault(&error))),
     };
     (id, request)
+}
+
+/// Refuses a request that is over a limit before it is parsed, since a list or an object takes up to
+/// a hundred times its length in memory. The refusal comes with the request's id, if that is plain.
+pub fn check_size(line: &[u8]) -> Result<(), (Value, Rejection)> {
+    #[derive(Deserialize)]
+    struct Named<T> {
+        id: T,
+    }
+    let rejection = if line.trim_ascii_end().len() > REQUEST_LIMIT {
+        too_large()
+    } else if line.len() > STRUCTURE_LIMIT && structure_len(line) > STRUCTURE_LIMIT {
+        let limit = REPORT_LIMIT >> 20;
+        Code::InvalidArguments
+            .because(format!("a list or an object is over the limit of {limit} MiB"))
+    } else {
+        return Ok(());
+    };
+    let as_text = serde_json::from_slice(line).map(|Named::<String> { id }| id.into());
+    let id = as_text.or_else(|_| serde_json::from_slice(line).map(|Named::<i64> { id }| id.into()));
+    Err((id.unwrap_or_default(), rejection))
+}
+
+/// The bytes of `json` without its white space and what its strings hold.
+fn structure_len(json: &[u8]) -> usize {
+    let (mut bytes, mut length, mut in_string) = (json.iter(), 0, false);
+    while let Some(byte) = bytes.next() {
+        in_string ^= *byte == b'"';
+        match byte {
+            b'\\' if in_string => _ = bytes.next(),
+            b'"' => length += 1,
+            _ => length += usize::from(!in_string && !byte.is_ascii_whitespace()),
+        }
+    }
+    length
 }
 
 pub(super) fn too_large() -> Rejection {

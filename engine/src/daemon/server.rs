@@ -7,6 +7,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{UnixListener, UnixStream};
@@ -24,8 +25,15 @@ const MOST_CONNECTIONS: usize = 256;
 /// In the state directory: the process that serves, or that last did without being told to `stop`.
 const SERVER: &str = "daemon.json";
 
+#[derive(Serialize, Deserialize)]
+pub struct Server {
+    #[serde(flatten)]
+    pub process: Identity,
+    pub version: String,
+}
+
 /// Unlike the lock, this holds through a restart, and tells of a daemon that left runs behind.
-pub fn last_server(site: &Site) -> Option<Identity> {
+pub fn last_server(site: &Site) -> Option<Server> {
     supervisor::read(&site.state_dir, SERVER)
 }
 
@@ -45,7 +53,8 @@ pub fn bind(path: &Path) -> io::Result<UnixListener> {
 
 pub async fn accept(daemon: Arc<Daemon>, listener: UnixListener, door: Door) {
     if door == Door::Operator {
-        let own = Identity::of(std::process::id() as i32);
+        let own = Identity::of(std::process::id() as i32)
+            .map(|process| Server { process, version: env!("CARGO_PKG_VERSION").into() });
         if let Err(error) = supervisor::write(&daemon.site.state_dir, SERVER, &own) {
             tracing::warn!(%error, "cannot record which process serves");
         }

@@ -1,4 +1,4 @@
-//! What the daemon does in the background: noticing edits to the config, and tending the log.
+//! What the daemon does in the background: noticing edits to the config, and tending its files.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -10,6 +10,7 @@ use tokio::runtime::Handle;
 
 use super::{Daemon, blocking};
 use crate::config;
+use crate::effects::process::output;
 use crate::effects::{Fingerprint, now_ms};
 use crate::input::{Observation, Stimulus};
 use crate::log::Log;
@@ -17,6 +18,7 @@ use crate::log::Log;
 const CONFIG_POLL: Duration = Duration::from_secs(1);
 /// The most by which sled falls behind the mirror when nothing reads it.
 const STORE_LAG: Duration = Duration::from_millis(500);
+const LONGEST_SWEEP_PAUSE_MS: u64 = 60 * 60 * 1000;
 const LEAST_EVENTS_BETWEEN_SNAPSHOTS: u64 = 10_000;
 
 /// The files behind the config, as they were when last read.
@@ -52,11 +54,31 @@ impl Daemon {
 
 /// Returns if the repository or the state is deleted, as then there is nothing left to serve.
 pub async fn watch_files(daemon: Arc<Daemon>) {
+    let mut swept_ms = 0;
     while daemon.site.git_dir.exists() && daemon.site.daemon_lock().exists() {
         daemon.refresh_config().await;
+        sweep_output(&daemon, &mut swept_ms);
         tokio::time::sleep(CONFIG_POLL).await;
     }
     tracing::warn!("the repository or its state directory is gone");
+}
+
+/// Output is no part of the state, so its removal is no event. It outlasts its run's workspace.
+fn sweep_output(daemon: &Daemon, swept_ms: &mut u64) {
+    let (state, now_ms) = (daemon.writer.now().state.clone(), now_ms());
+    let retention_ms = state.settings.config().and_then(|config| config.output_retention_ms);
+    let is_due = |ms: &u64| now_ms.saturating_sub(*swept_ms) >= LONGEST_SWEEP_PAUSE_MS.min(*ms);
+    let Some(retention_ms) = retention_ms.filter(is_due) else { return };
+    let runs_dir = daemon.site.runs_dir();
+    *swept_ms = now_ms;
+    tokio::task::spawn_blocking(move || {
+        output::sweep(&runs_dir, Duration::from_millis(retention_ms), |run| {
+            // One that this state has not heard of has only just begun.
+            state.board.get(&run.ticket).is_some_and(|ticket| run.number <= ticket.runs)
+                && state.run(run).is_none()
+                && state.retention.kept(run).is_none()
+        });
+    });
 }
 
 /// On a thread of its own. The allocator keeps freed memory for each thread, so on a pool's threads

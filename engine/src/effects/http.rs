@@ -50,7 +50,6 @@ pub struct Http {
 #[derive(Debug)]
 pub struct Response {
     pub status: StatusCode,
-    #[cfg_attr(not(test), allow(dead_code, reason = "the Agent Server says nothing in them"))]
     pub headers: HeaderMap,
     /// That of a refusal is without the credential, should the server have echoed it.
     pub body: String,

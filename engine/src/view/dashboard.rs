@@ -6,7 +6,7 @@ use assize_projections::ids::RunId;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Reader, RunView, TicketRow, rfc3339};
+use super::{Dispatch, Reader, RunView, TicketRow, rfc3339};
 use crate::decide::{next_deadline, slots_in_use, trigger_json};
 
 const RECENT: usize = 10;
@@ -27,6 +27,8 @@ pub struct Dashboard {
     pub landing_queue: Vec<RunId>,
     pub queued_triggers: Vec<Value>,
     pub next_wake: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub dispatch: Option<Dispatch>,
     /// Every ticket that waits for a person, newest first.
     pub attention: Vec<TicketRow>,
     pub recent: Vec<TicketRow>,
@@ -139,6 +141,7 @@ impl Reader<'_> {
             landing_queue: state.landing_queue.to_vec(),
             queued_triggers: pinned.chain(open).collect(),
             next_wake: next_deadline(state).map(rfc3339),
+            dispatch: self.dispatch(),
             attention: attention.into_iter().map(|ticket| self.row(ticket)).collect(),
             recent: board.newest_first().take(limit).map(|ticket| self.row(ticket)).collect(),
             recent_total: board.total(),

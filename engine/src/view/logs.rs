@@ -1,6 +1,7 @@
 use std::collections::VecDeque;
 
 use assize_projections::config::Driver;
+use assize_projections::event::Output;
 use assize_projections::ids::{ExecutionId, ExecutionKey, RunId};
 use assize_projections::run::{Execution, Run};
 use serde::{Deserialize, Serialize};
@@ -60,6 +61,9 @@ pub struct LogEntry {
     pub text: String,
 }
 
+/// Its number, its place, and its text if that comes from the log.
+type Piece<'r> = (u64, Entry, Option<&'r Output>);
+
 impl Reader<'_> {
     pub(crate) fn logs(&self, query: &LogsQuery) -> Result<LogsPage, Rejection> {
         let id = self.find_run(&query.run)?;
@@ -77,7 +81,7 @@ impl Reader<'_> {
         let (mut page, mut bytes, mut elided) = (VecDeque::new(), 0, 0);
         let (mut next_cursor, mut complete) = (query.after.unwrap_or(0), true);
         let most = query.tail.unwrap_or(PAGE_ENTRIES).min(PAGE_ENTRIES);
-        for (number, entry) in output::entries(&self.site.run_dir(&id), next_cursor) {
+        for (number, entry, tail) in self.pieces(run, next_cursor) {
             // A process that started after this state was taken is for the next page.
             let Some(execution) = run.executions.get(entry.execution as usize) else { break };
             if query.tail.is_none() && (page.len() >= most || bytes >= PAGE_BYTES) {
@@ -86,16 +90,16 @@ impl Reader<'_> {
             }
             next_cursor = number;
             if wanted(execution) {
-                page.push_back((number, entry, execution));
+                page.push_back((number, entry, tail, execution));
                 bytes += entry.length;
             }
             while query.tail.is_some() && (page.len() > most || bytes > PAGE_BYTES) {
-                bytes -= page.pop_front().map_or(bytes, |(_, oldest, _)| oldest.length);
+                bytes -= page.pop_front().map_or(bytes, |(_, oldest, ..)| oldest.length);
                 elided += 1;
             }
         }
         let entries =
-            page.into_iter().map(|(n, entry, execution)| self.entry(&id, n, entry, execution));
+            page.into_iter().map(|(n, entry, tail, it)| self.entry(&id, n, entry, tail, it));
         Ok(LogsPage {
             entries: entries.collect(),
             stage: query.stage.clone(),
@@ -106,6 +110,22 @@ impl Reader<'_> {
             complete,
             elided,
         })
+    }
+
+    /// The pieces of output after number `after`. Where the files are not to be had, as in an export,
+    /// each finished process has one piece: the tail that the log keeps.
+    fn pieces<'r>(&self, run: &'r Run, after: u64) -> Box<dyn Iterator<Item = Piece<'r>> + 'r> {
+        let directory = self.site.run_dir(&run.id);
+        if directory.join(output::INDEX).exists() {
+            return Box::new(output::entries(&directory, after).map(|(n, entry)| (n, entry, None)));
+        }
+        let ends = (0..).zip(&run.executions).map_while(|(n, it)| Some((n, it.end.as_ref()?)));
+        let tails = ends.map(|(execution, end)| {
+            let length = end.output.tail.len() as u64;
+            let entry = Entry { execution, stderr: false, at_ms: end.at_ms, offset: 0, length };
+            (u64::from(execution) + 1, entry, Some(&end.output))
+        });
+        Box::new(tails.filter(move |(number, entry, _)| *number > after && entry.length > 0))
     }
 
     fn selector<'q>(&self, run: &Run, text: &'q str) -> Result<(&'q str, Option<u32>), Rejection> {
@@ -126,7 +146,14 @@ impl Reader<'_> {
         Ok((stage, attempt))
     }
 
-    fn entry(&self, run: &RunId, sequence: u64, entry: Entry, execution: &Execution) -> LogEntry {
+    fn entry(
+        &self,
+        run: &RunId,
+        sequence: u64,
+        entry: Entry,
+        kept: Option<&Output>,
+        execution: &Execution,
+    ) -> LogEntry {
         let directory =
             self.site.execution_dir(&ExecutionId { run: run.clone(), key: execution.key });
         LogEntry {
@@ -141,9 +168,15 @@ impl Reader<'_> {
             driver: execution.agent.as_ref().map(|agent| agent.driver),
             stream: if entry.stderr { "stderr" } else { "stdout" }.into(),
             encoding: "utf8".into(),
-            text: match entry.read(&directory) {
-                Ok(bytes) => String::from_utf8_lossy(&bytes).into(),
-                Err(error) => format!("[assize: this output cannot be read: {error}]\n"),
+            text: match kept {
+                Some(Output { bytes, tail, .. }) if *bytes > tail.len() as u64 => {
+                    format!("[assize: of {bytes} bytes, the log keeps only this end]\n{tail}")
+                }
+                Some(output) => output.tail.clone(),
+                None => match entry.read(&directory) {
+                    Ok(bytes) => String::from_utf8_lossy(&bytes).into(),
+                    Err(error) => format!("[assize: this output cannot be read: {error}]\n"),
+                },
             },
         }
     }

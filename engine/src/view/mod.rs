@@ -8,9 +8,11 @@ mod kv;
 mod logs;
 mod moment;
 mod past;
+mod project;
 mod replay;
 mod result;
 mod run;
+mod sloop;
 mod spend;
 mod ticket;
 mod verbs;
@@ -32,9 +34,11 @@ pub use self::kv::*;
 pub use self::logs::*;
 pub use self::moment::Moment;
 pub use self::past::AsOf;
+pub use self::project::*;
 pub use self::replay::*;
 pub use self::result::*;
 pub use self::run::*;
+pub use self::sloop::*;
 pub use self::spend::*;
 pub use self::ticket::*;
 pub(crate) use self::verbs::VERBS;
@@ -136,7 +140,7 @@ impl<'a> Reader<'a> {
             Ok(Referent::Ticket(ticket))
         } else if let Some(run) = board.find_run(text) {
             Ok(Referent::Run(run))
-        } else if let Some(ticket) = board.newest_first().find(|ticket| ticket.spec.name == text) {
+        } else if let Some(ticket) = self.named(text) {
             Ok(Referent::Ticket(ticket))
         } else if config.is_some_and(|config| config.projects.contains_key(text)) {
             Ok(Referent::Project(text.into()))
@@ -150,6 +154,10 @@ impl<'a> Reader<'a> {
                 usage(format!("`{text}` is not a valid pattern: {error}"))
             })
         }
+    }
+
+    fn named(&self, name: &str) -> Option<&'a Ticket> {
+        self.state.board.newest_first().find(|ticket| ticket.spec.name == name)
     }
 
     /// What is shaped like one of our ids is a slip, not a pattern.
@@ -166,7 +174,8 @@ impl<'a> Reader<'a> {
     }
 
     pub fn find_run(&self, text: &str) -> Result<RunId, Rejection> {
-        self.state.board.find_run(text).ok_or_else(|| {
+        let run = self.state.board.find_run(text).or_else(|| self.named(text)?.last_run());
+        run.ok_or_else(|| {
             let (text, root) = (clip(text, 80), self.site.root.display().to_string());
             let message = match self.state.board.find(&text) {
                 Some(ticket) => {

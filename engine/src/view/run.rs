@@ -9,7 +9,7 @@ use assize_projections::panel::Tally;
 use assize_projections::run::{Attempt, Execution, Fate, Landing, Run, Turn};
 use serde::{Deserialize, Serialize};
 
-use super::{NoteView, Reader, UsageView, notes};
+use super::{Classification, NoteView, Reader, Stall, UsageView, notes};
 use crate::answer::{Code, Rejection};
 use crate::decide::describe_ending;
 use crate::effects::process::output::OUTPUT;
@@ -31,6 +31,8 @@ pub struct RunView {
     pub halt: Option<Halt>,
     /// Why it ended as it did, or what it is waiting for.
     pub reason: Option<String>,
+    pub classification: Option<Classification>,
+    pub stall: Option<Stall>,
     pub flow: String,
     pub branch: String,
     /// Empty for an outside worker's run, as the branch is for any but a worktree.
@@ -179,6 +181,8 @@ impl Reader<'_> {
             terminal: end.is_some(),
             halt: end.and_then(|end| end.halt),
             reason: end.map_or_else(|| self.run_wait(run), |end| end.reason.clone()),
+            classification: Classification::of(run),
+            stall: self.stall(run),
             flow: run.claim.flow.clone(),
             branch: workspace.branch.clone(),
             worktree: match run.is_outside() {

@@ -71,23 +71,6 @@ pub struct NoteView {
     pub recorded_at_ms: u64,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct ProjectView {
-    pub id: String,
-    pub title: String,
-    pub file: Option<String>,
-    pub tickets: Vec<ProjectTicket>,
-}
-
-#[derive(Debug, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct ProjectTicket {
-    #[serde(flatten)]
-    pub row: TicketRow,
-    pub notes: Vec<NoteView>,
-}
-
 pub(super) fn notes(history: &History) -> Vec<NoteView> {
     let views = history.notes.iter().map(|note| NoteView {
         id: format!("N{}", note.stamp.seq),
@@ -153,23 +136,6 @@ impl Reader<'_> {
                     at_ms: stamp.at_ms,
                 })
                 .collect(),
-        })
-    }
-
-    pub(super) fn project(&self, id: &str) -> Result<ProjectView, Rejection> {
-        let project = self.state.settings.config().and_then(|config| config.projects.get(id));
-        let mut tickets = Vec::new();
-        for ticket in self.state.board.newest_first().filter(|ticket| ticket.spec.project == id) {
-            let notes =
-                if ticket.runs > 0 { notes(&self.history(&ticket.id)?) } else { Vec::new() };
-            tickets.push(ProjectTicket { row: self.row(ticket), notes });
-        }
-        tickets.reverse();
-        Ok(ProjectView {
-            id: id.into(),
-            title: project.map(|project| project.title.clone()).unwrap_or_default(),
-            file: project.and_then(|project| project.file.clone()),
-            tickets,
         })
     }
 }

@@ -92,7 +92,7 @@ impl Reader<'_> {
             "wait" => json!(self.run(&self.find_run(&arguments::<LogsQuery>(verb, args)?.run)?)?),
             "board" => json!(self.board(&arguments(verb, args)?)?),
             "logs" => json!(self.logs(&arguments(verb, args)?)?),
-            "events" => json!(self.events(&arguments(verb, args)?)?),
+            "events" => self.with_feed_names(json!(self.events(&arguments(verb, args)?)?)),
             "spend" => arguments(verb, args).map(|NoQuery {}| json!(self.spend()))?,
             "kv_get" => json!(self.kv_get(&arguments::<KvQuery>(verb, args)?.key)?),
             "kv_list" => {

@@ -5,6 +5,7 @@ mod judges;
 mod kinds;
 mod reports;
 mod reviews;
+mod timeouts;
 
 use serde_json::{Value, json};
 

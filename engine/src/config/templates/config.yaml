@@ -87,6 +87,7 @@ worktree_retention: 7d    # how long a finished run's worktree stays, or `never`
 ticket_dir: .agents/assize/tickets
 project_dir: .agents/assize/projects
 output_limit: 256MiB      # of one process's output; past it, the head and the tail are kept
+output_retention: 30d     # how long it stays; never less than the worktree
 
 ids:
   ticket_prefix: TICK

@@ -57,6 +57,12 @@ impl Identity {
         Self::of(self.pid).as_ref() == Some(self)
     }
 
+    /// Whether the file that it was started from has been removed or replaced.
+    pub fn binary_is_gone(&self) -> bool {
+        let binary = fs::read_link(format!("/proc/{}/exe", self.pid));
+        binary.is_ok_and(|path| path.as_os_str().as_encoded_bytes().ends_with(b" (deleted)"))
+    }
+
     pub fn signal(&self, signal: Signal) {
         if self.is_alive() {
             send(self.pid, signal);

@@ -6,8 +6,10 @@ use std::fs::{File, OpenOptions};
 use std::io::{self, Read, Write};
 use std::os::unix::fs::FileExt;
 use std::path::Path;
+use std::time::Duration;
 
 use assize_projections::event::Output;
+use assize_projections::ids::RunId;
 
 use crate::effects::now_ms;
 use crate::effects::redact::Redactor;
@@ -52,7 +54,7 @@ impl Entry {
 }
 
 /// A run's entries after the first `after`, each with its number from 1.
-pub fn entries(run_dir: &Path, after: u64) -> impl Iterator<Item = (u64, Entry)> {
+pub fn entries(run_dir: &Path, after: u64) -> impl Iterator<Item = (u64, Entry)> + use<> {
     let mut index = File::open(run_dir.join(INDEX)).ok().and_then(|mut file| {
         io::Seek::seek(&mut file, io::SeekFrom::Start(after.checked_mul(ENTRY_LEN as u64)?))
             .ok()?;
@@ -63,6 +65,24 @@ pub fn entries(run_dir: &Path, after: u64) -> impl Iterator<Item = (u64, Entry)>
         index.as_mut()?.read_exact(&mut bytes).ok()?;
         Some((number, Entry::from_bytes(&bytes)))
     })
+}
+
+/// Removes the directory of each run that `is_done_with` and that has printed nothing for `age`.
+pub fn sweep(runs_dir: &Path, age: Duration, is_done_with: impl Fn(&RunId) -> bool) {
+    for entry in runs_dir.read_dir().into_iter().flatten().flatten() {
+        let (directory, run) = (entry.path(), entry.file_name().to_string_lossy().parse());
+        let is_old = || {
+            let written = directory.join(INDEX).metadata().or_else(|_| entry.metadata()).ok()?;
+            Some(written.modified().ok()?.elapsed().ok()? >= age)
+        };
+        if run.is_ok_and(|run| is_done_with(&run)) && is_old() == Some(true) {
+            // The index goes first, so that a reader finds all of the output or none.
+            let _ = std::fs::remove_file(directory.join(INDEX));
+            if let Err(error) = std::fs::remove_dir_all(&directory) {
+                tracing::warn!(%error, ?directory, "cannot remove old output");
+            }
+        }
+    }
 }
 
 /// Keeps the head and the tail of a process's output within a limit.
