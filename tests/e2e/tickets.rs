@@ -202,6 +202,20 @@ fn run_without_a_ticket_takes_one_ready_ticket() {
 }
 
 #[test]
+fn a_trigger_for_only_some_tickets_lapses_with_the_last_of_them() {
+    let world = World::new();
+    world.configure(json!({}), &[("builder", COMMIT)]);
+    let tickets = ["One", "Two"].map(|title| world.add(&[title, "--manual"]));
+    world.ok(&["run", "--only", &tickets.join(","), "--every", "1h"]);
+    let queued = || world.ok(&["show"])["queued_triggers"].as_array().unwrap().len();
+    world.ok(&["remove", &tickets[0]]);
+    assert_eq!(queued(), 1);
+    world.ok(&["run", &tickets[1]]);
+    world.await_state(&tickets[1], "merged");
+    assert_eq!(queued(), 0);
+}
+
+#[test]
 fn no_more_runs_are_live_than_max_parallel_tasks() {
     let world = World::new();
     let builder = format!("mark started; await \"$ASSIZE_TICKET_ID\"; {COMMIT}");

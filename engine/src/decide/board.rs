@@ -181,6 +181,20 @@ pub(super) fn cancel_trigger(draft: &mut Draft, number: u64) -> Answer {
     Ok(json!({ "id": format!("TR{number}"), "state": "cancelled" }))
 }
 
+/// Withdraws each `run --only` whose tickets will never be ready again.
+pub(super) fn drop_spent_triggers(draft: &mut Draft) {
+    use TicketState::{Archived, Done, Merged};
+    let board = &draft.state.board;
+    let is_over =
+        |id| board.get(id).is_none_or(|it| matches!(it.state(), Merged | Done | Archived));
+    let triggers = board.open_triggers().map(|queued| &queued.trigger);
+    let spent = triggers.filter(|it| !it.only.is_empty() && it.only.iter().all(is_over));
+    let cause = Some(draft.state.seq);
+    for number in Vec::from_iter(spent.map(|trigger| trigger.number)) {
+        draft.emit(cause, Fact::System(SystemEvent::OpenTriggerCancelled { number }));
+    }
+}
+
 pub(crate) fn trigger_json(trigger: &Trigger, ticket: Option<&TicketId>) -> Value {
     json!({
         "id": format!("TR{}", trigger.number),

@@ -14,7 +14,7 @@ use assize_projections::{Json, State};
 
 use super::targets::{self, Unavailable};
 use super::walk::{self, Step};
-use super::{Draft, budget, services, speculation};
+use super::{Draft, board, budget, services, speculation};
 
 /// Why a ready ticket with a trigger cannot have a free slot.
 #[derive(Debug, PartialEq)]
@@ -29,6 +29,7 @@ pub(super) fn advance(draft: &mut Draft) {
     speculation::review(draft);
     // One run's step can free the landing span or a slot for another, so go round until all rest.
     while walk_runs(draft) || fill_slot(draft) {}
+    board::drop_spent_triggers(draft);
 }
 
 /// Whether any run moved.
@@ -187,8 +188,10 @@ pub(super) fn claim(
             )
         }
     };
-    let continued = resume.as_ref().map(|resume| resume.run.clone());
-    let continued = continued.or_else(|| services::pull::previous_run(state, ticket));
+    let continued = match spec.request.as_ref().and_then(|request| request.pull()) {
+        Some(pull) => services::pull::previous_run(state, pull),
+        None => resume.as_ref().map(|resume| resume.run.clone()),
+    };
     let continued = continued.and_then(|run| state.retention.kept(&run));
     let claim = Claim {
         conversations: continued.map(|kept| kept.conversations.clone()).unwrap_or_default(),

@@ -159,19 +159,12 @@ fn submission(
     }
 }
 
-/// The last run that reviewed the same pull request under another ticket. Its agent's conversation
-/// is carried on.
-pub(in crate::decide) fn previous_run(state: &State, ticket: &Ticket) -> Option<RunId> {
-    let pull = ticket.spec.request.as_ref()?.pull()?;
-    let all = || tickets(state, &pull.repository, pull.number).map(|(other, _)| other);
-    // Two runs must not write to one conversation.
-    if all().any(|other| other.live_run().is_some()) {
-        return None;
-    }
-    let runs = all().filter_map(|other| other.last_run());
-    let kept = runs.filter_map(|run| Some((state.retention.kept(&run)?, run)));
-    let talked = kept.filter(|(kept, _)| !kept.conversations.is_empty());
-    talked.max_by_key(|(kept, _)| kept.finished_at).map(|(_, run)| run)
+/// The run whose conversations the next review of `pull` carries on: the last to end, whichever
+/// ticket it was of. Any earlier one has fallen behind on what was said and spent in them.
+pub(in crate::decide) fn previous_run(state: &State, pull: &Pull) -> Option<RunId> {
+    let all = tickets(state, &pull.repository, pull.number).map(|(ticket, _)| ticket);
+    // A live run counts as the last, and has left nothing yet: two must not write to one conversation.
+    all.max_by_key(|ticket| ticket.held_slots.last().map(|(_, end)| *end))?.last_run()
 }
 
 /// Ends a review that nobody wants any more. Its ticket is archived when the run has gone.

@@ -73,6 +73,10 @@ pub fn tickets_start_when_due_and_never_before(case: &Case) -> Finding {
     for (id, card) in &board.cards {
         ensure!(card.trigger.is_none() || board.hindrance(id).is_some(), "{id} was left waiting");
     }
+    for (number, Trigger { only, .. }) in &board.open_triggers {
+        let is_over = |id| board.cards.get(id).is_some_and(|card: &Card| card.archived);
+        ensure!(only.is_empty() || !only.iter().all(is_over), "TR{number} outlived its tickets");
+    }
     Ok(())
 }
 
