@@ -97,7 +97,7 @@ pub async fn tend_log(daemon: Arc<Daemon>) {
                 snapshot_seq = state.seq;
                 log.save_snapshot(&state);
             } else {
-                log.maintain();
+                log.maintain_with(&state);
             }
         }
     });

@@ -195,7 +195,11 @@ impl Log for DiskLog {
     }
 
     fn maintain(&self) {
-        self.tend(|upkeep| self.add_checkpoint(upkeep.checkpoint_events));
+        self.tend(|upkeep| self.add_checkpoint(upkeep.checkpoint_events, None));
+    }
+
+    fn maintain_with(&self, live: &State) {
+        self.tend(|upkeep| self.add_checkpoint(upkeep.checkpoint_events, Some(live)));
     }
 
     fn rebuild_indexes(&self) -> Result<(), LogError> {

@@ -118,6 +118,11 @@ pub trait Log: Send + Sync {
     /// Does the work that `append` left for later.
     fn maintain(&self) {}
 
+    /// The same, for a caller that has a recent state of this log at hand.
+    fn maintain_with(&self, _live: &State) {
+        self.maintain();
+    }
+
     /// Called when a reader has found an index incomplete. Later reads do not rely on it.
     fn rebuild_indexes(&self) -> Result<(), LogError> {
         Ok(())

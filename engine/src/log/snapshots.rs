@@ -26,18 +26,24 @@ pub struct Label {
     folds: String,
     pub slot: u64,
     pub seq: Seq,
-    /// The length of the log at `seq`, or later if this is not a checkpoint.
+    /// The length of the log at `seq`, or a little later.
     offset: u64,
     pub length: u64,
     hash: String,
 }
 
 impl Label {
-    /// Whether the checkpoint after this one belongs at or before `at`. A large state waits for more
-    /// log, which keeps the space of all checkpoints in proportion to the log's.
-    pub fn next_is_due(&self, at: Position, events: u64) -> bool {
-        at.head.seq.saturating_sub(self.seq) >= events
-            && at.offset.saturating_sub(self.offset) >= self.length / CHECKPOINT_SHARE
+    /// Whether the checkpoint after this one belongs at or before this place. A large state waits
+    /// for more log, which keeps the space of all checkpoints in proportion to the log's.
+    pub fn next_is_due(&self, seq: Seq, offset: u64, events: u64) -> bool {
+        seq.saturating_sub(self.seq) >= events
+            && offset.saturating_sub(self.offset) >= self.length / CHECKPOINT_SHARE
+    }
+
+    /// Whether it was due already four fifths of the way from here to `at`.
+    pub fn next_is_overdue(&self, at: Position, events: u64) -> bool {
+        let earlier = |from: u64, to: u64| to - to.saturating_sub(from) / 5;
+        self.next_is_due(earlier(self.seq, at.head.seq), earlier(self.offset, at.offset), events)
     }
 }
 

@@ -17,7 +17,7 @@ use assize_projections::ids::Seq;
 use blake3::Hash;
 use rustix::io::Errno;
 
-use super::index::{self, BLOCK_EVENTS, Entry, KINDS, MILESTONES, TOPICS};
+use super::index::{self, BLOCK_EVENTS, Entries, KINDS, MILESTONES, TOPICS};
 use super::record::{self, HASH_LEN, Position, Record, Records};
 use super::{LogError, Topic, lock};
 
@@ -39,11 +39,20 @@ pub fn key(kind: u8, number: u64) -> [u8; 9] {
     key
 }
 
-/// Combines with `^`, so that two sets of entries can be compared in any order.
+/// Combines with `^`, so that two sets of entries can be compared in any order, and however their
+/// records were batched.
 fn fingerprint(key: &[u8], value: &[u8]) -> u128 {
-    let mut bytes = [0; 16];
-    blake3::Hasher::new().update(key).update(value).finalize_xof().fill(&mut bytes);
-    u128::from_le_bytes(bytes)
+    let hash = |key: &[u8], value: &[u8]| {
+        let mut bytes = [0; 16];
+        blake3::Hasher::new().update(key).update(value).finalize_xof().fill(&mut bytes);
+        u128::from_le_bytes(bytes)
+    };
+    match index::offsets_in(key, value).filter(|_| key[0] == TOPICS) {
+        Some((topic, offsets)) => {
+            offsets.iter().fold(0, |all, offset| all ^ hash(topic, &offset.to_le_bytes()))
+        }
+        None => hash(key, value),
+    }
 }
 
 /// Runs sled, which may panic on damaged files.
@@ -106,7 +115,7 @@ impl Store {
     }
 
     /// Adds the records that follow the end, with their index entries, in one atomic batch.
-    pub fn extend(&self, records: &[(Record, Vec<Entry>)]) -> io::Result<()> {
+    pub fn extend(&self, records: &[Record], entries: &Entries) -> io::Result<()> {
         let mut end = self.end();
         let first_page = end.offset / PAGE_LEN;
         let mut bytes = match self.db.get(key(PAGES, first_page))? {
@@ -118,12 +127,12 @@ impl Store {
             return Err(damaged("its last page"));
         }
         let mut batch = sled::Batch::default();
-        for (record, entries) in records {
+        for record in records {
             record.write_to(&mut bytes);
-            for (key, value) in entries {
-                batch.insert(&key[..], &value[..]);
-            }
             end = record.end;
+        }
+        for (key, value) in entries.iter() {
+            batch.insert(key, value);
         }
         for (number, page) in (first_page..).zip(bytes.chunks(PAGE_LEN as usize)) {
             batch.insert(&key(PAGES, number), page);
@@ -182,11 +191,12 @@ impl Store {
     /// The records on `topic`, and the position up to which that list is complete.
     pub fn records_about(&self, topic: &Topic) -> io::Result<(Vec<Record>, Position)> {
         let (end, mut records) = (self.end(), Vec::new());
-        for key in self.db.scan_prefix(index::topic_prefix(topic)).keys() {
-            let offset = u64::from_be_bytes(*key?.last_chunk().ok_or_else(|| damaged("an index"))?);
-            if offset >= end.offset {
-                break;
-            }
+        let mut offsets = Vec::new();
+        for entry in self.db.scan_prefix(index::topic_prefix(topic)) {
+            let (key, value) = entry?;
+            offsets.extend(index::offsets_in(&key, &value).ok_or_else(|| damaged("an index"))?.1);
+        }
+        for offset in offsets.into_iter().take_while(|offset| *offset < end.offset) {
             let mut pages = self.pages(offset.saturating_sub(HASH_LEN));
             let mut previous = [0; HASH_LEN as usize];
             pages.read_exact(&mut previous)?;
@@ -206,7 +216,9 @@ impl Store {
         let mut kinds = BTreeSet::new();
         while records.at.offset < end.offset {
             let record = records.require().map_err(unreadable)?;
-            for (key, value) in index::entries(&record, &record.decode().map_err(unreadable)?) {
+            let mut entries = Entries::default();
+            entries.add(&record, &record.decode().map_err(unreadable)?);
+            for (key, value) in entries.iter() {
                 if key[0] != KINDS || kinds.insert(key.clone()) {
                     difference ^= fingerprint(&key, &value);
                 }

@@ -132,12 +132,12 @@ impl DiskLog {
         }
         let mut records = records_in(&file, from);
         while records.at.offset < end.offset {
-            let mut batch = Vec::new();
-            for record in records.require_until(end.offset.min(records.at.offset + FEED_BYTES))? {
-                let entries = index::entries(&record, &record.decode()?);
-                batch.push((record, entries));
+            let batch = records.require_until(end.offset.min(records.at.offset + FEED_BYTES))?;
+            let mut entries = index::Entries::default();
+            for record in &batch {
+                entries.add(record, &record.decode()?);
             }
-            if self.store.with(|store| store.extend(&batch)).is_none() {
+            if self.store.with(|store| store.extend(&batch, &entries)).is_none() {
                 break;
             }
             lock(&self.recent).forget_before(records.at.offset);
@@ -201,11 +201,20 @@ impl DiskLog {
         notes.push(what);
     }
 
-    /// Folds on from the last checkpoint to the next, if the log has reached it. Made here, and not
-    /// from the states handed in, they come back after an import, a rebuild or an upgrade.
-    pub(super) fn add_checkpoint(&self, events: u64) -> Result<(), LogError> {
+    /// Saves the next checkpoint, if the log has reached it. `live` serves if it is about there,
+    /// which spares a second board in memory. After an import, a rebuild or an upgrade it is far
+    /// beyond, and the last checkpoint is folded on instead.
+    pub(super) fn add_checkpoint(&self, events: u64, live: Option<&State>) -> Result<(), LogError> {
         let Some(last) = self.store.with(snapshots::last_checkpoint) else { return Ok(()) };
-        if !last.next_is_due(self.durable().end, events) {
+        let end = self.durable().end;
+        if !last.next_is_due(live.map_or(end.head.seq, |live| live.seq), end.offset, events) {
+            return Ok(());
+        }
+        if let Some(live) = live.filter(|_| !last.next_is_overdue(end, events)) {
+            self.store.with(|store| match store.end().head.seq < live.seq {
+                true => Ok(()),
+                false => snapshots::save(store, last.slot + 1, live, end.offset),
+            });
             return Ok(());
         }
         let state = match last.seq {
@@ -219,7 +228,7 @@ impl DiskLog {
         for record in self.records_after(state.seq) {
             let record = record?;
             record.decode()?.fold_into(&mut state);
-            if last.next_is_due(record.end, events) {
+            if last.next_is_due(state.seq, record.end.offset, events) {
                 let (slot, offset) = (last.slot + 1, record.end.offset);
                 self.store.with(|store| snapshots::save(store, slot, &state, offset));
                 break;

@@ -113,7 +113,7 @@ fn an_incomplete_ticket_index_is_noticed_and_rebuilt() {
     let (site, log) = running(&commits, 60);
     let (state, expected) = (folded(&commits), naming(&commits, &ticket(0)));
     lose(&log, &[index::TOPICS]);
-    assert_eq!(log.about(&Topic::Ticket(ticket(0))).unwrap().len(), expected.len() - 1);
+    assert!(log.about(&Topic::Ticket(ticket(0))).unwrap().len() < expected.len());
     assert!(commits_about(&log, &state, &ticket(0)).unwrap() == expected);
     log.maintain();
     let indexed = log.store.with(|store| store.records_about(&Topic::Ticket(ticket(0)))).unwrap().0;

@@ -98,6 +98,19 @@ fn no_past_state_is_far_from_a_checkpoint() {
 }
 
 #[test]
+fn a_live_state_becomes_a_checkpoint_only_where_one_belongs() {
+    let commits = story(7, 100);
+    let due = commits.iter().position(|commit| commit.last_seq() >= SPACING).unwrap() + 1;
+    for (held, kept_at) in [(due - 1, None), (due + 1, Some(due + 1)), (100, Some(due))] {
+        let site = Site::holding(&commits[..held]);
+        let log = site.open();
+        lock(&log.upkeep).checkpoint_events = SPACING;
+        log.maintain_with(&folded(&commits[..held]));
+        assert_eq!(log.load_snapshot(), kept_at.map(|upto| folded(&commits[..upto])), "{held}");
+    }
+}
+
+#[test]
 fn checkpoints_take_space_in_proportion_to_the_log() {
     let site = Site::holding(&story(5, 100));
     let checkpoints = kept(&checkpointed(&site, 1));
