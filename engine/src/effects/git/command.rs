@@ -63,7 +63,7 @@ pub struct Git {
     lock: Option<(File, PathBuf)>,
     marker: String,
     scratch_dir: PathBuf,
-    timeout: Duration,
+    pub timeout: Duration,
 }
 
 impl Git {

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use std::fs::File;
 use std::io;
 use std::path::Path;
+use std::time::Duration;
 
 use assize_projections::ids::CommitId;
 
@@ -19,11 +20,12 @@ fn sync(path: &Path) -> io::Result<()> {
 
 /// Syncs every object that `to` has and `from` lacks.
 pub fn sync_objects(
-    git: &Git,
+    timeout: Duration,
     site: &Site,
     from: &CommitId,
     to: &CommitId,
 ) -> Result<(), GitError> {
+    let git = Git::reading(site, timeout);
     let list = git.call(&site.root, "rev-list --objects --no-object-names");
     let names = list.args([to.as_str(), "--not", from.as_str(), "--"]).text()?;
     let objects = site.git_dir.join("objects");

@@ -142,11 +142,17 @@ impl Workbench<'_> {
             let (from, to) = (from.clone(), to.clone());
             RunEvent::LandingObstructed(Obstacle { message, from, to })
         };
-        let way = self.survey(at, &from, &to)?;
+        // Every run behind this one waits, so the disk syncs while git looks.
+        let (way, synced) = std::thread::scope(|scope| {
+            let syncing =
+                scope.spawn(|| durable::sync_objects(self.git.timeout, self.site, &from, &to));
+            (self.survey(at, &from, &to), syncing.join())
+        });
+        let way = way?;
         if let Way::Blocked(message) = way {
             return Ok(Some(obstructed(message)));
         }
-        durable::sync_objects(&self.git, self.site, &from, &to)?;
+        synced.unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
         // All of that takes time, and a merge moves whichever branch is checked out by now.
         let is_as_found =
             || self.target_and_its_checkout().map(|now| now.0 == from && now.1 == checkout);
