@@ -18,7 +18,7 @@ use std::sync::OnceLock;
 
 use anstyle::{AnsiColor, Style};
 use assize_engine::brief::{Brief, Room};
-use assize_engine::text::clip;
+use assize_engine::text::{clip, label};
 use assize_engine::view::{AsOf, Shown, Standing};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
@@ -164,11 +164,6 @@ fn span(from_ms: u64, to_ms: Option<u64>) -> String {
     let now_ms = THEN_MS.get().copied().unwrap_or(Timestamp::now().as_millisecond() as u64);
     let length = elapsed(to_ms.unwrap_or(now_ms).saturating_sub(from_ms));
     format!("{} {length}{}", clock(from_ms), if to_ms.is_none() { " so far" } else { "" })
-}
-
-/// `build`, or `build#2` from the second attempt on.
-fn label(stage: &str, attempt: u32) -> String {
-    if attempt > 1 { format!("{stage}#{attempt}") } else { stage.into() }
 }
 
 /// Lines of the form `name: value`, leaving out those without a value.

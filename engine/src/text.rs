@@ -115,6 +115,11 @@ pub fn list(items: impl IntoIterator<Item = impl ToString>, limit: usize) -> Str
     }
 }
 
+/// `build`, or `build#2` from the second attempt on.
+pub fn label(stage: &str, attempt: u32) -> String {
+    if attempt > 1 { format!("{stage}#{attempt}") } else { stage.into() }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

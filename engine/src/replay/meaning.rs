@@ -16,7 +16,7 @@ use serde_json::{Value, json};
 
 use super::timeline::Timeline;
 use crate::log::{self, Log, LogError, Topic};
-use crate::text::{clip, list};
+use crate::text::{clip, label, list};
 
 const QUOTE_LIMIT: usize = 120;
 
@@ -232,7 +232,7 @@ fn of_run(state: &State, ticket: &Ticket, run: &Run) -> Vec<String> {
         (Landing::Obstructed { .. }, ..) => "waits for the checkout, to land".into(),
         (_, Some(Wait::Approval { .. }), _) => "waits for approval".into(),
         (_, Some(_), _) => "waits to launch its agent".into(),
-        (.., Some(attempt)) => format!("is at {}", label(attempt)),
+        (.., Some(attempt)) => format!("is at {}", label(&attempt.stage, attempt.number)),
         _ if queued => format!("waits to land behind {}", list(ahead, 3)),
         _ => "is under way".into(),
     };
@@ -245,15 +245,8 @@ fn of_run(state: &State, ticket: &Ticket, run: &Run) -> Vec<String> {
     sentences
 }
 
-fn label(attempt: &Attempt) -> String {
-    match attempt.number {
-        1 => attempt.stage.clone(),
-        number => format!("{}#{number}", attempt.stage),
-    }
-}
-
 fn of_attempt(run: &Run, attempt: &Attempt) -> Vec<String> {
-    let stage = label(attempt);
+    let stage = label(&attempt.stage, attempt.number);
     let vote = |report: &Report| match (report.reviewer, report.turn) {
         (Some(seat), _) => format!("the {} of {stage} seat {seat} counts", report.verdict),
         (_, Some(turn)) => format!("the judge's {} of turn {turn} counts", report.verdict),
