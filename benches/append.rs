@@ -13,6 +13,10 @@ use assize_engine::input::Commit;
 use assize_engine::log::{DiskLog, Log};
 use assize_engine::sim::long_log;
 
+/// As in the binary.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 const ROUNDS: usize = 5;
 /// As in the daemon.
 const STORE_LAG: Duration = Duration::from_millis(500);

@@ -11,6 +11,10 @@ use assize_engine::sim::long_log;
 use assize_engine::view::Archive;
 use serde_json::{Value, json};
 
+/// As in the binary.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 const SAMPLES: u64 = 100;
 /// The whole board is folded from a checkpoint, so fewer samples cover every distance from one.
 const BOARD_SAMPLES: usize = 23;

@@ -9,6 +9,10 @@ use assize_engine::sim::long_log;
 use assize_projections::State;
 use criterion::{BenchmarkId, Criterion, Throughput, criterion_group, criterion_main};
 
+/// As in the binary.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// Of a simulated team's everyday history.
 const EVENTS: u64 = 10_000;
 

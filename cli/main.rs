@@ -15,6 +15,10 @@ use clap::Parser;
 use crate::args::{Arguments, Verb};
 use crate::session::{Failure, Session};
 
+/// States are made on one thread and dropped on another, which the system's allocator is slow at.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 fn main() -> ExitCode {
     // Every process of a run starts this way, so it is spared the building of the parser.
     if let [_, verb, directory] = &Vec::from_iter(std::env::args_os())[..]

@@ -11,7 +11,7 @@ use assize_engine::site::Site;
 use assize_engine::view::{Archive, AsOf};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::render::{RED, harmless, make_harmless, paint};
 
@@ -160,7 +160,7 @@ impl Session {
     }
 
     pub fn print_json(&self, value: &impl Serialize) -> Outcome {
-        Ok(writeln!(io::stdout(), "{}", json!(value))?)
+        Ok(writeln!(io::stdout(), "{}", serde_json::to_string(value).map_err(io::Error::from)?)?)
     }
 
     pub fn warn(&self, text: &str) {

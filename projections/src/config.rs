@@ -243,11 +243,8 @@ impl Config {
         let name = name.ok_or(AgentError::NoTarget)?;
         let target =
             self.targets.get(name).ok_or_else(|| AgentError::UnknownTarget(name.clone()))?;
-        let fill = |key, asked: &Option<String>, default: &Option<String>| match asked
-            .as_ref()
-            .or(default.as_ref())
-        {
-            None if target.uses(&format!("{{{key}}}")) => {
+        let fill = |key, placeholder, value: Option<&String>| match value {
+            None if target.uses(placeholder) => {
                 Err(AgentError::Unfilled { target: name.clone(), key })
             }
             value => Ok(value.cloned()),
@@ -257,8 +254,8 @@ impl Config {
             driver: target.driver,
             passes_model: target.passes_model(),
             resumes: None,
-            model: fill("model", &request.model, &target.model)?,
-            effort: fill("effort", &request.effort, &target.effort)?,
+            model: fill("model", "{model}", request.model.as_ref().or(target.model.as_ref()))?,
+            effort: fill("effort", "{effort}", request.effort.as_ref().or(target.effort.as_ref()))?,
         })
     }
 

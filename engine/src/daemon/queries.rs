@@ -19,19 +19,26 @@ pub async fn answer(daemon: &Arc<Daemon>, verb: String, args: Value) -> Answer {
         let patience = Duration::from_millis(wait_ms).min(LONGEST_POLL);
         daemon.writer.wait_until(patience, |state| state.seq > after).await;
     }
-    read(daemon, move |reader| reader.answer(&verb, args)).await
+    with_reader(daemon, move |reader| reader.answer(&verb, args)).await
 }
 
-/// Runs `view` on the durable state, off the thread that serves the sockets.
 pub async fn read<T: Serialize>(
     daemon: &Arc<Daemon>,
     view: impl FnOnce(&Reader) -> Result<T, Rejection> + Send + 'static,
+) -> Answer {
+    with_reader(daemon, |reader| Ok(json!(view(reader)?))).await
+}
+
+/// Runs `view` on the durable state, off the thread that serves the sockets.
+async fn with_reader(
+    daemon: &Arc<Daemon>,
+    view: impl FnOnce(&Reader) -> Answer + Send + 'static,
 ) -> Answer {
     let (daemon, durable) = (Arc::clone(daemon), daemon.writer.now());
     blocking(move || {
         let mut reader = Reader::new(&daemon.site, &*daemon.log, &durable.state);
         reader.storage_fault = durable.storage_fault.as_deref();
-        Ok(json!(view(&reader)?))
+        view(&reader)
     })
     .await
 }

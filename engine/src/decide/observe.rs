@@ -79,9 +79,12 @@ pub(super) fn record(draft: &mut Draft, observation: &Observation) {
 }
 
 fn config_read(draft: &mut Draft, config: &Json<Config>) {
+    let settings = &draft.state.settings;
+    if settings.problems.is_empty() && settings.config() == Some(&config.0) {
+        return;
+    }
     let text = serde_json::to_vec(config).unwrap_or_default();
     let hash = ConfigHash::new(&blake3::hash(&text).to_hex()[..32]);
-    let settings = &draft.state.settings;
     if settings.config_by_hash(&hash).is_none() {
         draft.emit_system(SystemEvent::ConfigRecorded { hash, config: config.clone() });
     } else if settings.config_hash.as_ref() != Some(&hash) || !settings.problems.is_empty() {

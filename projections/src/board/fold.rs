@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use imbl::OrdSet;
+
 use super::{Board, Queued, Ticket, TicketState};
 use crate::event::{
     Block, Fact, Outcome, RunEnd, RunEvent, Stamp, TicketEvent, TicketSpec, Trigger,
@@ -164,7 +166,7 @@ impl Board {
             held_slots: Vec::new(),
         };
         self.link(&ticket);
-        self.put(ticket);
+        self.put(None, ticket);
     }
 
     fn shift(&mut self, id: &TicketId, from: &[TicketState], to: TicketState) {
@@ -177,8 +179,10 @@ impl Board {
 
     /// The one way in which a row changes, so that no index can fall out of step.
     fn update(&mut self, id: &TicketId, change: impl FnOnce(&mut Ticket)) {
-        let Some(before) = self.get(id).cloned() else { return };
-        let mut ticket = before.clone();
+        let Some(before) = self.by_id.get(id).and_then(|age| self.by_age.get(age)).cloned() else {
+            return;
+        };
+        let mut ticket = Ticket::clone(&before);
         change(&mut ticket);
         let newly_succeeded = ticket.succeeded && !before.succeeded;
         if matches!(
@@ -194,8 +198,7 @@ impl Board {
             self.unlink(&before);
             self.link(&ticket);
         }
-        self.take(&before);
-        self.put(ticket);
+        self.put(Some(&before), ticket);
         if newly_succeeded {
             self.recount_dependents(before.registered_at);
         }
@@ -205,28 +208,20 @@ impl Board {
         let pairs = self.dependents.range((parent, 0)..=(parent, Seq::MAX));
         let children: Vec<_> = pairs.filter_map(|(_, age)| self.by_age.get(age).cloned()).collect();
         for child in children {
-            self.take(&child);
-            self.put(Ticket::clone(&child));
+            self.put(Some(&child), Ticket::clone(&child));
         }
     }
 
-    fn take(&mut self, ticket: &Ticket) {
-        let entry = (ticket.state(), ticket.rank());
-        self.by_state.remove(&entry);
-        self.queued.remove(&entry);
-        if let Some(entry) = ticket.schedule_entry() {
-            self.scheduled.remove(&entry);
-        }
-        self.counts[ticket.state() as usize] -= 1;
-    }
-
-    fn put(&mut self, mut ticket: Ticket) {
+    /// Stores `ticket` in place of `before`.
+    fn put(&mut self, before: Option<&Ticket>, mut ticket: Ticket) {
         ticket.unmet = self.blockers(&ticket).count() as u32;
-        let entry = (ticket.state(), ticket.rank());
-        self.by_state.insert(entry);
-        self.scheduled.extend(ticket.schedule_entry());
-        if ticket.trigger.is_some() {
-            self.queued.insert(entry);
+        let place = |ticket: &Ticket| (ticket.state(), ticket.rank());
+        let queued = |ticket: &Ticket| ticket.trigger.as_ref().map(|_| place(ticket));
+        swap(&mut self.by_state, before.map(place), Some(place(&ticket)));
+        swap(&mut self.queued, before.and_then(queued), queued(&ticket));
+        swap(&mut self.scheduled, before.and_then(Ticket::schedule_entry), ticket.schedule_entry());
+        if let Some(before) = before {
+            self.counts[before.state() as usize] -= 1;
         }
         self.counts[ticket.state() as usize] += 1;
         self.by_age.insert(ticket.registered_at, Arc::new(ticket));
@@ -250,5 +245,15 @@ impl Board {
         {
             self.by_file.remove(file);
         }
+    }
+}
+
+/// Leaves `index` alone if the entry stays, since even a fruitless removal copies shared nodes.
+fn swap<T: Ord + Clone>(index: &mut OrdSet<T>, old: Option<T>, new: Option<T>) {
+    if old != new {
+        if let Some(old) = old {
+            index.remove(&old);
+        }
+        index.extend(new);
     }
 }

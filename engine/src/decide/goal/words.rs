@@ -5,7 +5,8 @@ pub(super) struct Words(pub &'static str);
 
 impl Words {
     pub fn has(&self, word: &str) -> bool {
-        self.0.split(' ').any(|known| known.eq_ignore_ascii_case(word))
+        let mut known = self.0.as_bytes().split(|byte| *byte == b' ');
+        known.any(|known| known.eq_ignore_ascii_case(word.as_bytes()))
     }
 
     pub fn any_in(&self, words: &[&str]) -> bool {
