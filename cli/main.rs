@@ -6,6 +6,7 @@ mod demo;
 mod mcp;
 mod render;
 mod session;
+mod web;
 
 use std::process::ExitCode;
 

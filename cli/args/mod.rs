@@ -83,6 +83,8 @@ pub enum Verb {
     Run(Run),
     /// Show the tickets in columns
     Board(Board),
+    /// Serve the board as a web page, with an HTTP API and metrics, and print a link to it
+    Ui(crate::web::UiArgs),
     /// Show the dashboard, a ticket, a run, a project, or the tickets that match a pattern
     Show(Show),
     /// Show the dashboard
@@ -188,6 +190,9 @@ pub struct Demo {
     /// Make the scratch repository here, instead of in the temporary directory
     #[arg(long, value_name = "EMPTY_DIR")]
     pub dir: Option<PathBuf>,
+    /// Then serve the web board on the demo's log, until Ctrl-C
+    #[arg(long)]
+    pub ui: bool,
 }
 
 #[derive(Clone, Copy, ValueEnum, Serialize)]

@@ -2,6 +2,7 @@
 
 use std::os::unix::process::CommandExt;
 use std::process::Command;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use assize_engine::answer::Code;
@@ -12,6 +13,7 @@ use serde_json::{Value, json};
 use crate::args::{Daemon, DaemonAction, Stop};
 use crate::render::text;
 use crate::session::{Failure, Outcome, Session, site};
+use crate::web::Resident;
 
 const RESTART_PATIENCE: Duration = Duration::from_secs(60);
 
@@ -45,7 +47,7 @@ fn serve(session: &Session, detached: bool) -> Outcome {
     let (site, program) = (site()?, std::env::current_exe()?);
     // Whoever started a detached daemon reads one line and goes, so later writes may fail.
     let ready = |data| _ = session.answer(data, |data: &Value| describe("started", data));
-    match daemon::serve(site.clone(), &program, ready) {
+    match daemon::serve(site.clone(), &program, Arc::new(Resident::default()), ready) {
         Ok(Exit::Stop) => Ok(()),
         Ok(Exit::Restart) => {
             let program = client::successor(&site).unwrap_or(program);

@@ -9,6 +9,7 @@ mod logs;
 mod setup;
 mod sim;
 mod tickets;
+pub mod ui;
 mod worker;
 
 use serde_json::{Value, json};
@@ -41,6 +42,7 @@ pub fn dispatch(session: &mut Session, verb: Verb) -> Outcome {
         Verb::Remove(args) => tickets::remove(session, args),
         Verb::Run(args) => tickets::run(session, args),
         Verb::Board(args) => follow::board(session, args),
+        Verb::Ui(args) => ui::ui(session, args),
         Verb::Show(args) => follow::show(session, args),
         Verb::Status => follow::show(session, Show::default()),
         Verb::Watch { reference, tail } => follow::watch(session, reference, tail),

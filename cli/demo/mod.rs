@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 
 use self::stage::{Stage, wait_until, went_wrong};
 use crate::args::Demo;
+use crate::commands::ui::{announce, until_interrupted};
 use crate::render::{BOLD, DIM, event, paint, text};
 use crate::session::{Outcome, Session};
 
@@ -27,6 +28,12 @@ pub fn run(session: &Session, args: Demo) -> Outcome {
     show.the_repair_lands()?;
     show.a_review_falls_back()?;
     let [first, second] = show.a_race_is_found()?;
+    if args.ui {
+        show.say("")?;
+        let opened =
+            || announce(session, stage.data(&["ui"])?, "It shows all of that, until Ctrl-C.");
+        return until_interrupted(opened);
+    }
     stage.assize(&["stop"])?;
     let data = json!({
         "repository": stage.repository().to_string_lossy(),
@@ -172,6 +179,7 @@ fn epilogue(stage: &Stage, race: &str) -> String {
          assize replay --swap {race}\n  \
          assize replay --check\n  \
          assize logs TICK-1-r1 --stage 'build#2'\n  \
+         assize ui\n  \
          assize stop"
     )
 }

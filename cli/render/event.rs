@@ -67,7 +67,8 @@ fn subject(event: &EventView) -> String {
 /// An event that a newer daemon knows and this program does not is shown as its data.
 pub fn describe(event: &EventView) -> String {
     let tagged = json!({ "type": event.kind, "data": event.data });
-    let run = || of_run(&RunEvent::deserialize(&tagged).ok()?);
+    // A ticket's comment has the name of a run's, and an author that matters.
+    let run = || event.run.as_ref().and_then(|_| of_run(&RunEvent::deserialize(&tagged).ok()?));
     let ticket = || of_ticket(&TicketEvent::deserialize(&tagged).ok()?);
     let system = || of_system(&SystemEvent::deserialize(&tagged).ok()?);
     let refusal = || of_refusal(&Refusal::deserialize(&tagged).ok()?);

@@ -22,6 +22,13 @@ pub struct Lines {
     sources: BTreeMap<(ExecutionKey, String), Source>,
 }
 
+/// A line of output, which is harmless.
+pub struct Line {
+    pub origin: String,
+    pub style: Style,
+    pub text: String,
+}
+
 /// One stream of one process. Pieces of output end anywhere, so it holds a line until its end comes.
 struct Source {
     origin: String,
@@ -50,21 +57,33 @@ impl Lines {
         } else if page.entries.is_empty() && only {
             out += &paint(DIM, format!("no output from {}", page.id));
         }
+        let print =
+            |line: Line| format!("{} {}\n", paint(DIM, line.origin), paint(line.style, line.text));
+        out.extend(self.tell(page, last).into_iter().map(print));
+        out
+    }
+
+    /// The lines that `page` completes, and if it is the `last`, those that it leaves unfinished.
+    pub fn tell(&mut self, page: &LogsPage, last: bool) -> Vec<Line> {
+        let mut out = Vec::new();
         for entry in &page.entries {
             let told = !self.raw && entry.stream == "stdout";
             let source = self.sources.entry((entry.execution, entry.stream.clone()));
             let source = source.or_insert_with(|| Source {
-                origin: paint(DIM, harmless(&origin(entry))),
+                origin: harmless(&origin(entry)),
                 driver: entry.driver.filter(|driver| told && *driver != Driver::Cmd),
                 unfinished: String::new(),
                 skipping: false,
                 message: String::new(),
             });
-            out.extend(entry.text.split_inclusive('\n').map(|piece| source.take(piece)));
+            out.extend(entry.text.split_inclusive('\n').flat_map(|piece| source.take(piece)));
         }
         if last {
             out.extend(
-                self.sources.values_mut().map(|source| source.end_line() + &source.end_message()),
+                self.sources
+                    .values_mut()
+                    .flat_map(|source| [source.end_line(), source.end_message()])
+                    .flatten(),
             );
         }
         out
@@ -73,38 +92,40 @@ impl Lines {
 
 impl Source {
     /// `piece` is a line, or a part of one.
-    fn take(&mut self, piece: &str) -> String {
+    fn take(&mut self, piece: &str) -> Vec<Line> {
         let ends = piece.ends_with('\n');
         if self.skipping {
             self.skipping = !ends;
-            return String::new();
+            return Vec::new();
         }
         self.unfinished.push_str(piece);
         let limit = if self.driver.is_some() { LONGEST_EVENT } else { LONGEST_LINE };
         if !ends && self.unfinished.len() <= limit {
-            return String::new();
+            return Vec::new();
         }
         self.skipping = !ends && self.driver.is_some();
         self.end_line()
     }
 
-    fn end_line(&mut self) -> String {
+    fn end_line(&mut self) -> Vec<Line> {
         let line = std::mem::take(&mut self.unfinished);
         match self.driver.map(|driver| narrate(driver, &line)) {
-            None => self.print(Style::new(), "", &line),
-            Some(None) => self.print(DIM, "", &clip(line.trim_end(), QUOTE_LIMIT)),
+            None => self.lines(Style::new(), "", &line),
+            Some(None) => self.lines(DIM, "", &clip(line.trim_end(), QUOTE_LIMIT)),
             // An event with nothing to tell still ends the message before it.
             Some(Some(remarks)) if remarks.is_empty() => self.end_message(),
-            Some(Some(remarks)) => remarks.into_iter().map(|remark| self.tell(remark)).collect(),
+            Some(Some(remarks)) => {
+                remarks.into_iter().flat_map(|remark| self.tell(remark)).collect()
+            }
         }
     }
 
-    fn tell(&mut self, remark: Remark) -> String {
+    fn tell(&mut self, remark: Remark) -> Vec<Line> {
         let (style, mark, text) = match remark {
             Remark::Fragment(text) => {
                 self.message.push_str(&text);
                 let whole = self.message.ends_with('\n') || self.message.len() > LONGEST_LINE;
-                return if whole { self.end_message() } else { String::new() };
+                return if whole { self.end_message() } else { Vec::new() };
             }
             Remark::Message(text) => (Style::new(), "", text),
             Remark::Command(text) => (BOLD, "$ ", text),
@@ -112,21 +133,21 @@ impl Source {
             Remark::Result(text) => (DIM, "  ", start_of(&text)),
             Remark::Notice(text) => (DIM, "# ", text),
             Remark::Error(text) => (RED, "error: ", text),
-            _ => return String::new(),
+            _ => return Vec::new(),
         };
-        self.end_message() + &self.print(style, mark, &text)
+        self.end_message().into_iter().chain(self.lines(style, mark, &text)).collect()
     }
 
-    fn end_message(&mut self) -> String {
+    fn end_message(&mut self) -> Vec<Line> {
         let message = std::mem::take(&mut self.message);
-        self.print(Style::new(), "", &message)
+        self.lines(Style::new(), "", &message)
     }
 
     /// Colours are dropped, since spelling them out would bury the text.
-    fn print(&self, style: Style, mark: &str, text: &str) -> String {
+    fn lines(&self, style: Style, mark: &str, text: &str) -> Vec<Line> {
         let line = |line| {
             let plain = harmless(&anstream::adapter::strip_str(line).to_string());
-            format!("{} {}\n", self.origin, paint(style, format!("{mark}{plain}")))
+            Line { origin: self.origin.clone(), style, text: format!("{mark}{plain}") }
         };
         text.lines().map(line).collect()
     }

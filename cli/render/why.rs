@@ -22,7 +22,10 @@ pub fn why(why: &Why, all: bool) -> String {
             }
             continue;
         }
-        let from_outside = if link.event.cause.is_none() { origin(link) } else { String::new() };
+        let from_outside = match link.event.cause {
+            None => paint(DIM, format!("  ({})", source(link))),
+            Some(_) => String::new(),
+        };
         out += &format!("{}{from_outside}\n", line(&link.event, word));
         let aside = if link.event.kind == "ticket_claimed" { "   once" } else { "     as" };
         out.extend(link.evidence.iter().map(|event| line(event, aside) + "\n"));
@@ -52,15 +55,13 @@ fn line(event: &EventView, word: &str) -> String {
     format!("{place}  {word:7} {}{what}", subject.unwrap_or_default())
 }
 
-fn origin(link: &Link) -> String {
+/// Where the input behind `link` came from.
+pub fn source(link: &Link) -> String {
     let input = link.input.replace('_', " ");
-    paint(
-        DIM,
-        match link.origin.as_str() {
-            "operator" => format!("  (somebody ran `assize {input}`)"),
-            "worker" => format!("  (a worker ran `assize {input}`)"),
-            "clock" => "  (its time came)".into(),
-            _ => format!("  (from outside: {input})"),
-        },
-    )
+    match link.origin.as_str() {
+        "operator" => format!("somebody ran `assize {input}`"),
+        "worker" => format!("a worker ran `assize {input}`"),
+        "clock" => "its time came".into(),
+        _ => format!("from outside: {input}"),
+    }
 }

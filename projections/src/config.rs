@@ -233,8 +233,9 @@ pub enum AgentError {
 impl Config {
     /// The variables that hold tokens for GitHub and Slack. No run inherits one.
     pub fn token_variables(&self) -> impl Iterator<Item = &String> {
-        let github =
-            self.github.iter().flat_map(|it| it.agent_token_env.iter().chain([&it.token_env]));
+        let github = self.github.iter().flat_map(|it| {
+            it.agent_token_env.iter().chain([&it.token_env]).chain(&it.webhook_secret_env)
+        });
         github.chain(self.slack.iter().map(|slack| &slack.token_env))
     }
     /// Fills what `request` leaves out from the default target and that target's own defaults.

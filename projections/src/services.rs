@@ -15,6 +15,8 @@ pub struct GitHub {
     pub token_env: String,
     /// The token that an agent gets when it is to publish its own review.
     pub agent_token_env: Option<String>,
+    /// Without one, every webhook delivery is refused.
+    pub webhook_secret_env: Option<String>,
     /// `None` has it looked up.
     pub login: Option<String>,
     pub poll_ms: u64,
@@ -74,6 +76,7 @@ impl Default for GitHub {
             api_url: "https://api.github.com".into(),
             token_env: "GITHUB_TOKEN".into(),
             agent_token_env: None,
+            webhook_secret_env: None,
             login: None,
             poll_ms: 60_000,
             repositories: Vec::new(),

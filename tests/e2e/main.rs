@@ -43,6 +43,7 @@ mod sloop;
 mod socket;
 mod sources;
 mod tickets;
+mod web;
 mod workers;
 mod workspaces;
 mod worktrees;

@@ -14,8 +14,15 @@ use super::settings::{Settings, variable};
 use crate::effects::http::parse_base;
 use crate::text::suggest;
 
-const GITHUB_KEYS: &[&str] =
-    &["api_url", "token_env", "agent_token_env", "login", "poll", "repositories"];
+const GITHUB_KEYS: &[&str] = &[
+    "api_url",
+    "token_env",
+    "agent_token_env",
+    "webhook_secret_env",
+    "login",
+    "poll",
+    "repositories",
+];
 const REPOSITORY_KEYS: &[&str] =
     &["name", "remote", "label", "flow", "publish", "maintainers", "every_head", "wait_for_ci"];
 const SLACK_KEYS: &[&str] =
@@ -28,6 +35,7 @@ pub(super) fn github(field: Field) -> Option<GitHub> {
     table.set("api_url", &mut github.api_url, address);
     table.set("token_env", &mut github.token_env, variable);
     table.set("agent_token_env", &mut github.agent_token_env, variable);
+    table.set("webhook_secret_env", &mut github.webhook_secret_env, variable);
     table.set("login", &mut github.login, Field::text);
     table.set("poll", &mut github.poll_ms, Field::duration);
     let mut names = BTreeSet::new();

@@ -1,6 +1,7 @@
 //! The daemon: one for each repository, joining the rules, the log, the effects and the sockets.
 
 pub mod client;
+mod extension;
 mod intake;
 mod merges;
 mod notify;
@@ -26,6 +27,7 @@ use serde_json::{Value, json};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::{Mutex, watch};
 
+pub use self::extension::{Extension, Operator};
 use self::server::Door;
 use self::token::Tokens;
 use self::upkeep::{ConfigFiles, config_observation};
@@ -35,6 +37,7 @@ use crate::config;
 pub use crate::effects::agents::openhands::bridge;
 use crate::effects::git::Repository;
 pub use crate::effects::process::supervisor::supervise;
+pub use crate::effects::redact::TOKEN_PREFIX;
 use crate::effects::{now_ms, random_hex};
 use crate::input::{Input, Observation, Stimulus};
 use crate::journal::Journal;
@@ -55,6 +58,7 @@ struct Daemon {
     writer: Writer,
     tokens: Tokens,
     clients: services::Clients,
+    extension: Arc<dyn Extension>,
     config_files: Mutex<ConfigFiles>,
     exit: watch::Sender<Option<Exit>>,
     started_at_ms: u64,
@@ -101,7 +105,12 @@ pub fn lock_state(site: &Site) -> Result<File, Rejection> {
 
 /// Serves `site` until it is told to stop. `program` is what workers run as `assize`. `ready` is
 /// called once the sockets answer.
-pub fn serve(site: Site, program: &Path, ready: impl FnOnce(Value)) -> Result<Exit, Rejection> {
+pub fn serve(
+    site: Site,
+    program: &Path,
+    extension: Arc<dyn Extension>,
+    ready: impl FnOnce(Value),
+) -> Result<Exit, Rejection> {
     crate::effects::process::linux::survive_file_size_limit().map_err(cannot_start)?;
     let _lock = lock_state(&site)?;
     trace::install(site.daemon_log());
@@ -117,6 +126,7 @@ pub fn serve(site: Site, program: &Path, ready: impl FnOnce(Value)) -> Result<Ex
         writer,
         tokens,
         clients: services::Clients::default(),
+        extension,
         config_files: Mutex::default(),
         exit: watch::Sender::new(None),
         started_at_ms: now_ms(),
@@ -125,6 +135,7 @@ pub fn serve(site: Site, program: &Path, ready: impl FnOnce(Value)) -> Result<Ex
     let runtime = runtime.map_err(cannot_start)?;
     let exit = runtime.block_on(run(&daemon, ready));
     tracing::info!(?exit, "stopping");
+    daemon.extension.stop();
     // A git command may be long at work. It keeps its own lock, and the next daemon waits for it.
     runtime.shutdown_background();
     for socket in [daemon.site.operator_socket(), daemon.site.worker_socket()] {
@@ -148,6 +159,9 @@ async fn run(daemon: &Arc<Daemon>, ready: impl FnOnce(Value)) -> io::Result<Exit
     tokio::spawn(server::accept(Arc::clone(daemon), workers, Door::Worker));
     tokio::spawn(server::accept(Arc::clone(daemon), operators, Door::Operator));
     tokio::spawn(upkeep::tend_log(Arc::clone(daemon)));
+    if let Err(error) = daemon.extension.start(Operator(Arc::clone(daemon))) {
+        tracing::warn!(%error, "the extension did not start");
+    }
     tracing::info!(pid = std::process::id(), seq = daemon.log.head().seq, "serving");
     ready(daemon.describe());
 

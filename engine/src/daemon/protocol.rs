@@ -84,15 +84,20 @@ pub(super) fn parse(line: &[u8]) -> (Value, Result<Request, Rejection>) {
             Err(Code::UnsupportedVersion.because(message).with(json!({ "supported": [VERSION] }))),
         );
     }
-    let request = match serde_json::from_slice::<Request>(line) {
-        Ok(request)
-            if request.idempotency_key.as_ref().is_some_and(|key| key.len() > KEY_LIMIT) =>
-        {
-            Err(invalid(&format!("`idempotency_key` is over the limit of {KEY_LIMIT} bytes")))
-        }
-        parsed => parsed.map_err(|error| invalid(&json_fault(&error))),
-    };
-    (id, request)
+    let request =
+        serde_json::from_slice::<Request>(line).map_err(|error| invalid(&json_fault(&error)));
+    (
+        id,
+        request.and_then(|request| check_key(request.idempotency_key.as_deref()).map(|()| request)),
+    )
+}
+
+pub(super) fn check_key(key: Option<&str>) -> Result<(), Rejection> {
+    match key.is_some_and(|key| key.len() > KEY_LIMIT) {
+        true => Err(Code::InvalidRequest
+            .because(format!("`idempotency_key` is over the limit of {KEY_LIMIT} bytes"))),
+        false => Ok(()),
+    }
 }
 
 /// Refuses a request that is over a limit before it is parsed, since a list or an object takes up to
@@ -130,16 +135,13 @@ fn structure_len(json: &[u8]) -> usize {
     length
 }
 
-pub(super) fn too_large() -> Rejection {
+pub fn too_large() -> Rejection {
     Code::InvalidRequest
         .because(format!("the request is over the limit of {} MiB", REQUEST_LIMIT >> 20))
 }
 
 /// Reads a verb's arguments.
-pub(crate) fn arguments<T: serde::de::DeserializeOwned>(
-    verb: &str,
-    args: Value,
-) -> Result<T, Rejection> {
+pub fn arguments<T: serde::de::DeserializeOwned>(verb: &str, args: Value) -> Result<T, Rejection> {
     serde_json::from_value(if args.is_null() { json!({}) } else { args }).map_err(|error| {
         let error = error.to_string();
         Code::InvalidArguments.because(format!("`{verb}`: {}", crate::text::clip(&error, 400)))

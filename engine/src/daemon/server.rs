@@ -101,12 +101,18 @@ async fn converse(daemon: &Arc<Daemon>, mut stream: UnixStream, door: Door) -> i
         };
         let written = writer.write_all(Reply::new(id, answer).to_line().as_bytes()).await;
         if let Some(exit) = exit {
-            if exit == Exit::Stop && daemon.writer.now().state.runs.is_empty() {
-                let _ = fs::remove_file(daemon.site.state_dir.join(SERVER));
-            }
-            daemon.exit.send_replace(Some(exit));
+            daemon.leave(exit);
         }
         written?;
+    }
+}
+
+impl Daemon {
+    pub(super) fn leave(&self, exit: Exit) {
+        if exit == Exit::Stop && self.writer.now().state.runs.is_empty() {
+            let _ = fs::remove_file(self.site.state_dir.join(SERVER));
+        }
+        self.exit.send_replace(Some(exit));
     }
 }
 

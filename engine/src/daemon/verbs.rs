@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use super::protocol::Request;
 use super::queries::{self, read};
 use super::server::Door;
-use super::{Daemon, Exit, blocking, intake};
+use super::{Daemon, Exit, Operator, blocking, intake};
 use crate::answer::{Answer, Code, Rejection};
 use crate::brief::{self, Brief};
 use crate::effects::process::linux::GRACE;
@@ -63,13 +63,12 @@ pub async fn answer(
     // `kv get` on the command line is `kv_get` here.
     request.verb = request.verb.replace([' ', '.'], "_");
     let verb = request.verb.clone();
-    let known = || COMMANDS.into_iter().chain(OF_THE_DAEMON).chain(view::VERBS.iter().copied());
+    let others = view::VERBS.iter().chain(daemon.extension.verbs());
+    let known = || COMMANDS.into_iter().chain(OF_THE_DAEMON).chain(others.clone().copied());
     let answer = if !known().any(|name| name == verb) {
-        Err(Code::UnknownVerb.because(format!(
-            "there is no verb `{}`; {}",
-            clip(&verb, 80),
-            suggest(&verb, known())
-        )))
+        let message =
+            format!("there is no verb `{}`; {}", clip(&verb, 80), suggest(&verb, known()));
+        Err(Code::UnknownVerb.because(message).with(json!({ "verbs": Vec::from_iter(known()) })))
     } else if door == Door::Worker {
         for_worker(daemon, peer, request).await
     } else {
@@ -96,6 +95,10 @@ async fn for_operator(daemon: &Arc<Daemon>, request: Request) -> Answer {
     }
     if OF_THE_DAEMON.contains(&verb.as_str()) {
         return Ok(daemon.describe());
+    }
+    if daemon.extension.verbs().contains(&verb.as_str()) {
+        let (extension, operator) = (Arc::clone(&daemon.extension), Operator(Arc::clone(daemon)));
+        return blocking(move || extension.answer(operator, &verb, request.args)).await;
     }
     if view::VERBS.contains(&verb.as_str()) {
         return queries::answer(daemon, verb, request.args).await;

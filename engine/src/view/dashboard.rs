@@ -1,6 +1,6 @@
 use std::collections::BTreeMap;
 
-use assize_projections::board::TicketState;
+use assize_projections::board::{Ticket, TicketState};
 use assize_projections::config::Problem;
 use assize_projections::ids::RunId;
 use serde::{Deserialize, Serialize};
@@ -80,12 +80,37 @@ impl Reader<'_> {
     pub(super) fn dashboard(&self, limit: Option<usize>) -> Dashboard {
         let (state, board, settings) = (self.state, &self.state.board, &self.state.settings);
         let limit = limit.unwrap_or(RECENT);
-        let hours = settings.config().and_then(|config| config.running_hours.as_ref());
         let queued = TicketState::ALL.into_iter().flat_map(|state| board.queued_in_state(state));
         let pinned =
             queued.filter_map(|t| Some(trigger_json(&t.trigger.as_ref()?.trigger, Some(&t.id))));
         let open = board.open_triggers().map(|queued| trigger_json(&queued.trigger, None));
 
+        Dashboard {
+            daemon: DaemonStatus {
+                pid: std::process::id(),
+                paused: settings.paused,
+                draining: settings.stopping,
+            },
+            gate: self.gate(),
+            target_branch: settings.target_branch().map(Into::into),
+            config_problems: settings.problems.to_vec(),
+            service_problems: self.service_problems(),
+            tickets: TicketState::ALL.map(|state| (state, board.count(state))).into(),
+            runs: state.runs.values().map(|run| self.run_view(run)).collect(),
+            landing_queue: state.landing_queue.to_vec(),
+            queued_triggers: pinned.chain(open).collect(),
+            next_wake: next_deadline(state).map(rfc3339),
+            dispatch: self.dispatch(),
+            attention: self.attention().into_iter().map(|ticket| self.row(ticket)).collect(),
+            recent: board.newest_first().take(limit).map(|ticket| self.row(ticket)).collect(),
+            recent_total: board.total(),
+            recent_limit: limit,
+        }
+    }
+
+    /// Every ticket that waits for a person, newest first.
+    pub(super) fn attention(&self) -> Vec<&Ticket> {
+        let (state, board) = (self.state, &self.state.board);
         let stopped =
             [TicketState::Failed, TicketState::NeedsReview].map(|state| board.in_state(state));
         let is_held_up =
@@ -101,51 +126,32 @@ impl Reader<'_> {
         let mut attention: Vec<_> =
             stopped.into_iter().flatten().chain(waiting).chain(blocked).chain(follow_ups).collect();
         attention.sort_by_key(|ticket| std::cmp::Reverse(ticket.registered_at));
+        attention
+    }
 
-        Dashboard {
-            daemon: DaemonStatus {
-                pid: std::process::id(),
-                paused: settings.paused,
-                draining: settings.stopping,
-            },
-            gate: Gate {
-                active_agents: slots_in_use(state),
-                max_agents: settings.config().map_or(0, |config| config.max_parallel_tasks),
-                cooldowns: settings
-                    .cooling
-                    .iter()
-                    .map(|(target, until_ms)| Cooldown {
-                        target: target.clone(),
-                        until_ms: *until_ms,
-                    })
-                    .collect(),
-                closed_until_ms: hours
-                    .map(|hours| hours.next_opening(self.now_ms))
-                    .filter(|at_ms| *at_ms > self.now_ms),
-                storage: Storage {
-                    writable: self.storage_fault.is_none(),
-                    reason: self.storage_fault.map(Into::into),
-                },
-            },
-            target_branch: settings.target_branch().map(Into::into),
-            config_problems: settings.problems.to_vec(),
-            service_problems: state
-                .errands
-                .problems
-                .clone()
-                .into_iter()
-                .map(|(subject, message)| ServiceProblem { subject, message })
+    pub(super) fn gate(&self) -> Gate {
+        let (state, settings) = (self.state, &self.state.settings);
+        let hours = settings.config().and_then(|config| config.running_hours.as_ref());
+        Gate {
+            active_agents: slots_in_use(state),
+            max_agents: settings.config().map_or(0, |config| config.max_parallel_tasks),
+            cooldowns: settings
+                .cooling
+                .iter()
+                .map(|(target, until_ms)| Cooldown { target: target.clone(), until_ms: *until_ms })
                 .collect(),
-            tickets: TicketState::ALL.map(|state| (state, board.count(state))).into(),
-            runs: state.runs.values().map(|run| self.run_view(run)).collect(),
-            landing_queue: state.landing_queue.to_vec(),
-            queued_triggers: pinned.chain(open).collect(),
-            next_wake: next_deadline(state).map(rfc3339),
-            dispatch: self.dispatch(),
-            attention: attention.into_iter().map(|ticket| self.row(ticket)).collect(),
-            recent: board.newest_first().take(limit).map(|ticket| self.row(ticket)).collect(),
-            recent_total: board.total(),
-            recent_limit: limit,
+            closed_until_ms: hours
+                .map(|hours| hours.next_opening(self.now_ms))
+                .filter(|at_ms| *at_ms > self.now_ms),
+            storage: Storage {
+                writable: self.storage_fault.is_none(),
+                reason: self.storage_fault.map(Into::into),
+            },
         }
+    }
+
+    pub(super) fn service_problems(&self) -> Vec<ServiceProblem> {
+        let problems = self.state.errands.problems.clone().into_iter();
+        problems.map(|(subject, message)| ServiceProblem { subject, message }).collect()
     }
 }

@@ -84,6 +84,12 @@ impl Reader<'_> {
         for (number, entry, tail) in self.pieces(run, next_cursor) {
             // A process that started after this state was taken is for the next page.
             let Some(execution) = run.executions.get(entry.execution as usize) else { break };
+            if self.state.seq < self.latest.seq
+                && execution.end.is_none()
+                && entry.at_ms > self.now_ms
+            {
+                continue;
+            }
             if query.tail.is_none() && (page.len() >= most || bytes >= PAGE_BYTES) {
                 complete = false;
                 break;

@@ -2,12 +2,15 @@
 
 mod archive;
 mod board;
+mod cards;
 mod dashboard;
 mod events;
 mod kv;
 mod logs;
 mod moment;
+mod overview;
 mod past;
+mod patch;
 mod project;
 mod replay;
 mod result;
@@ -33,6 +36,7 @@ pub use self::events::*;
 pub use self::kv::*;
 pub use self::logs::*;
 pub use self::moment::Moment;
+pub use self::overview::Overview;
 pub use self::past::AsOf;
 pub use self::project::*;
 pub use self::replay::*;

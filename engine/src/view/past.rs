@@ -42,11 +42,13 @@ impl Reader<'_> {
             "kv_get" => args["key"].as_str().map(|key| Topic::Key(key.into())),
 
             // A name may have been another ticket's then, but an id never was.
-            "show" | "why" => args["ref"].as_str().and_then(|text| {
-                let ticket = self.state.board.find(text).map(|ticket| ticket.id.clone());
-                let ticket = ticket.or_else(|| Some(self.state.board.find_run(text)?.ticket));
-                ticket.map(Topic::Ticket)
-            }),
+            "show" | "why" | "events" | "logs" | "patch" => {
+                args["ref"].as_str().or(args["run"].as_str()).and_then(|text| {
+                    let ticket = self.state.board.find(text).map(|ticket| ticket.id.clone());
+                    let ticket = ticket.or_else(|| Some(self.state.board.find_run(text)?.ticket));
+                    ticket.map(Topic::Ticket)
+                })
+            }
             _ => None,
         };
         let as_of = self.as_of(moment)?;

@@ -1,3 +1,4 @@
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use assize_projections::account::{Usage, usd};
@@ -5,6 +6,13 @@ use assize_projections::spend::{Budget, Total};
 use serde::{Deserialize, Serialize};
 
 use super::{Reader, rfc3339};
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct SpendQuery {
+    /// Only this many of the dearest tickets.
+    limit: Option<usize>,
+}
 
 #[derive(Debug, Serialize, Deserialize)]
 #[non_exhaustive]
@@ -65,11 +73,18 @@ impl From<Budget> for BudgetView {
 }
 
 impl Reader<'_> {
-    pub(crate) fn spend(&self) -> SpendView {
+    pub(super) fn spend(&self, query: &SpendQuery) -> SpendView {
         let (spend, config) = (&self.state.spend, self.state.settings.config());
+        let mut tickets = Vec::from_iter(&spend.by_ticket);
+        if let Some(limit) = query.limit.filter(|limit| *limit < tickets.len()) {
+            tickets.select_nth_unstable_by_key(limit, |(_, it)| {
+                Reverse((it.usage.cost_micro_usd, it.usage.input_tokens, it.executions))
+            });
+            tickets.truncate(limit);
+        }
         SpendView {
             total: (&spend.total).into(),
-            by_ticket: spend.by_ticket.iter().map(|(id, it)| (id.to_string(), it.into())).collect(),
+            by_ticket: tickets.into_iter().map(|(id, it)| (id.to_string(), it.into())).collect(),
             by_target: spend.by_target.iter().map(|(name, it)| (name.clone(), it.into())).collect(),
             by_day: spend.by_day.iter().map(|(at_ms, it)| (date(*at_ms), it.into())).collect(),
             today: date(self.now_ms),

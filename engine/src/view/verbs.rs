@@ -10,12 +10,14 @@ use crate::daemon::protocol::arguments;
 
 pub(crate) const VERBS: &[&str] = &[
     "why", "diff", "replay", "races", "log_head", "show", "status", "list", "wait", "board",
-    "logs", "events", "spend", "kv_get", "kv_list",
+    "logs", "events", "spend", "kv_get", "kv_list", "overview", "cards", "graph", "patch",
 ];
 
 /// The verbs that take `as_of`.
-pub(super) const TRAVELLERS: &[&str] =
-    &["show", "status", "list", "board", "kv_get", "kv_list", "why"];
+pub(super) const TRAVELLERS: &[&str] = &[
+    "show", "status", "list", "board", "kv_get", "kv_list", "why", "events", "logs", "spend",
+    "overview", "cards", "graph", "patch",
+];
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -93,7 +95,11 @@ impl Reader<'_> {
             "board" => json!(self.board(&arguments(verb, args)?)?),
             "logs" => json!(self.logs(&arguments(verb, args)?)?),
             "events" => self.with_feed_names(json!(self.events(&arguments(verb, args)?)?)),
-            "spend" => arguments(verb, args).map(|NoQuery {}| json!(self.spend()))?,
+            "spend" => json!(self.spend(&arguments(verb, args)?)),
+            "overview" => arguments(verb, args).map(|NoQuery {}| json!(self.overview()))?,
+            "cards" => json!(self.cards(&arguments(verb, args)?)?),
+            "graph" => json!(self.graph(&arguments(verb, args)?)?),
+            "patch" => json!(self.patch(&arguments(verb, args)?)?),
             "kv_get" => json!(self.kv_get(&arguments::<KvQuery>(verb, args)?.key)?),
             "kv_list" => {
                 json!({ "entries": self.kv_list(&arguments::<KvQuery>(verb, args)?.key)? })

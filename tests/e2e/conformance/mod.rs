@@ -4,8 +4,10 @@
 //! keys, so no provider can be reached.
 
 mod agent_clis;
+mod browser;
 mod github_api;
 pub mod model;
+mod web_board;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use assize_projections::State;
 use assize_projections::ids::CommitId;
@@ -13,6 +14,9 @@ use crate::decide::services::{markup, proposal, provenance, pull};
 use crate::effects::github::{Api, PullRequest};
 use crate::effects::service::Outcome;
 use crate::input::{Fate, News, Setback};
+
+/// However many hints come, they leave this long between two polls.
+const SHORTEST_REST: Duration = Duration::from_secs(2);
 
 /// For each outsider's pull request, its labelling and the head that it had when that was first
 /// seen. A push while its checks run does not inherit the label.
@@ -32,7 +36,14 @@ pub async fn poll_github(daemon: &Arc<Daemon>) {
             };
             daemon.report_poll(&repository.name, poll.await).await;
         }
-        daemon.rest(settings.poll_ms, &config).await;
+        let hastened = async {
+            tokio::time::sleep(SHORTEST_REST).await;
+            daemon.clients.github_has_news.notified().await
+        };
+        tokio::select! {
+            () = daemon.rest(settings.poll_ms, &config) => {}
+            () = hastened => {}
+        }
     }
 }
 

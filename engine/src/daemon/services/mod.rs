@@ -10,6 +10,7 @@ use std::time::Duration;
 
 use assize_projections::config::Config;
 use assize_projections::{Json, State};
+use tokio::sync::Notify;
 
 pub use self::errands::run_errand;
 pub use self::github::poll_github;
@@ -27,6 +28,8 @@ use crate::input::{News, Observation, SetbackKind};
 pub struct Clients {
     github: Kept<GitHub>,
     slack: Kept<Slack>,
+    /// A hint to poll sooner.
+    pub github_has_news: Notify,
 }
 
 type Kept<T> = Mutex<Option<([String; 3], Arc<T>)>>;
@@ -64,7 +67,7 @@ impl Daemon {
         self.writer.now().state.clone()
     }
 
-    fn config(&self) -> Arc<Config> {
+    pub(super) fn config(&self) -> Arc<Config> {
         self.writer.now().state.settings.config().cloned().unwrap_or_default()
     }
 

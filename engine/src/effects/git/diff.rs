@@ -1,10 +1,12 @@
-//! A worktree's commits as a patch, for a reviewer that cannot run git.
+//! A run's commits as a patch, for a person, or for a reviewer that cannot run git.
 
 use std::io::Read;
 use std::path::Path;
 use std::time::Duration;
 
-use super::command::{Git, GitError};
+use assize_projections::ids::CommitId;
+
+use super::command::{Call, Git, GitError};
 use crate::site::Site;
 
 const LIMIT: u64 = 200 << 10;
@@ -18,10 +20,29 @@ pub fn diff(
     timeout: Duration,
 ) -> Result<String, GitError> {
     let git = Git::reading(site, timeout);
+    let call = git.call(worktree, "diff --stat=200");
+    let (start, whole) = start_of_patch(&git, call, &format!("{base}...HEAD"))?;
+    Ok(start + if whole { "" } else { "\n[cut short: read the files for the rest]" })
+}
+
+/// What `head` has added since it left `base`, in one form whatever the user's config, and whether
+/// that is all of it.
+pub fn patch(
+    site: &Site,
+    base: &str,
+    head: &CommitId,
+    timeout: Duration,
+) -> Result<(String, bool), GitError> {
+    let git = Git::reading(site, timeout);
+    let call = git.call(&site.root, "diff --no-textconv --src-prefix=a/ --dst-prefix=b/");
+    let call = call.config("core.quotePath=false").config("diff.suppressBlankEmpty=false");
+    start_of_patch(&git, call, &format!("{base}...{head}"))
+}
+
+fn start_of_patch(git: &Git, diff: Call, range: &str) -> Result<(String, bool), GitError> {
     let (patch, mut start) = (git.scratch_file()?, Vec::new());
-    let call = git.call(worktree, "diff --no-color --no-ext-diff --stat=200 --patch --output");
-    call.arg(patch.path()).arg(format!("{base}...HEAD")).arg("--").run()?;
+    let diff = diff.args(["--no-color", "--no-ext-diff", "--patch", "--output"]).arg(patch.path());
+    diff.args(["--end-of-options", range, "--"]).run()?;
     let whole = patch.take(LIMIT).read_to_end(&mut start)? < LIMIT as usize;
-    let rest = if whole { "" } else { "\n[cut short: read the files for the rest]" };
-    Ok(String::from_utf8_lossy(&start).into_owned() + rest)
+    Ok((String::from_utf8_lossy(&start).into(), whole))
 }

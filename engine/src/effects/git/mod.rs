@@ -29,7 +29,7 @@ use assize_projections::run::Run;
 use self::command::Git;
 pub use self::command::GitError;
 pub use self::command::REPOSITORY_VARIABLES;
-pub use self::diff::diff;
+pub use self::diff::{diff, patch};
 pub use self::foreign::disarm_hooks;
 pub use self::lineage::Lineage;
 pub use self::remote::{Remote, Whereabouts};

@@ -1,0 +1,101 @@
+//! Verbs over HTTP, in the socket's envelope.
+
+use std::sync::Arc;
+
+use assize_engine::answer::{Answer, Code, Rejection};
+use assize_engine::daemon::protocol::{self, REQUEST_LIMIT, Reply};
+use axum::body::{Body, Bytes};
+use axum::extract::{Path, State};
+use axum::http::{HeaderMap, StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use serde_json::{Value, json};
+use tokio::task::spawn_blocking;
+
+use super::gate::text;
+use super::{Board, Source, internal, resident, words};
+
+/// `POST /api/v1/VERB`.
+pub async fn verb(
+    State(board): State<Arc<Board>>,
+    Path(verb): Path<String>,
+    headers: HeaderMap,
+    body: Body,
+) -> Response {
+    reply(call(board, verb, &headers, body).await)
+}
+
+/// The same for the page, with what it cannot put into words by itself.
+pub async fn verb_in_words(
+    State(board): State<Arc<Board>>,
+    Path(verb): Path<String>,
+    headers: HeaderMap,
+    body: Body,
+) -> Response {
+    let read_only = matches!(board.source, Source::Export(_));
+    let answer = call(board, verb.clone(), &headers, body).await;
+    let worded = spawn_blocking(move || words::add(&verb, answer?, read_only)).await;
+    reply(worded.map_err(internal).flatten())
+}
+
+async fn call(board: Arc<Board>, verb: String, headers: &HeaderMap, body: Body) -> Answer {
+    if resident::VERBS.contains(&verb.as_str()) {
+        return Err(Code::Unauthorized.because("the board is opened and closed from a terminal"));
+    }
+    let args = arguments(&read(headers, body).await?)?;
+    let key = text(headers, "idempotency-key").map(String::from);
+    // As a task of its own, a command is seen through though its sender hangs up.
+    tokio::spawn(async move { board.call(&verb, args, key).await }).await.map_err(internal)?
+}
+
+/// A body within the socket's limit.
+pub async fn read(headers: &HeaderMap, body: Body) -> Result<Bytes, Rejection> {
+    let announced = text(headers, header::CONTENT_LENGTH).and_then(|it| it.parse::<usize>().ok());
+    if announced.is_some_and(|length| length > REQUEST_LIMIT) {
+        return Err(protocol::too_large());
+    }
+    // Any other error is a sender that has gone.
+    axum::body::to_bytes(body, REQUEST_LIMIT).await.map_err(|_| protocol::too_large())
+}
+
+fn arguments(body: &[u8]) -> Answer {
+    protocol::check_size(body).map_err(|(_, rejection)| rejection)?;
+    let fault = match serde_json::from_slice::<Value>(body) {
+        _ if body.trim_ascii().is_empty() => return Ok(json!({})),
+        Ok(args) if args.is_object() => return Ok(args),
+        Ok(_) => "the body is no object".into(),
+        Err(error) => error.to_string(),
+    };
+    let example = r#"{"title":"Fix the flaky test"}"#;
+    Err(Code::InvalidRequest
+        .because(format!("{fault}; send the verb's arguments, such as {example}")))
+}
+
+pub async fn no_such_route() -> Response {
+    reply(Err(Code::NotFound.because("there is no such route; /api/v1/openapi.json lists them")))
+}
+
+pub async fn no_such_method() -> Response {
+    let refusal =
+        Code::InvalidRequest.because("a verb is sent with POST; see /api/v1/openapi.json");
+    reply_with(StatusCode::METHOD_NOT_ALLOWED, Err(refusal))
+}
+
+pub fn reply(answer: Answer) -> Response {
+    let status = match &answer {
+        Ok(_) => StatusCode::OK,
+        Err(rejection) if *rejection == protocol::too_large() => StatusCode::PAYLOAD_TOO_LARGE,
+        Err(rejection) => match rejection.code {
+            Code::InvalidArguments | Code::InvalidRequest => StatusCode::BAD_REQUEST,
+            Code::Unauthorized => StatusCode::FORBIDDEN,
+            Code::NotFound | Code::UnknownVerb => StatusCode::NOT_FOUND,
+            Code::Conflict => StatusCode::CONFLICT,
+            Code::DaemonUnavailable | Code::StorageUnavailable => StatusCode::SERVICE_UNAVAILABLE,
+            _ => StatusCode::INTERNAL_SERVER_ERROR,
+        },
+    };
+    reply_with(status, answer)
+}
+
+pub fn reply_with(status: StatusCode, answer: Answer) -> Response {
+    (status, axum::Json(Reply::new(Value::Null, answer))).into_response()
+}

@@ -1,0 +1,61 @@
+//! The web board: a page, and the operator's verbs over HTTP. No rule lives here.
+
+mod api;
+mod assets;
+mod connection;
+mod gate;
+mod markdown;
+mod metrics;
+mod openapi;
+mod resident;
+mod server;
+mod stream;
+mod webhook;
+mod words;
+
+use std::sync::Arc;
+
+use assize_engine::answer::{Answer, Code, Rejection};
+use assize_engine::daemon::Operator;
+use assize_engine::view::Archive;
+use serde_json::Value;
+use tokio::sync::watch;
+use tokio::task::spawn_blocking;
+
+use self::gate::Gate;
+pub use self::gate::Key;
+pub use self::resident::{Resident, UiArgs};
+pub use self::server::{LOOPBACK, Server};
+
+/// What answers the verbs.
+pub enum Source {
+    Daemon(Operator),
+    Export(Arc<Archive>),
+}
+
+/// What every request is served from.
+struct Board {
+    source: Source,
+    gate: Gate,
+    closing: watch::Sender<bool>,
+}
+
+impl Board {
+    async fn call(&self, verb: &str, args: Value, key: Option<String>) -> Answer {
+        match &self.source {
+            Source::Daemon(operator) => operator.call(verb, args, key).await,
+            Source::Export(archive) => {
+                let (archive, verb) = (Arc::clone(archive), verb.to_owned());
+                spawn_blocking(move || archive.answer(&verb, args)).await.map_err(internal)?
+            }
+        }
+    }
+
+    async fn closed(&self) {
+        let _ = self.closing.subscribe().wait_for(|closing| *closing).await;
+    }
+}
+
+fn internal(error: impl ToString) -> Rejection {
+    Code::Internal.because(error)
+}

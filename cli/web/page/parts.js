@@ -1,0 +1,113 @@
+// Small pieces that several views share.
+
+/** @import { Child, LogEvent } from "./types.js" */
+/** @import { Icon } from "./icons.js" */
+import { h, valueOf } from "./dom.js";
+import { words } from "./format.js";
+import { icon } from "./icons.js";
+import { go, here, toTicket } from "./route.js";
+
+const TONES = {
+  good: ["merged", "done", "passed", "pass", "accepted", "SHIP", "finished"],
+  bad: ["failed", "fail", "rejected", "BLOCK"],
+  warn: ["needs_review", "needs_you", "cancelled"],
+  busy: ["claimed", "running"],
+};
+
+/** The colour of a state, a verdict or a lane. @param {string} state */
+export function tone(state) {
+  return Object.entries(TONES).find(([, states]) => states.includes(state))?.[0] ?? "idle";
+}
+
+/** @param {string} state @param {string} [colour] */
+export function pill(state, colour = tone(state)) {
+  return h("span.pill", { "data-tone": colour }, words(state));
+}
+
+/** One of the daemon's sentences, with what it puts in backticks as code. @param {string} text */
+export function sentence(text) {
+  return text.split(/`([^`\n]+)`/).map((part, place) => (place % 2 ? h("code", {}, part) : part));
+}
+
+/** @param {Icon} picture @param {string} title @param {Child[]} help */
+export function empty(picture, title, ...help) {
+  return h(
+    "div.empty",
+    {},
+    icon(picture),
+    h("h2", {}, title),
+    help.map((it) => it && h("p", {}, it)),
+  );
+}
+
+/** @param {string} title @param {Child} about @param {Child[]} tools */
+export function heading(title, about, ...tools) {
+  const text = h("div", {}, h("h1", {}, title), about && h("p.muted", {}, about));
+  return h("header.heading", {}, text, h("div.tools", {}, tools));
+}
+
+/** @param {string} title @param {Child[]} content */
+export function section(title, ...content) {
+  return h("section.section", { key: title }, h("h2", {}, title), content);
+}
+
+/** @param {string} colour @param {Child[]} content */
+export function notice(colour, ...content) {
+  return h("div.notice", { "data-tone": colour }, icon("alert"), h("div", {}, content));
+}
+
+/** @param {[value: string, text: string][]} choices @param {string | null} chosen */
+export function options(choices, chosen) {
+  return choices.map(([value, text]) =>
+    h("option", { value, selected: value === (chosen ?? "") }, text),
+  );
+}
+
+/**
+ * A menu that sets a parameter of the address.
+ * @param {URLSearchParams} query @param {string} name @param {string} all what no choice is called @param {string[]} values
+ */
+export function filter(query, name, all, values) {
+  const onchange = (/** @type {Event} */ event) => go(here({ [name]: valueOf(event) }));
+  const choices = options([["", all], ...values.map(same)], query.get(name));
+  return h("select", { key: name, name, "aria-label": name, onchange }, choices);
+}
+
+/** @param {string} value @returns {[string, string]} */
+export const same = (value) => [value, value];
+
+/** @param {string} text @param {boolean} isChosen @param {string} href */
+export function tab(text, isChosen, href) {
+  return h("a", { key: text, href, "aria-current": isChosen && "true" }, text);
+}
+
+/** @param {string} text @param {string} value @param {(event: Event) => void} oninput */
+export function searchBox(text, value, oninput) {
+  const field = { type: "search", placeholder: text, "aria-label": text, value, oninput };
+  return h("label.search", {}, icon("search"), h("input", field), h("kbd", {}, "/"));
+}
+
+/** A link to the run or the ticket that an event is about. @param {LogEvent} event */
+export function subjectOf({ ticket, run }) {
+  return ticket && h("a.id", { href: toTicket(ticket) }, run ?? ticket);
+}
+
+/**
+ * @param {string[]} headings
+ * @param {Child[][]} rows
+ * @param {number} firstNumber the column from which cells are aligned to the right
+ */
+export function table(headings, rows, firstNumber) {
+  const cells = (/** @type {string} */ tag, /** @type {Child[]} */ row) =>
+    h(
+      "tr",
+      {},
+      row.map((cell, place) => h(place < firstNumber ? tag : `${tag}.number`, {}, cell)),
+    );
+  const body = h(
+    "tbody",
+    {},
+    rows.map((row) => cells("td", row)),
+  );
+  return h("div.scrolls", {}, h("table.table", {}, h("thead", {}, cells("th", headings)), body));
+}

@@ -1,0 +1,267 @@
+// The answers of the verbs, as far as the page reads them. engine/src/view/ defines them.
+
+export type Child = Node | string | number | false | null | undefined | Child[];
+export type Lane = "needs_you" | "waiting" | "ready" | "running" | "finished" | "archived";
+export type Piece = { open?: string; link?: string; numbered?: number; text?: string };
+
+/** What a view is drawn from. */
+export interface Scene {
+  overview: Overview;
+  /** The event that the page stands at, or null for the present. */
+  at: number | null;
+  /** What follows the view's name in the path. */
+  subject: string;
+  query: URLSearchParams;
+  /** False in the past, and for an export. */
+  canAct: boolean;
+}
+
+export interface Page {
+  title: string;
+  content: Child;
+  /** Whether it changes without an event, and so is drawn again every second. */
+  ticks?: boolean;
+}
+
+export interface Overview {
+  head: number;
+  now_ms: number;
+  repository_root: string;
+  target_branch: string | null;
+  read_only: boolean;
+  paused: boolean;
+  gate: {
+    active_agents: number;
+    max_agents: number;
+    storage: { writable: boolean; reason: string | null };
+    cooldowns: { target: string; until_ms: number }[];
+    closed_until_ms: number | null;
+  };
+  config_problems: { file: string; line: number; message: string; hint: string }[];
+  service_problems: { subject: string; message: string }[];
+  tickets: Record<string, number>;
+  attention: number;
+  live_runs: number;
+  projects: string[];
+  flows: string[];
+  targets: string[];
+  event_types: string[];
+}
+
+export interface Row {
+  id: string;
+  name: string;
+  project: string;
+  state: string;
+  kind: string;
+  priority: number;
+  reason: string | null;
+  run: string | null;
+  blocked_by: string[];
+  target: string | null;
+}
+
+export interface Card extends Row {
+  lane: Lane;
+  succeeded: boolean;
+  cost_usd: number | null;
+  last_run: Run | null;
+  actions: string[];
+}
+
+export interface Cards {
+  lanes: Record<Lane, Card[]>;
+  counts: Record<Lane, number>;
+}
+
+export interface Graph {
+  tickets: Card[];
+  elided: number;
+  landing_queue: Card[];
+}
+
+export interface Ticket extends Row {
+  body: string;
+  markdown: Piece[];
+  file: string | null;
+  flow: string;
+  model: string | null;
+  effort: string | null;
+  ref: string | null;
+  origin: string | null;
+  workspace: string;
+  runs: Run[];
+  notes: { run: string; text: string; recorded_at_ms: number }[];
+  comments: { author: string; markdown: Piece[]; at_ms: number }[];
+  result: {
+    report: { summary?: unknown };
+    verdict: string | null;
+    metadata: { findings: unknown[] };
+  } | null;
+}
+
+export interface Run {
+  id: string;
+  attempt: number;
+  state: string;
+  terminal: boolean;
+  reason: string | null;
+  branch: string;
+  worker: string | null;
+  node?: string | null;
+  target_branch: string;
+  head: string | null;
+  landed: string | null;
+  speculating_on: string | null;
+  claimed_at_ms: number;
+  finished_at_ms: number | null;
+  stages: Stage[];
+  executions: Execution[];
+}
+
+export interface Stage {
+  stage: string;
+  state: string;
+  attempt: number;
+  advisory: boolean;
+  started_at_ms: number | null;
+  finished_at_ms: number | null;
+  verdict_source: string | null;
+  reason: string | null;
+  commit: string | null;
+  stale: boolean;
+  silent_for_ms: number | null;
+  reviewers: Seat[];
+  turns: Turn[];
+  set_aside: { commit: string; paths: string[] }[];
+}
+
+export interface Seat {
+  reviewer: number;
+  target: string | null;
+  verdict: string | null;
+  confidence: string | null;
+  reason: string | null;
+  ending: string | null;
+}
+
+export interface Turn {
+  turn: number;
+  target: string | null;
+  accepted: boolean | null;
+  summary: string | null;
+  reason: string | null;
+}
+
+export interface Usage {
+  input_tokens: number | null;
+  output_tokens: number | null;
+  cost_usd: number | null;
+}
+
+export interface Execution extends Usage {
+  id: string;
+  stage: string;
+  attempt: number;
+  reviewer: number | null;
+  turn: number | null;
+  target: string | null;
+  profile: string | null;
+  model: string | null;
+  model_source: string;
+  started_at_ms: number;
+  finished_at_ms: number | null;
+  ending: { kind: string; code?: number } | null;
+}
+
+export interface LogEvent {
+  seq: number;
+  at_ms: number;
+  type: string;
+  ticket: string | null;
+  run: string | null;
+  node: string;
+  cause: number | null;
+  data: Record<string, unknown>;
+  text: string;
+  /** False for bookkeeping. */
+  is_news: boolean;
+}
+
+export interface Link extends LogEvent {
+  notable: boolean;
+  source: string;
+  evidence: LogEvent[];
+}
+
+export interface Why {
+  subject: string;
+  state: string | null;
+  reason: string | null;
+  chain: Link[];
+  complete: boolean;
+}
+
+export interface Contender {
+  seq: number;
+  at_ms: number;
+  summary: string;
+}
+
+export interface Race {
+  first: Contender;
+  second: Contender;
+  subject: string;
+  outcome: string;
+  swapped_outcome: string;
+}
+
+export interface Swap {
+  recorded: LogEvent[];
+  swapped: LogEvent[];
+  difference: { subject: string; was: string[]; now: string[] }[];
+  stopped: (Contender & { reason: string }) | null;
+  followed_to: number;
+}
+
+export interface SpendRow extends Usage {
+  executions: number;
+  unpriced: number;
+}
+
+export interface Spend {
+  total: SpendRow;
+  by_day: Record<string, SpendRow>;
+  by_target: Record<string, SpendRow>;
+  by_ticket: Record<string, SpendRow>;
+  today: string;
+  per_day: { usd: number | null; tokens: number | null };
+}
+
+export interface Output {
+  lines: { origin: string; tone: string; text: string }[];
+  next_cursor: number;
+  elided: number;
+}
+
+export interface Patch {
+  base: string | null;
+  head: string | null;
+  text: string;
+  complete: boolean;
+}
+
+/** Each verb that the page reads, and its answer. */
+export interface Answers {
+  overview: Overview;
+  cards: Cards;
+  graph: Graph;
+  show: { kind: string; value: Ticket };
+  events: { events: LogEvent[]; next_cursor: number; complete: boolean };
+  logs: Output;
+  patch: Patch;
+  why: Why;
+  races: { races: Race[]; pairs: number; window_ms: number; stopped_at: number | null };
+  replay: Swap;
+  spend: Spend;
+}

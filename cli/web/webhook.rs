@@ -1,0 +1,41 @@
+//! GitHub's webhook. A delivery only hastens the next poll, so nothing in it is read or believed.
+
+use std::sync::Arc;
+
+use assize_engine::answer::{Answer, Code};
+use axum::body::Body;
+use axum::extract::State;
+use axum::http::HeaderMap;
+use axum::response::Response;
+use ring::hmac;
+use serde_json::json;
+
+use super::api::{read, reply};
+use super::gate::{hex, text};
+use super::{Board, Source};
+
+pub async fn github(State(board): State<Arc<Board>>, headers: HeaderMap, body: Body) -> Response {
+    reply(deliver(&board, &headers, body).await)
+}
+
+async fn deliver(board: &Board, headers: &HeaderMap, body: Body) -> Answer {
+    let unset = || {
+        Code::NotFound.because(
+            "no webhook is set up; name a variable of the daemon's in `github.webhook_secret_env`",
+        )
+    };
+    let forged =
+        || Code::Unauthorized.because("`X-Hub-Signature-256` is not this body's signature");
+    let Source::Daemon(operator) = &board.source else { return Err(unset()) };
+    let variable = operator.config().github.as_ref().and_then(|it| it.webhook_secret_env.clone());
+    let secret = variable.and_then(|name| std::env::var(name).ok()).filter(|it| !it.is_empty());
+    let key = hmac::Key::new(hmac::HMAC_SHA256, secret.ok_or_else(unset)?.as_bytes());
+
+    let given = text(headers, "x-hub-signature-256").ok_or_else(forged)?;
+    let signature = hmac::sign(&key, &read(headers, body).await?);
+    if !board.gate.same(&format!("sha256={}", hex(signature.as_ref())), given) {
+        return Err(forged());
+    }
+    operator.hasten_github_poll();
+    Ok(json!({ "hastened": true }))
+}

@@ -1,0 +1,58 @@
+//! Other code that lives in the daemon's process, and the handle by which it asks the daemon.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use assize_projections::config::Config;
+use serde_json::Value;
+
+use super::protocol::{self, Request, VERSION};
+use super::server::Door;
+use super::{Daemon, verbs};
+use crate::answer::{Answer, Rejection};
+
+/// Something that starts and stops with the daemon, and adds verbs to the operator's socket.
+/// Its methods may block.
+pub trait Extension: Send + Sync {
+    fn verbs(&self) -> &'static [&'static str];
+
+    /// An error goes to the daemon's log, and the daemon serves all the same.
+    fn start(&self, operator: Operator) -> Result<(), Rejection>;
+
+    fn answer(&self, operator: Operator, verb: &str, args: Value) -> Answer;
+
+    /// When this returns, it must have dropped every [`Operator`].
+    fn stop(&self);
+}
+
+/// May do what a client of the operator's socket may. It works on any tokio runtime.
+#[derive(Clone)]
+pub struct Operator(pub(super) Arc<Daemon>);
+
+impl Operator {
+    /// A verb that changes something must be awaited to its end.
+    pub async fn call(&self, verb: &str, args: Value, idempotency_key: Option<String>) -> Answer {
+        protocol::check_key(idempotency_key.as_deref())?;
+        let (id, verb) = (Value::Null, verb.into());
+        let request = Request { v: VERSION, id, verb, args, token: None, idempotency_key };
+        let (answer, exit) = verbs::answer(&self.0, Door::Operator, None, request).await;
+        if let Some(exit) = exit {
+            self.0.leave(exit);
+        }
+        answer
+    }
+
+    pub fn state_dir(&self) -> &Path {
+        &self.0.site.state_dir
+    }
+
+    /// The config in force.
+    pub fn config(&self) -> Arc<Config> {
+        self.0.config()
+    }
+
+    /// Has GitHub polled soon, and not only when its time comes.
+    pub fn hasten_github_poll(&self) {
+        self.0.clients.github_has_news.notify_one();
+    }
+}
