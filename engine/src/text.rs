@@ -66,7 +66,8 @@ pub(crate) fn too_deep() -> String {
 
 /// The file and the line that a reviewer's finding names in its fields.
 pub(crate) fn finding_place(finding: &Value) -> (Option<&str>, Option<u64>) {
-    let line = finding["line"].as_u64().or_else(|| finding["line"].as_str()?.parse().ok());
+    let line = finding["line"].as_f64().or_else(|| finding["line"].as_str()?.parse().ok());
+    let line = line.filter(|line| *line >= 0.0 && line.fract() == 0.0).map(|line| line as u64);
     (finding["path"].as_str().or(finding["file"].as_str()), line)
 }
 
@@ -131,6 +132,15 @@ mod tests {
         }
         for text in ["", "5", "s", "-1s", "1.5h", "5 parsecs", "99999999999999999999d"] {
             assert_eq!(parse_duration(text), None, "{text}");
+        }
+    }
+
+    #[test]
+    fn a_finding_reads_the_same_however_its_line_is_written() {
+        use serde_json::json;
+        for line in [json!(12), json!(12.0), json!("12")] {
+            let given = json!({ "file": "a.c", "line": line, "title": "Leak", "severity": 1 });
+            assert_eq!(finding(&given), "a.c:12: Leak\nseverity: 1");
         }
     }
 

@@ -61,9 +61,12 @@ fn a_ticket_past_a_limit_is_refused_from_a_file_a_flag_or_standard_input() {
         enlarge(&world, "huge.md");
         enlarge(&world, ".agents/assize/tickets/huge.md");
         world.write("over.md", &format!("# {}", "x".repeat(4 * MIB - 1)));
-        for (name, yaml) in
-            [("aliases", alias_bomb()), ("merges", merge_bomb()), ("deep", nested(MIB))]
-        {
+        for (name, yaml) in [
+            ("aliases", alias_bomb()),
+            ("merges", merge_bomb()),
+            ("deep", nested(MIB / 4)),
+            ("wide", dense(3 * MIB)),
+        ] {
             world.write(&format!("{name}.md"), &format!("---\n{yaml}\n---\n# Name\n"));
         }
         for (command, limit) in [
@@ -71,8 +74,9 @@ fn a_ticket_past_a_limit_is_refused_from_a_file_a_flag_or_standard_input() {
             ("assize post over.md", "limit of 4 MiB"),
             ("assize reindex", "limit of 4 MiB"),
             ("assize post /dev/zero", "not a regular file"),
-            ("assize post aliases.md", "limit of 4 MiB"),
-            ("assize post merges.md", "limit of 4 MiB"),
+            ("assize post aliases.md", "limit of 1 MiB"),
+            ("assize post merges.md", "limit of 1 MiB"),
+            ("assize post wide.md", "limit of 1 MiB"),
             ("assize post deep.md", "limit of 64"),
             ("assize add Name --body-file huge.md", "limit of 4 MiB"),
             ("yes | assize add Name --body-file -", "limit of 4 MiB"),
@@ -87,6 +91,18 @@ fn a_ticket_past_a_limit_is_refused_from_a_file_a_flag_or_standard_input() {
         world.write("largest.md", &format!("# Name\n{}", "x".repeat(4 * MIB - 7)));
         assert_eq!(capped(&world, "assize post --hold largest.md"), "");
         assert_eq!(text(&world.show("TICK-2")["body"]).len(), 4 * MIB);
+    });
+}
+
+#[test]
+fn a_ticket_with_a_fault_in_every_word_gets_a_short_answer() {
+    let world = building("");
+    let parents = String::from_iter((0..50_000).map(|n| format!("T-{n}, ")));
+    world.write("a.md", &format!("---\nblocked_by: [{parents}]\n---\n# Name\n"));
+    with_capped_daemon(&world, || {
+        let said = capped(&world, "assize post a.md");
+        assert_has(&said, "there is no ticket `T-0` to wait for");
+        assert_eq!(said.lines().count(), 101);
     });
 }
 

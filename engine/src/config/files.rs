@@ -11,7 +11,7 @@ use super::FILE_LIMIT;
 use super::decode::{TextError, read_file};
 use super::field::Field;
 use super::report::Report;
-use super::yaml::{self, Dialect};
+use super::yaml;
 
 /// A file's name is its path from the repository's root, or else absolute.
 pub(super) struct Files {
@@ -67,7 +67,7 @@ impl Files {
         read: impl FnOnce(&mut Self, Field) -> Option<T>,
     ) -> Option<T> {
         self.read(name, |files, text, report| {
-            let tree = yaml::parse(&text, &Dialect::WHOLE_FILE, report)?;
+            let tree = yaml::parse(&text, 0, report)?;
             read(files, Field::root("the file", &tree, report))
         })
     }

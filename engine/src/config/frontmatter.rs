@@ -1,7 +1,9 @@
 //! Markdown with optional YAML between `---` lines, as tickets and projects are written.
 
+use super::FILE_LIMIT;
+use super::decode::size;
 use super::report::Report;
-use super::yaml::{self, Dialect, Node};
+use super::yaml::{self, Node};
 
 pub(super) struct Document<'a> {
     /// Null if there is none, and `None` if it cannot be read.
@@ -12,7 +14,7 @@ pub(super) struct Document<'a> {
 }
 
 /// `None` if there is no telling where the body begins.
-pub(super) fn split<'a>(text: &'a str, limit_bytes: u64, report: &Report) -> Option<Document<'a>> {
+pub(super) fn split<'a>(text: &'a str, report: &Report) -> Option<Document<'a>> {
     let start = skip_blank_lines(text);
     let (first, rest) = start.split_once('\n').unwrap_or((start, ""));
     if first.trim_end() != "---" {
@@ -25,9 +27,13 @@ pub(super) fn split<'a>(text: &'a str, limit_bytes: u64, report: &Report) -> Opt
         report.add(opening_line, "the frontmatter is never closed", "end it with a `---` line");
         return None;
     }
-    let dialect = Dialect { lines_before: opening_line, limit_bytes };
+    if yaml.len() as u64 > FILE_LIMIT {
+        let message = format!("the frontmatter is larger than the limit of {}", size(FILE_LIMIT));
+        report.add(opening_line, message, "move the bulk into the body");
+        return None;
+    }
     Some(Document {
-        frontmatter: yaml::parse(yaml, &dialect, report),
+        frontmatter: yaml::parse(yaml, opening_line, report),
         body: skip_blank_lines(rest.split_once('\n').map_or("", |(_, body)| body)),
         frontmatter_end: opening_line + yaml.lines().count() as u32 + 1,
     })

@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 
 use assize_projections::config::Project;
 
-use super::FILE_LIMIT;
 use super::field::Field;
 use super::files::Files;
 use super::frontmatter;
@@ -14,7 +13,7 @@ pub(super) fn read_directory(files: &mut Files, directory: &str) -> BTreeMap<Str
     let mut projects: BTreeMap<String, Project> = BTreeMap::new();
     for (stem, file) in files.list(directory, &["md"]) {
         files.read(&file, |_, text, report| {
-            let document = frontmatter::split(&text, FILE_LIMIT, report)?;
+            let document = frontmatter::split(&text, report)?;
             let frontmatter =
                 Field::root("the frontmatter", document.frontmatter.as_ref()?, report);
             let table = frontmatter.table(&["id", "title"])?;

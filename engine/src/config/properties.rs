@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::decode::{parse_size, size};
 use super::report::Report;
 use super::testing::{Repository, encodings, ticket};
-use super::yaml::{self, Dialect, Node};
+use super::yaml::{self, Node};
 use crate::text::{duration, parse_duration};
 
 fn trees() -> impl Strategy<Value = Value> {
@@ -46,7 +46,7 @@ proptest! {
     #[test]
     fn json_reads_as_the_tree_that_it_is(tree in trees()) {
         for text in [format!("{tree}"), format!("{tree:#}")] {
-            let read = yaml::parse(&text, &Dialect::WHOLE_FILE, &Report::new("f"));
+            let read = yaml::parse(&text, 0, &Report::new("f"));
             prop_assert_eq!(read.as_ref().map(as_json), Some(tree.clone()));
         }
     }

@@ -53,7 +53,7 @@ pub fn read_ticket(path: &Path, shown_as: &str) -> Submission {
 }
 
 fn parse(text: &str, problems: &Report, warnings: &Report) -> Option<Submission> {
-    let document = frontmatter::split(text, TICKET_LIMIT, problems)?;
+    let document = frontmatter::split(text, problems)?;
     if document.body.is_empty() {
         let hint = "write what the agent is to do, below any frontmatter";
         problems.add(document.frontmatter_end.max(1), "the ticket's body is empty", hint);

@@ -64,22 +64,14 @@ impl Node {
     }
 }
 
-/// How one kind of file holds its YAML.
-pub(super) struct Dialect {
-    pub lines_before: u32,
-    pub limit_bytes: u64,
-}
-
-impl Dialect {
-    pub const WHOLE_FILE: Self = Self { lines_before: 0, limit_bytes: FILE_LIMIT };
-}
-
-/// `None` if a fault left nothing to read. An empty document is null.
-pub(super) fn parse(text: &str, dialect: &Dialect, report: &Report) -> Option<Node> {
+/// `None` if a fault left nothing to read. An empty document is null. The file has
+/// `lines_before` the `text`.
+pub(super) fn parse(text: &str, lines_before: u32, report: &Report) -> Option<Node> {
     let text = join_surrogates(text);
     let (events, anchors) = (Parser::new_from_str(&text), BTreeMap::new());
     let (last_line, expanded_bytes) = (text.lines().count().max(1), text.len() as u64);
-    Builder { text: &text, events, dialect, report, anchors, last_line, expanded_bytes }.document()
+    Builder { text: &text, events, lines_before, report, anchors, last_line, expanded_bytes }
+        .document()
 }
 
 /// JSON may escape one character as two UTF-16 halves, which the YAML parser does not read.
@@ -98,7 +90,7 @@ fn join_surrogates(text: &str) -> Cow<'_, str> {
 struct Builder<'a> {
     text: &'a str,
     events: Parser<'a, StrInput<'a>>,
-    dialect: &'a Dialect,
+    lines_before: u32,
     report: &'a Report,
     anchors: BTreeMap<usize, Node>,
     last_line: usize,
@@ -135,7 +127,7 @@ impl<'a> Builder<'a> {
 
     /// The parser places the end of the text on a line that no editor shows.
     fn line(&self, in_yaml: usize) -> u32 {
-        in_yaml.clamp(1, self.last_line) as u32 + self.dialect.lines_before
+        in_yaml.clamp(1, self.last_line) as u32 + self.lines_before
     }
 
     fn node(&mut self, event: Event<'a>, line: u32, depth: usize) -> Option<Node> {
@@ -162,8 +154,8 @@ impl<'a> Builder<'a> {
             return self.refuse(line, message, "a value cannot contain itself");
         };
         self.expanded_bytes += node.weight;
-        if self.expanded_bytes > self.dialect.limit_bytes {
-            let limit = size(self.dialect.limit_bytes);
+        if self.expanded_bytes > FILE_LIMIT {
+            let limit = size(FILE_LIMIT);
             let message = format!("aliases expand the file past the limit of {limit}");
             return self.refuse(line, message, "use fewer aliases of aliases");
         }
@@ -265,7 +257,7 @@ mod tests {
     /// The tree in flow style, or else its problems.
     fn read(text: &str) -> String {
         let report = Report::new("f");
-        let tree = parse(text, &Dialect::WHOLE_FILE, &report);
+        let tree = parse(text, 0, &report);
         let problems = report.into_problems();
         match tree.filter(|_| problems.is_empty()) {
             Some(tree) => show(&tree),

@@ -17,6 +17,8 @@ use crate::text::{clip, list, suggest};
 
 pub(super) const NO_SUCH_FLOW: &str = "there is no flow";
 const NAME_LIMIT: usize = 1024;
+/// More than a person would read. One is enough to refuse the batch.
+const MOST_FAULTS: usize = 100;
 pub(crate) const MOST_TURNS: u32 = 100;
 
 /// Submissions under check. They may depend on each other in any order.
@@ -84,7 +86,14 @@ impl<'a> Batch<'a> {
         Ok(batch)
     }
 
+    fn has_enough_faults(&self) -> bool {
+        self.problems.len() >= MOST_FAULTS
+    }
+
     fn fault(&mut self, n: usize, key: &str, message: String, hint: impl Into<String>) {
+        if self.has_enough_faults() {
+            return;
+        }
         let submission = &self.submissions[n];
         self.problems.push(Problem {
             file: submission.file.clone().unwrap_or_default(),
@@ -310,7 +319,7 @@ impl<'a> Batch<'a> {
                     Some(parent) if entered.insert(parent) => {
                         path.push((parent, parents(parent).iter()));
                     }
-                    Some(parent) if !left.contains(parent) => {
+                    Some(parent) if !left.contains(parent) && !self.has_enough_faults() => {
                         let ring = path.iter().map(|(id, _)| *id).skip_while(|id| *id != parent);
                         let message = format!("these form a cycle: {}", list(ring, 12));
                         let at = place.get(id).copied().unwrap_or(n);

@@ -15,6 +15,7 @@ pub use self::news::*;
 use crate::answer::Answer;
 
 #[derive(Debug, Clone, PartialEq, Encode, Decode)]
+#[cfg_attr(test, derive(serde::Serialize))]
 pub struct Input {
     /// The rules have no other clock.
     pub at_ms: u64,
@@ -22,6 +23,7 @@ pub struct Input {
 }
 
 #[derive(Debug, Clone, PartialEq, Encode, Decode)]
+#[cfg_attr(test, derive(serde::Serialize))]
 #[non_exhaustive]
 pub enum Stimulus {
     Command {
@@ -36,6 +38,7 @@ pub enum Stimulus {
 
 /// Who sent a command. The daemon has established this before the rules see it.
 #[derive(Debug, Clone, PartialEq, Encode, Decode)]
+#[cfg_attr(test, derive(serde::Serialize))]
 #[non_exhaustive]
 pub enum Caller {
     Operator,
@@ -46,6 +49,7 @@ pub enum Caller {
 /// What the world answered. Each names its effect by a stable id, so that it means the same
 /// wherever in the log it stands.
 #[derive(Debug, Clone, PartialEq, Encode, Decode)]
+#[cfg_attr(test, derive(serde::Serialize))]
 #[non_exhaustive]
 pub enum Observation {
     /// The fields are used only if the log is empty.

@@ -213,11 +213,23 @@ pub fn last_object(
 }
 
 pub fn last_object_in(mut text: &[u8]) -> Option<serde_json::Value> {
-    let mut last = None;
+    // An object may lie within one that is never closed, but each look inside reads the text again.
+    let (mut last, mut patience) = (None, 4 * text.len());
     while let Some(start) = text.iter().position(|byte| *byte == b'{') {
-        let mut values = serde_json::Deserializer::from_slice(&text[start..]).into_iter();
-        let object = values.next().and_then(Result::ok);
-        text = &text[start + if object.is_some() { values.byte_offset() } else { 1 }..];
+        let mut rest = &text[start..];
+        let object = serde_json::Deserializer::from_reader(&mut rest)
+            .into_iter()
+            .next()
+            .and_then(Result::ok);
+        let read = text.len() - start - rest.len();
+        patience = patience.saturating_sub(read);
+        let skipped = match (&object, patience) {
+            (Some(_), _) => read,
+            // The byte that was refused may itself begin an object.
+            (None, 0) => (read - 1).max(1),
+            (None, _) => 1,
+        };
+        text = &text[start + skipped..];
         last = object.or(last);
     }
     last
@@ -241,6 +253,14 @@ mod tests {
     fn the_last_object_is_the_outermost_one_whatever_surrounds_it() {
         let text = b"Use {braces}. {\"a\": 1}\n```json\n{\"b\": {\"c\": \"}\"}}\n```\nDone {";
         assert_eq!(last_object_in(text), Some(serde_json::json!({ "b": { "c": "}" } })));
+    }
+
+    #[test]
+    fn an_object_is_found_within_or_after_those_that_are_never_closed() {
+        let found = Some(serde_json::json!({ "b": 1 }));
+        assert_eq!(last_object_in(br#"{"a": {"b": 1}"#), found);
+        let after_many = format!(r#"{}oops {{{{"b": 1}}"#, r#"{"a":"#.repeat(10_000));
+        assert_eq!(last_object_in(after_many.as_bytes()), found);
     }
 
     #[test]
