@@ -48,7 +48,7 @@ async fn call(board: Arc<Board>, verb: String, headers: &HeaderMap, body: Body) 
 }
 
 /// A body within the socket's limit.
-pub async fn read(headers: &HeaderMap, body: Body) -> Result<Bytes, Rejection> {
+async fn read(headers: &HeaderMap, body: Body) -> Result<Bytes, Rejection> {
     let announced = text(headers, header::CONTENT_LENGTH).and_then(|it| it.parse::<usize>().ok());
     if announced.is_some_and(|length| length > REQUEST_LIMIT) {
         return Err(protocol::too_large());

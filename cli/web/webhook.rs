@@ -7,12 +7,16 @@ use axum::body::Body;
 use axum::extract::State;
 use axum::http::HeaderMap;
 use axum::response::Response;
+use futures_util::StreamExt;
 use ring::hmac;
 use serde_json::json;
 
-use super::api::{read, reply};
+use super::api::reply;
 use super::gate::{hex, text};
 use super::{Board, Source};
+
+/// GitHub sends none that is larger.
+const LARGEST_DELIVERY: usize = 25 << 20;
 
 pub async fn github(State(board): State<Arc<Board>>, headers: HeaderMap, body: Body) -> Response {
     reply(deliver(&board, &headers, body).await)
@@ -32,10 +36,22 @@ async fn deliver(board: &Board, headers: &HeaderMap, body: Body) -> Answer {
     let key = hmac::Key::new(hmac::HMAC_SHA256, secret.ok_or_else(unset)?.as_bytes());
 
     let given = text(headers, "x-hub-signature-256").ok_or_else(forged)?;
-    let signature = hmac::sign(&key, &read(headers, body).await?);
-    if !board.gate.same(&format!("sha256={}", hex(signature.as_ref())), given) {
+    let signature = sign(&key, body).await.ok_or_else(forged)?;
+if !board.gate.same(&format!("sha256={}", hex(signature.as_ref())), given) {
         return Err(forged());
     }
     operator.hasten_github_poll();
     Ok(json!({ "hastened": true }))
+}
+
+/// The sender is not known yet, so nothing that it sends is kept.
+async fn sign(key: &hmac::Key, body: Body) -> Option<hmac::Tag> {
+    let (mut signing, mut room) = (hmac::Context::with_key(key), LARGEST_DELIVERY);
+    let mut pieces = body.into_data_stream();
+    while let Some(piece) = pieces.next().await {
+        let piece = piece.ok()?;
+        room = room.checked_sub(piece.len())?;
+        signing.update(&piece);
+    }
+    Some(signing.sign())
 }

@@ -49,6 +49,21 @@ export async function report(work, done) {
   }
 }
 
+/** The buttons and forms whose command is on its way. */
+const busy = new WeakSet();
+
+/** Keeps a double click from sending a command twice. @param {(event: Event) => unknown} handler */
+export function once(handler) {
+  return async (/** @type {Event} */ event) => {
+    const source = /** @type {EventTarget} */ (event.currentTarget);
+    event.preventDefault();
+    if (busy.has(source) || (event instanceof MouseEvent && event.detail > 1)) return;
+    busy.add(source);
+    await handler(event);
+    busy.delete(source);
+  };
+}
+
 /** @param {string} verb @param {Card} card */
 function act(verb, card) {
   const { name, done, ofRun, warning } = VERBS[verb];
@@ -62,14 +77,14 @@ function act(verb, card) {
     const question = field("What is wrong? An agent that is sent back reads this.", reason);
     ask(`Reject ${subject}`, question, name, confirmed);
   } else if (warning) ask(`${name} ${subject}?`, h("p.muted", {}, warning), name, confirmed);
-  else report(send(verb, args), `${subject} ${done}`);
+  else return report(send(verb, args), `${subject} ${done}`);
 }
 
 /** @param {Card} card @param {string[]} verbs */
 export function buttons(card, verbs) {
   return verbs.map((verb, place) => {
     const leads = place === 0 && card.lane === "needs_you" && !VERBS[verb].warning;
-    const attributes = { key: verb, "data-verb": verb, onclick: () => act(verb, card) };
+    const attributes = { key: verb, "data-verb": verb, onclick: once(() => act(verb, card)) };
     return h(leads ? "button.primary" : "button", attributes, VERBS[verb].name);
   });
 }
@@ -114,16 +129,16 @@ function ticketFields({ projects, flows, targets }, ticket) {
 export function addTicket(overview) {
   const starts = options(
     [
-      ["", "Run when it can"],
-      ["manual", "Do not queue"],
-      ["hold", "Hold"],
+      ["", "When ready"],
+      ["manual", "By hand"],
+      ["hold", "Held"],
     ],
     "",
   );
   const more = h(
     "div.fields",
     {},
-    field("After", h("input", { name: "after", placeholder: "Tickets that must succeed first" })),
+    field("After these tickets", h("input", { name: "after", placeholder: "Their ids" })),
     field("Start", h("select", { name: "start" }, starts)),
   );
   ask("New ticket", [ticketFields(overview, {}), more], "Add ticket", async (values) => {

@@ -29,6 +29,9 @@ async function post(path, args, more) {
   const headers = { ...authorization(), "content-type": "application/json", ...more };
   const response = await fetch(path, { method: "POST", headers, body: JSON.stringify(args) });
   const reply = await response.json();
+  // Another tab may have signed in meanwhile.
+  const isStale = path !== "/sign-in" && headers.authorization === authorization().authorization;
+  if (response.status === 401 && isStale) localStorage.removeItem(TOKEN);
   if (!reply.ok) throw new Refusal(reply.error.message, response.status);
   return reply.data;
 }

@@ -3,7 +3,7 @@
 /** @import { Card, Run, Scene, Stage } from "./types.js" */
 import { buttons } from "./actions.js";
 import { h } from "./dom.js";
-import { dollars, elapsed, gist, label, words } from "./format.js";
+import { dollars, elapsed, gist, label } from "./format.js";
 import { pill, sentence, tone } from "./parts.js";
 import { toTicket } from "./route.js";
 
@@ -49,7 +49,9 @@ export function statePill({ state, lane, actions }) {
 
 /** What it waits for, if there is more to say than that it runs. @param {Card} card */
 export function reasonOf({ state, reason, last_run }) {
-  return state === "claimed" ? last_run?.reason : reason;
+  if (state !== "claimed") return reason;
+  const silence = last_run?.stages.find((stage) => stage.silent_for_ms)?.silent_for_ms;
+  return last_run?.reason ?? (silence ? `silent for ${elapsed(silence)}` : null);
 }
 
 /** @param {Card} card @param {Scene} scene */
@@ -70,13 +72,21 @@ export function ticketCard(card, { canAct, overview }) {
       "header",
       {},
       h("span.id", {}, card.id),
-      card.priority !== 0 && h("span.tag", { title: "Priority" }, `P${card.priority}`),
-      card.kind === "review" && h("span.tag", {}, words(card.kind)),
+      card.priority !== 0 &&
+        h(
+          "span.tag",
+          { title: `Priority ${card.priority}` },
+          card.priority > 0 ? "↑" : "↓",
+          Math.abs(card.priority),
+        ),
+      card.kind === "review" && h("span.tag", {}, card.kind),
       statePill(card),
     ),
     h("h3", {}, h("a.stop", { href: toTicket(card.id) }, card.name)),
     run && strip(run, card.lane === "needs_you"),
-    reason && h("p.reason", { title: reason }, sentence(gist(reason))),
+    reason &&
+      gist(reason) !== card.state &&
+      h("p.reason", { title: reason }, sentence(gist(reason))),
     h(
       "footer",
       {},

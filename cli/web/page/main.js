@@ -1,7 +1,7 @@
 // Draws the view that the address names, and draws it again whenever the log grows.
 
 /** @import { Child, Page, Scene } from "./types.js" */
-import { Refusal, follow, hasToken, isOutage, read, signIn } from "./api.js";
+import { Refusal, follow, isOutage, read, signIn } from "./api.js";
 import { explain } from "./dialog.js";
 import { h, morph } from "./dom.js";
 import { applyTheme, onKey } from "./keys.js";
@@ -29,6 +29,8 @@ const VIEWS = {
 };
 
 const TICK_MS = 1000;
+/** Times that are shown go stale even where nothing happens. */
+const SLOW_TICK_MS = 30_000;
 const LEAST_REST_MS = 150;
 /** However fast the log grows, the page spends at most a fifth of its time asking. */
 const REST_FOR_WORK = 4;
@@ -40,6 +42,7 @@ const app = /** @type {HTMLElement} */ (document.getElementById("app"));
 let shown = null;
 /** @type {Child} */
 let signInFault = null;
+let hasPasted = false;
 /** Why another drawing is wanted. Whatever asks for one during a drawing shares the next. */
 const wanted = { byTheReader: true, byTheLog: false };
 let wake = () => {};
@@ -51,7 +54,7 @@ const paint = (...content) => morph(app, h("div", {}, content));
 async function draw() {
   const [address, { view, subject, query, at: asked }] = [location.href, current()];
   const present = await read("overview", {});
-  const at = asked !== null && asked < present.head ? asked : null;
+  const at = asked !== null && asked <= present.head ? asked : null;
   const overview = at === null ? present : await read("overview", {}, { at });
   const scene = { overview, at, subject, query, canAct: at === null && !overview.read_only };
   const seq = at ?? overview.head;
@@ -61,7 +64,11 @@ async function draw() {
   ]);
   if (new URL(address).pathname !== location.pathname) return false;
 
-  const main = h(`main.view-${view || "board"}`, { key: location.pathname }, page.content);
+  const main = h(
+    `main.view-${view || "board"}`,
+    { key: location.pathname, tabindex: -1 },
+    page.content,
+  );
   paint(
     topBar(scene, VIEWS[view][1]),
     notices(scene),
@@ -69,7 +76,9 @@ async function draw() {
     travelBar(scene, seq ? events[0] : undefined),
   );
   document.title = `${overview.attention ? `(${overview.attention}) ` : ""}${page.title} · Assize`;
-  shown = scene;
+  // So that the keys scroll a new view.
+  if (main.isConnected && document.activeElement === document.body) main.focus();
+  [shown, signInFault, hasPasted] = [scene, null, false];
   return page.ticks && scene.canAct;
 }
 
@@ -88,9 +97,10 @@ function refusedPage(error, { at }) {
 function showFailure(error) {
   if (error instanceof Refusal && error.status === 401) {
     shown = null;
+    if (hasPasted) signInFault = "That token is not valid here.";
     paint(
-      signInPage(signInFault ?? (hasToken() && "This browser's token is not valid."), () => {
-        signInFault = null;
+      signInPage(signInFault, () => {
+        hasPasted = true;
         want("byTheReader");
       }),
     );
@@ -128,7 +138,7 @@ async function keepDrawing() {
     );
     await until(
       () => wanted.byTheReader || wanted.byTheLog,
-      ticks && !document.hidden ? TICK_MS : undefined,
+      document.hidden || !shown ? undefined : ticks ? TICK_MS : SLOW_TICK_MS,
     );
   }
 }

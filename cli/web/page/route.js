@@ -11,7 +11,21 @@ export function current() {
   const [, view, ...rest] = location.pathname.split("/");
   const query = new URLSearchParams(location.search);
   const at = /^\d+$/.test(query.get("at") ?? "") ? Number(query.get("at")) : null;
-  return { view, subject: decodeURIComponent(rest.join("/")), query, at };
+  return { view, subject: decode(rest.join("/")), query, at };
+}
+
+/** @param {string} text */
+function decode(text) {
+  try {
+    return decodeURIComponent(text);
+  } catch {
+    return text;
+  }
+}
+
+/** The moment that the reader last asked for, which the address and the page may still lag behind. */
+export function intendedMoment() {
+  return unsettled?.at === undefined ? current().at : /** @type {number | null} */ (unsettled.at);
 }
 
 /** @param {string} path @param {URLSearchParams} query @param {Changes} changes */

@@ -49,7 +49,8 @@ export function topBar({ overview, canAct }, path) {
     h(
       "div.tools",
       {},
-      h("span.slots", {}, `${gate.active_agents} of ${gate.max_agents} slots busy`),
+      gate.max_agents > 0 &&
+        h("span.slots", {}, `${gate.active_agents} of ${gate.max_agents} slots busy`),
       canAct &&
         !paused &&
         tool("pause", "Pause: start no new runs", () => report(send("pause", {}), "Paused")),

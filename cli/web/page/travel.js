@@ -5,15 +5,14 @@ import { h, valueOf } from "./dom.js";
 import { clock, count } from "./format.js";
 import { icon } from "./icons.js";
 import { sentence, subjectOf } from "./parts.js";
-import { adjust, current, go, here } from "./route.js";
+import { adjust, here, intendedMoment } from "./route.js";
 
 /** The log's end is the present. @param {number} seq @param {number} head */
 const moment = (seq, head) => ({ at: seq >= head ? null : Math.max(0, seq) });
 
 /** @param {number} by @param {number} head */
 export function step(by, head) {
-  const { at } = moment(Math.min(current().at ?? head, head) + by, head);
-  go(here({ at }), "replaceState");
+  adjust(moment(Math.min(intendedMoment() ?? head, head) + by, head));
 }
 
 /** @param {Scene} scene @param {LogEvent | undefined} event the last that the page takes in */
@@ -23,7 +22,7 @@ export function travelBar({ at, overview: { head, read_only } }, event) {
     type: "range",
     min: 0,
     max: head,
-    value: seq,
+    value: intendedMoment() ?? head,
     "aria-label": "Place in the log",
     "aria-valuetext": `Event ${seq} of ${head}`,
     oninput: (/** @type {Event} */ moved) => adjust(moment(Number(valueOf(moved)), head)),
@@ -67,6 +66,7 @@ export function travelBar({ at, overview: { head, read_only } }, event) {
           {},
           event ? [subjectOf(event), " ", sentence(event.text)] : "before the first event",
         ),
+        at === null && h("span.hint", {}, "Drag back to see the page as it was"),
       ),
       slider,
     ),

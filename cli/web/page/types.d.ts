@@ -41,7 +41,7 @@ export interface Overview {
   service_problems: { subject: string; message: string }[];
   tickets: Record<string, number>;
   attention: number;
-  live_runs: number;
+
   projects: string[];
   flows: string[];
   targets: string[];

@@ -189,11 +189,11 @@ fn the_demo_and_its_export_are_explored_at_a_phones_width() {
             assert_eq!(browser.evaluate(spills), false, "{path}");
         }
         browser.click(".race .button");
-        browser.sees(".side .plain", "was refused");
+        browser.sees(".side .sentences", "was refused");
         browser.click(".order a");
         browser.sees("h1", "What led to event");
         browser.back();
-        browser.sees(".side .plain", "was refused");
+        browser.sees(".side .sentences", "was refused");
         let background =
             || browser.evaluate("getComputedStyle(document.documentElement).backgroundColor");
         let light = background();

@@ -60,7 +60,7 @@ export async function boardPage(scene) {
         lanes.map((each) => lane(each, cards, limit, scene)),
       )
     : empty("search", "No ticket matches", h("a", { href: to("/") }, "Clear the filters"));
-  return { title: "Board", content: [tools, content], ticks: overview.live_runs > 0 };
+  return { title: "Board", content: [tools, content], ticks: overview.gate.active_agents > 0 };
 }
 
 /** @param {(typeof LANES)[number]} lane @param {Cards} cards @param {number} limit @param {Scene} scene */

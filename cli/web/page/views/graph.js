@@ -50,7 +50,9 @@ export async function graphPage(scene) {
             empty(
               "graph",
               "No ticket waits for another",
-              sentence("Fill in “After” on a new ticket, or run `assize link A --after B`."),
+              sentence(
+                "Fill in “After these tickets” on a new ticket, or run `assize link A --after B`.",
+              ),
             ),
           ),
       elided > 0 &&
@@ -61,7 +63,7 @@ export async function graphPage(scene) {
         ),
     ),
   ];
-  return { title: "Graph", content };
+  return { title: "Graph", content, ticks: landing_queue.length > 0 };
 }
 
 /** The tickets that are linked to one another, however remotely. @param {Card[]} tickets */

@@ -19,8 +19,8 @@ export async function logPage(scene) {
   const [ref, type] = [query.get("ref"), query.get("type")];
   const top = heading(
     "Log",
-    "All that has happened, newest first. The board is only a fold of this.",
-    searchBox("Ticket, run or pattern", ref ?? "", (event) => adjust({ ref: valueOf(event) })),
+    "Everything that has happened, newest first.",
+    searchBox("Ticket or run", ref ?? "", (event) => adjust({ ref: valueOf(event) })),
     filter(query, "type", "All types", [...new Set(overview.event_types)].sort()),
   );
   const list = await eventList({ ref, type: type ?? [] }, scene).catch((error) => {

@@ -102,7 +102,7 @@ function side(title, order, outcome, events, facts) {
     events && [
       h("h3", {}, "Events"),
       h(
-        "ul.plain",
+        "ul.sentences",
         {},
         events
           .slice(0, MOST_EVENTS)
@@ -114,7 +114,7 @@ function side(title, order, outcome, events, facts) {
       facts.length > 0 && [
         h("h3", {}, "Only this way"),
         h(
-          "ul.plain",
+          "ul.sentences",
           {},
           facts.map((it) => h("li", {}, sentence(it))),
         ),

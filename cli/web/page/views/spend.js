@@ -9,7 +9,7 @@ import { here, toTicket } from "../route.js";
 
 /** @typedef {{ name: string, of: (row: SpendRow) => number | null, show: (value: number) => string }} Measure */
 
-const DAYS = 30;
+const [FEWEST_DAYS, MOST_DAYS] = [14, 35];
 const DAY_MS = 24 * 60 * 60 * 1000;
 const TICKETS = 10;
 
@@ -95,8 +95,10 @@ function tiles({ total, by_day, today, per_day }) {
 
 /** @param {Spend} spend @param {Measure} measure */
 function days({ by_day, today }, measure) {
-  const all = Array.from({ length: DAYS }, (_, place) => {
-    const date = new Date(Date.parse(today) - (DAYS - 1 - place) * DAY_MS);
+  const since = 1 + (Date.parse(today) - Date.parse(Object.keys(by_day)[0])) / DAY_MS;
+  const length = Math.min(Math.max(since, FEWEST_DAYS), MOST_DAYS);
+  const all = Array.from({ length }, (_, place) => {
+    const date = new Date(Date.parse(today) - (length - 1 - place) * DAY_MS);
     const row = by_day[date.toISOString().slice(0, 10)];
     return {
       name: date.toLocaleDateString(undefined, { month: "short", day: "numeric", timeZone: "UTC" }),
@@ -112,7 +114,7 @@ function days({ by_day, today }, measure) {
       "li",
       { title, "aria-label": title },
       value > 0 && h("span.bar", share(value / top)),
-      place % 7 === 1 && h("span.day", {}, name),
+      (length - 1 - place) % Math.ceil(length / 5) === 0 && h("span.day", {}, name),
     );
   });
   const scale = [top, top / 2, 0].map((value) => h("span", {}, measure.show(value)));

@@ -1,7 +1,7 @@
 // One ticket: what it asks, what its runs did, and what was said about it.
 
 /** @import { Card, Child, Graph, Page, Scene, Ticket } from "../types.js" */
-import { buttons, editTicket, report } from "../actions.js";
+import { buttons, editTicket, once, report } from "../actions.js";
 import { Refusal, read, send } from "../api.js";
 import { reasonOf, statePill } from "../card.js";
 import { submitOnEnter } from "../dialog.js";
@@ -36,8 +36,7 @@ export async function ticketPage(scene) {
       notice(
         colour,
         sentence(scene.canAct && card.lane !== "needs_you" ? reason : gist(reason)),
-        " ",
-        h("a", { href: toWhy(card.id) }, "Why?"),
+        h("a.next", { href: toWhy(card.id) }, "Why?"),
       ),
     h(
       "div.columns",
@@ -51,7 +50,8 @@ export async function ticketPage(scene) {
       facts(ticket, card, graph),
     ),
   ];
-  return { title: `${ticket.id} ${ticket.name}`, content, ticks: ticket.run !== null };
+  const ticks = card.lane === "running" && (chosen === "" || chosen === "output");
+  return { title: `${ticket.id} ${ticket.name}`, content, ticks };
 }
 
 /** @param {Card} card @param {Scene} scene */
@@ -142,12 +142,11 @@ function discussion({ id, comments, notes }, { canAct }) {
       content: h("p.written", {}, it.text),
     })),
   ].sort((a, b) => a.at_ms - b.at_ms);
-  const onsubmit = async (/** @type {SubmitEvent} */ event) => {
-    event.preventDefault();
+  const onsubmit = once(async (event) => {
     const form = /** @type {HTMLFormElement} */ (event.target);
     const text = new FormData(form).get("text");
     if (await report(send("comment", { ticket: id, text }), "Comment added")) form.reset();
-  };
+  });
   const text = {
     name: "text",
     rows: 2,
@@ -220,6 +219,7 @@ function facts(ticket, card, graph) {
         ["Workspace", ticket.workspace !== "worktree" && ticket.workspace],
         ["From", ticket.ref],
         ["File", ticket.file],
+        ["Branch", ticket.runs[0]?.branch],
         ["Added by", ticket.origin],
       ]),
     ),
@@ -234,18 +234,23 @@ function facts(ticket, card, graph) {
         ]),
       ),
     linked(
-      "Waits for",
+      "Comes after",
       graph.tickets.filter((it) => ticket.blocked_by.includes(it.id)),
     ),
     linked(
-      "Holds up",
+      "Comes before",
       graph.tickets.filter((it) => it.blocked_by.includes(ticket.id)),
     ),
     section(
       "Look further",
-      h("a.linked", { href: toWhy(ticket.id) }, icon("log"), "Why it stands so"),
+      h("a.linked", { href: toWhy(ticket.id) }, icon("log"), "Chain of causes"),
       graph.tickets.length > 1 &&
-        h("a.linked", { href: to("/graph", { ref: ticket.id }) }, icon("graph"), "Its graph"),
+        h(
+          "a.linked",
+          { href: to("/graph", { ref: ticket.id }) },
+          icon("graph"),
+          "Dependency graph",
+        ),
     ),
   );
 }

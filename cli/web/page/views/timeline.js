@@ -11,6 +11,7 @@ import { here } from "../route.js";
 
 /** An agent may be launched hundreds of times while its provider is down. */
 const MOST_UNDER_A_STAGE = 40;
+const SHORT_WAIT_MS = 1000;
 
 /** The attempts that were begun, in the order of time. @param {Run} run */
 export function begun(run) {
@@ -34,15 +35,46 @@ function outcome({ reviewer, ending }, stage) {
   return verdict ?? (ending.code === 0 ? "done" : "failed");
 }
 
+/**
+ * Maps time to a share of the width. A night at a gate would leave no room for the work, so a
+ * stretch in which no process ran is drawn at most half as long as all the work together.
+ * @param {Execution[]} executions in the order in which they began
+ * @param {number} from
+ * @param {number} until
+ */
+function scale(executions, from, until) {
+  /** @type {[from: number, length: number][]} */
+  const gaps = [];
+  let covered = from;
+  for (const it of [...executions, { started_at_ms: until, finished_at_ms: until }]) {
+    if (it.started_at_ms > covered) gaps.push([covered, it.started_at_ms - covered]);
+    covered = Math.max(covered, it.finished_at_ms ?? until);
+  }
+  const work = gaps.reduce((rest, [, length]) => rest - length, until - from);
+  const longest = Math.max(work / 2, SHORT_WAIT_MS);
+  const long = gaps.filter(([, length]) => length > longest);
+  const drawn = (/** @type {number} */ ms) =>
+    long.reduce(
+      (rest, [start, length]) =>
+        rest - Math.min(Math.max(ms - start, 0), length) * (1 - longest / length),
+      ms - from,
+    );
+  return {
+    share: (/** @type {number} */ ms) => drawn(ms) / Math.max(1, drawn(until)),
+    isShortened: long.length > 0,
+  };
+}
+
 /** @param {Run} run @param {boolean} waitsForYou @param {number} nowMs */
 export function timeline(run, waitsForYou, nowMs) {
   const [from, until] = [run.claimed_at_ms, run.finished_at_ms ?? nowMs];
-  const share = (/** @type {number} */ ms) => `${(100 * ms) / Math.max(1, until - from)}%`;
+  const { share, isShortened } = scale(run.executions, from, until);
   /** @param {string} row @param {HTMLElement} name @param {Span} span @param {string} state @param {string} colour */
   const bar = (row, name, span, state, colour) => {
     const start = span.started_at_ms ?? from;
     const length = (span.finished_at_ms ?? until) - start;
-    const style = { "--from": share(start - from), "--length": share(length) };
+    const [left, right] = [share(start), share(start + length)];
+    const style = { "--from": `${100 * left}%`, "--length": `${100 * (right - left)}%` };
     return h(
       row,
       { "data-tone": colour, "data-state": state },
@@ -77,9 +109,8 @@ export function timeline(run, waitsForYou, nowMs) {
       }),
     ];
   });
-  const ticks = [0, 0.5, 1].map((part) =>
-    h("span", {}, part ? elapsed(part * (until - from)) : "0"),
-  );
+  const middle = isShortened ? "waits shortened" : elapsed((until - from) / 2);
+  const ticks = ["0", middle, elapsed(until - from)].map((text) => h("span", {}, text));
   return h(
     "ol.timeline",
     { "aria-label": "Timeline" },

@@ -17,7 +17,9 @@ export async function whyPage(scene) {
   );
   const [all, title] = [
     scene.query.has("all"),
-    state ? `Why ${subject} is ${words(state)}` : `What led to ${subject}`,
+    state
+      ? `Why ${subject} ${/^(failed|needs_)/.test(state) ? "" : "is "}${words(state)}`
+      : `What led to ${subject}`,
   ];
   const steps = [];
   let word = state ? "because" : "";
