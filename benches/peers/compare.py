@@ -18,6 +18,7 @@ from pathlib import Path
 
 import daemon
 import flows
+import page
 from box import Box, Figures
 
 HERE = Path(__file__).resolve().parent
@@ -40,11 +41,12 @@ ALONE: list[Workload] = [
     daemon.sleepers,
     daemon.flood,
     daemon.idle,
+    page.web_board,
 ]
 WORKLOADS = {workload.__name__: workload for workload in BESIDE_SLOOP + ALONE}
 NAMES = [*WORKLOADS, "append"]
 # These take long, and are counts, sizes or medians already.
-RUN_ONCE = {"burst", "git_calls", "scale", "sleepers", "flood", "idle", "append"}
+RUN_ONCE = {"burst", "git_calls", "scale", "sleepers", "flood", "idle", "web_board", "append"}
 
 
 def cargo(*args: str) -> str:
