@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use assize_engine::answer::{Answer, Code, Rejection};
 use assize_engine::daemon::protocol::{self, REQUEST_LIMIT, Reply};
+use assize_engine::text::json_fault;
 use axum::body::{Body, Bytes};
 use axum::extract::{Path, State};
 use axum::http::{HeaderMap, StatusCode, header};
@@ -63,7 +64,7 @@ fn arguments(body: &[u8]) -> Answer {
         _ if body.trim_ascii().is_empty() => return Ok(json!({})),
         Ok(args) if args.is_object() => return Ok(args),
         Ok(_) => "the body is no object".into(),
-        Err(error) => error.to_string(),
+        Err(error) => json_fault(&error),
     };
     let example = r#"{"title":"Fix the flaky test"}"#;
     Err(Code::InvalidRequest

@@ -37,7 +37,7 @@ async fn deliver(board: &Board, headers: &HeaderMap, body: Body) -> Answer {
 
     let given = text(headers, "x-hub-signature-256").ok_or_else(forged)?;
     let signature = sign(&key, body).await.ok_or_else(forged)?;
-if !board.gate.same(&format!("sha256={}", hex(signature.as_ref())), given) {
+    if !board.gate.same(&format!("sha256={}", hex(signature.as_ref())), given) {
         return Err(forged());
     }
     operator.hasten_github_poll();

@@ -1,7 +1,23 @@
 //! The engine of Assize: its rules, its log, its effects, and the daemon that joins them.
 //!
-//! ARCHITECTURE.md has the map. To embed the engine, open a [`journal::Journal`] on a
-//! [`log::Log`], submit inputs, and carry out what [`decide::wanted`] asks for.
+//! | To | Use |
+//! |---|---|
+//! | talk to a repository's daemon | [`daemon::client::Client`], on a [`site::Site`] |
+//! | read a log or an export, without a daemon | [`view::Archive`] |
+//! | check config and ticket files | [`config::load`], [`config::read_ticket`] |
+//! | host the rules yourself | a [`journal::Journal`] on a [`log::Log`] |
+//!
+//! A host submits each [`input::Input`] to the journal, carries out what [`decide::wanted`] asks
+//! for, reports back with an [`input::Observation`], and wakes at [`decide::next_deadline`]. The
+//! events, and the state that they fold to, are in [`assize_projections`].
+//!
+//! # Example
+//!
+//! This is `examples/embed.rs`.
+//!
+//! ```
+#![doc = include_str!("../examples/embed.rs")]
+//! ```
 
 pub mod answer;
 pub mod brief;
