@@ -10,7 +10,6 @@ use crate::args::{Board, Events, Show};
 use crate::render::{self, items};
 use crate::session::{Failure, Outcome, Session, typed, verbatim};
 
-const POLL_MS: u64 = 30_000;
 /// What a follower of everything is shown of the past.
 const RECENT_EVENTS: usize = 20;
 
@@ -107,7 +106,7 @@ fn follow(
                     format!("{} is still {}, and the time is up", standing.id, standing.state);
                 return Err(Failure::Usage(Code::InvalidArguments.because(message)));
             }
-            query.wait_ms = Some(left.as_millis().min(POLL_MS.into()) as u64);
+            query.wait_ms = Some(left.as_millis().min(EventsQuery::POLL_MS.into()) as u64);
         }
         last_said = standing.reason;
     }
@@ -139,7 +138,6 @@ fn next_page(session: &mut Session, query: &mut EventsQuery, voice: Voice) -> Ou
         });
         session.print(&lines.collect::<Vec<_>>().join("\n"))?;
     }
-    (query.after, query.tail) = (Some(page.next_cursor), None);
-    query.wait_ms = page.complete.then_some(POLL_MS);
+    query.move_past(&page);
     Ok(page)
 }

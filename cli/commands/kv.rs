@@ -3,16 +3,15 @@
 use std::path::Path;
 
 use assize_engine::answer::Code;
+use assize_engine::daemon::protocol::REPORT_LIMIT;
 use assize_engine::text::json_fault;
 use assize_engine::view::KvEntry;
 use serde_json::{Value, json};
 
-use super::tickets::read_file;
+use super::input::read_file;
 use crate::args::Kv;
 use crate::render::{harmless, items, text};
 use crate::session::{Outcome, Session, verbatim};
-
-const VALUE_LIMIT: u64 = 1 << 20;
 
 pub fn kv(session: &mut Session, action: Kv) -> Outcome {
     // JSON spells out most control characters itself, and a value must read back as it was set.
@@ -24,7 +23,8 @@ pub fn kv(session: &mut Session, action: Kv) -> Outcome {
             session.answer(data, |_: &Value| value)
         }
         Kv::Set { key, value, if_absent } => {
-            let value = if value == "-" { read_file(Path::new("-"), VALUE_LIMIT)? } else { value };
+            let value =
+                if value == "-" { read_file(Path::new("-"), REPORT_LIMIT as u64)? } else { value };
             let value: Value = serde_json::from_str(&value).map_err(|error| {
                 let error = json_fault(&error);
                 Code::InvalidArguments.because(format!(

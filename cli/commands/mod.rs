@@ -2,6 +2,7 @@
 
 mod daemon;
 mod follow;
+mod input;
 mod install;
 mod kv;
 mod log;

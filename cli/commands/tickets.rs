@@ -1,16 +1,16 @@
 //! Verbs that make and change tickets.
 
-use std::fs::File;
 use std::io;
 use std::path::Path;
 
 use assize_engine::answer::Code;
-use assize_engine::config::{TICKET_LIMIT, read_text};
+use assize_engine::config::TICKET_LIMIT;
 use assize_projections::event::Place;
 use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::follow::{Voice, follow_to_the_end};
+use super::input::read_file;
 use super::setup;
 use crate::args::{Add, Comment, Edit, Fields, Post, Remove, Review, Run};
 use crate::render::{ack, items, text};
@@ -70,23 +70,6 @@ fn read_body(fields: &mut Fields) -> Outcome {
         fields.body = Some(read_file(file, TICKET_LIMIT)?);
     }
     Ok(())
-}
-
-/// The text of a file, or of standard input for `-`.
-pub fn read_file(path: &Path, limit: u64) -> Outcome<String> {
-    let refuse = |error: &dyn ToString| {
-        let name =
-            if path == Path::new("-") { "standard input".into() } else { path.to_string_lossy() };
-        Code::InvalidArguments.because(format!("{name} {}", error.to_string()))
-    };
-    let text = match path == Path::new("-") {
-        true => read_text(io::stdin(), limit),
-        false => read_text(
-            File::open(path).map_err(|error| refuse(&format!("cannot be read: {error}")))?,
-            limit,
-        ),
-    };
-    Ok(text.map_err(|error| refuse(&format!("{error}; {}", error.hint())))?)
 }
 
 pub fn post(session: &mut Session, args: Post) -> Outcome {

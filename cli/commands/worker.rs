@@ -3,15 +3,14 @@
 use std::path::Path;
 
 use assize_engine::answer::Code;
+use assize_engine::daemon::protocol::REPORT_LIMIT;
 use assize_engine::text::json_fault;
 use serde_json::{Value, json};
 
-use super::tickets::read_file;
+use super::input::read_file;
 use crate::args::Verdict;
 use crate::render::{self, text};
 use crate::session::{Failure, Outcome, Session, is_worker};
-
-const REPORT_LIMIT: u64 = 1 << 20;
 
 fn as_worker(session: &mut Session) -> Outcome<&mut Session> {
     let message = "this verb is for an agent inside a run, which has ASSIZE_SOCKET and ASSIZE_TOKEN \
@@ -40,11 +39,12 @@ pub fn verdict(session: &mut Session, args: Verdict) -> Outcome {
 
 pub fn report(session: &mut Session, file: &Path) -> Outcome {
     let session = as_worker(session)?;
-    let report: Value = serde_json::from_str(&read_file(file, REPORT_LIMIT)?).map_err(|error| {
-        let error = json_fault(&error);
-        Code::InvalidArguments
-            .because(format!("the report is not JSON: {error}; `assize brief` shows its shape"))
-    })?;
+    let report: Value =
+        serde_json::from_str(&read_file(file, REPORT_LIMIT as u64)?).map_err(|error| {
+            let error = json_fault(&error);
+            Code::InvalidArguments
+                .because(format!("the report is not JSON: {error}; `assize brief` shows its shape"))
+        })?;
     session.ask("report", json!({ "report": report }), |data: &Value| {
         format!("report recorded for turn {}", data["turn"])
     })

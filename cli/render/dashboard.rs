@@ -27,11 +27,10 @@ pub fn dashboard(board: &Dashboard, root: &str) -> String {
     if let Some(at_ms) = gate.closed_until_ms {
         out += &format!("running hours: closed until {}\n", clock(at_ms));
     }
-    out.extend(
-        gate.cooldowns
-            .iter()
-            .map(|it| format!("out of quota: {} until {}\n", it.target, clock(it.until_ms))),
-    );
+    out.extend(gate.cooldowns.iter().map(|it| {
+        let why = if it.outage { "provider outage" } else { "out of quota" };
+        format!("{why}: {} until {}\n", it.target, clock(it.until_ms))
+    }));
     let open = board.queued_triggers.iter().filter(|trigger| trigger["ticket"].is_null());
     out.extend(open.map(|trigger| ack::queued(&json!({ "trigger": trigger })) + "\n"));
     if let Some(reason) = &gate.storage.reason {

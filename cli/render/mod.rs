@@ -3,7 +3,6 @@
 pub mod ack;
 pub mod board;
 mod dashboard;
-mod errand;
 pub mod event;
 pub mod logs;
 pub mod replay;

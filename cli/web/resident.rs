@@ -6,8 +6,7 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use assize_engine::answer::{Answer, Code, Rejection};
-use assize_engine::daemon::protocol::arguments;
+use assize_engine::answer::{Answer, Code, Rejection, arguments};
 use assize_engine::daemon::{Extension, Operator};
 use assize_engine::text::clip;
 use axum::http::uri::Authority;

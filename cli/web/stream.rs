@@ -20,8 +20,6 @@ use super::api::reply;
 use super::gate::text;
 use super::{Board, Source, internal};
 
-const POLL_MS: u64 = 30_000;
-
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Filter {
@@ -79,7 +77,6 @@ fn query(filter: Filter, headers: &HeaderMap) -> Result<EventsQuery, Rejection> 
 async fn next_page(board: &Board, query: &mut EventsQuery) -> Result<EventsPage, Rejection> {
     let page = board.call("events", json!(query), None).await?;
     let page: EventsPage = serde_json::from_value(page).map_err(internal)?;
-    (query.after, query.tail) = (Some(page.next_cursor), None);
-    query.wait_ms = page.complete.then_some(POLL_MS);
+    query.move_past(&page);
     Ok(page)
 }

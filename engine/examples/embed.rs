@@ -35,8 +35,10 @@ impl Board {
     }
 
     fn claim(&mut self, worker: &str) -> Result<Answer> {
-        let (ticket, ttl) = (Some("TICK-1".into()), Some("15m".into()));
-        self.command(Command::Claim { ticket, worker: worker.into(), ttl })
+        self.command(Command::parse(
+            "claim",
+            json!({ "ticket": "TICK-1", "as": worker, "ttl": "15m" }),
+        )?)
     }
 }
 
@@ -68,7 +70,10 @@ fn main() -> Result {
     board.now_ms = next_deadline(board.journal.state()).ok_or("no lease")?;
     board.submit(Stimulus::Deadline)?;
     board.claim("west")??;
-    board.command(Command::Complete { run: "TICK-1-r2".into(), summary: "Rotated".into() })??;
+    board.command(Command::parse(
+        "complete",
+        json!({ "run": "TICK-1-r2", "summary": "Rotated" }),
+    )?)??;
     drop(board);
 
     // The log is all that there is, and answers every verb that reads.

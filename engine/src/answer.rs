@@ -1,8 +1,12 @@
 //! What a request is answered with.
 
 use assize_projections::config::Problem;
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+
+use crate::log::LogError;
+use crate::text::clip;
 
 /// The `data` or the `error` of a reply.
 pub type Answer = Result<Value, Rejection>;
@@ -46,6 +50,15 @@ impl Code {
     }
 }
 
+impl From<LogError> for Rejection {
+    fn from(error: LogError) -> Self {
+        match error {
+            LogError::NoSuchEvent { .. } => Code::NotFound.because(error),
+            _ => Code::Internal.because(error),
+        }
+    }
+}
+
 impl Rejection {
     #[must_use]
     pub fn with(self, details: Value) -> Self {
@@ -53,9 +66,13 @@ impl Rejection {
     }
 
     /// Every fault in some files, one to a line, followed by what became of the request.
-    pub fn of_problems(problems: &[Problem], consequence: &str) -> Self {
+    pub(crate) fn of_problems(problems: &[Problem], consequence: &str) -> Self {
         let lines: String = problems.iter().map(|problem| format!("{problem}\n")).collect();
         Code::InvalidArguments.because(lines + consequence).with(json!({ "problems": problems }))
+    }
+
+    pub(crate) fn no_config() -> Self {
+        Code::Conflict.because("there is no config yet; run `assize init`")
     }
 
     /// The same for a forged, a borrowed and an expired token, so that none teaches its holder.
@@ -65,4 +82,13 @@ impl Rejection {
              to, and only while that process's turn lasts",
         )
     }
+}
+
+/// Reads a verb's arguments.
+#[doc(hidden)]
+pub fn arguments<T: DeserializeOwned>(verb: &str, args: Value) -> Result<T, Rejection> {
+    serde_json::from_value(if args.is_null() { json!({}) } else { args }).map_err(|error| {
+        let error = error.to_string();
+        Code::InvalidArguments.because(format!("`{verb}`: {}", clip(&error, 400)))
+    })
 }

@@ -49,9 +49,7 @@ impl Site {
         let git_dir = git_dir.canonicalize()?;
         let root = git_dir.parent().filter(|_| git_dir.ends_with(".git")).unwrap_or(checkout);
 
-        let absolute = |name| std::env::var_os(name).map(PathBuf::from).filter(|p| p.is_absolute());
-        let home =
-            absolute("XDG_STATE_HOME").or_else(|| Some(absolute("HOME")?.join(".local/state")));
+        let home = xdg_dir("XDG_STATE_HOME", ".local/state");
         let named = if git_dir.ends_with(".git") { root } else { &git_dir };
         let name = named.file_name().unwrap_or_default().to_string_lossy();
         let name: String = name.chars().filter(char::is_ascii_alphanumeric).take(20).collect();
@@ -121,9 +119,9 @@ impl Site {
     pub(crate) fn workspace_dir(&self, workspace: &Workspace) -> PathBuf {
         match &workspace.place {
             Place::Worktree if self.root == self.state_dir => (&workspace.worktree).into(),
-            Place::Worktree => self.root.join(&workspace.worktree),
             Place::Scratch => self.state_dir.join("scratch").join(&workspace.worktree),
             Place::Folder(path) => path.into(),
+            _ => self.root.join(&workspace.worktree),
         }
     }
 
@@ -138,6 +136,13 @@ impl Site {
     pub(crate) fn execution_dir(&self, id: &ExecutionId) -> PathBuf {
         self.run_dir(&id.run).join(id.key.to_string())
     }
+}
+
+/// The directory that `variable` names, or else its `default` under the home directory.
+pub(crate) fn xdg_dir(variable: &str, default: &str) -> Option<PathBuf> {
+    let absolute =
+        |name| std::env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
+    absolute(variable).or_else(|| Some(absolute("HOME")?.join(default)))
 }
 
 /// A checkout's own git directory: `.git`, or wherever a `.git` file points.

@@ -25,6 +25,7 @@ pub struct Account {
 /// `None` is unknown, which is not zero.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
+#[non_exhaustive]
 pub struct Usage {
     /// With those that were read from a cache or written to one.
     pub input_tokens: Option<u64>,
@@ -35,11 +36,18 @@ pub struct Usage {
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Failure {
     pub class: FailureClass,
     pub message: String,
     /// When the provider says that it will serve again.
     pub reset_at_ms: Option<u64>,
+}
+
+impl Failure {
+    pub fn new(class: FailureClass, message: String, reset_at_ms: Option<u64>) -> Self {
+        Self { class, message, reset_at_ms }
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -57,6 +65,7 @@ pub enum FailureClass {
 
 /// A conversation that a later execution of the same stage, on the same target, may resume.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Conversation {
     pub stage: String,
     pub target: String,
@@ -67,6 +76,7 @@ pub struct Conversation {
 
 /// Who did an execution's work. It is read from the execution's own events, never from config.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Provenance {
     pub profile: Option<String>,
     pub model: Option<String>,
@@ -75,6 +85,7 @@ pub struct Provenance {
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum ModelSource {
     /// The agent's program said that this model answered.
     Served,
@@ -85,6 +96,14 @@ pub enum ModelSource {
 }
 
 impl Usage {
+    pub fn new(
+        input_tokens: Option<u64>,
+        output_tokens: Option<u64>,
+        cost_micro_usd: Option<u64>,
+    ) -> Self {
+        Self { input_tokens, output_tokens, cost_micro_usd }
+    }
+
     /// The sum of what is known.
     pub fn plus(self, other: Self) -> Self {
         self.combine(other, |a, b| a.zip(b).map(|(a, b)| a.saturating_add(b)).or(a).or(b))

@@ -169,8 +169,8 @@ pub enum Driver {
 }
 
 impl Driver {
-    pub const ALL: [Self; 6] =
-        [Self::Cmd, Self::Claude, Self::Codex, Self::Opencode, Self::Gemini, Self::Openhands];
+    pub const ALL: &[Self] =
+        &[Self::Cmd, Self::Claude, Self::Codex, Self::Opencode, Self::Gemini, Self::Openhands];
 
     pub fn name(self) -> &'static str {
         match self {
@@ -206,12 +206,13 @@ pub struct Project {
 /// A target that exists, with the values that its command needs.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
+#[non_exhaustive]
 pub struct Agent {
     pub target: String,
     pub driver: Driver,
     pub model: Option<String>,
     /// Whether `model`, if there is one, goes on the program's command line.
-    pub passes_model: bool,
+    pub(crate) passes_model: bool,
     pub effort: Option<String>,
     /// The conversation that it carries on.
     pub resumes: Option<Conversation>,

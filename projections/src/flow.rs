@@ -6,11 +6,13 @@ use bincode::{Decode, Encode};
 use serde::{Deserialize, Serialize};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Flow {
     pub stages: Vec<Stage>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Stage {
     pub name: String,
     pub action: Action,
@@ -20,8 +22,21 @@ pub struct Stage {
     pub timeout_ms: Option<u64>,
 }
 
+impl Stage {
+    /// With no `timeout_ms` of its own.
+    pub fn new(name: impl Into<String>, action: Action, check: Check, on_fail: FailAction) -> Self {
+        Self { name: name.into(), action, check, on_fail, timeout_ms: None }
+    }
+
+    #[must_use]
+    pub fn with_timeout(self, timeout_ms: Option<u64>) -> Self {
+        Self { timeout_ms, ..self }
+    }
+}
+
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum Action {
     Agent {
         agent: AgentRequest,
@@ -70,6 +85,7 @@ impl AgentRequest {
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum Check {
     None,
     Commits,
@@ -83,9 +99,16 @@ pub enum Check {
 
 /// Turns of an agent, until one is accepted.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Goal {
     pub max_turns: u32,
     pub judge: AgentRequest,
+}
+
+impl Goal {
+    pub fn new(max_turns: u32, judge: AgentRequest) -> Self {
+        Self { max_turns, judge }
+    }
 }
 
 impl Check {
@@ -104,6 +127,7 @@ impl Check {
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Panel {
     pub prompt: String,
     pub seats: Vec<AgentRequest>,
@@ -111,6 +135,15 @@ pub struct Panel {
     pub parallel: bool,
     /// Whether each seat gets a worktree of its own.
     pub isolate: bool,
+}
+
+impl Panel {
+    pub const MOST_SEATS: u32 = 16;
+
+    /// Its seats sit all at once, in the run's own worktree.
+    pub fn new(prompt: String, seats: Vec<AgentRequest>, quorum: u32) -> Self {
+        Self { prompt, seats, quorum, parallel: true, isolate: false }
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -134,6 +167,10 @@ pub enum Duty {
 }
 
 impl Flow {
+    pub fn new(stages: Vec<Stage>) -> Self {
+        Self { stages }
+    }
+
     pub fn stage(&self, index: u32) -> Option<&Stage> {
         self.stages.get(index as usize)
     }

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-const DAY_MS: i64 = 24 * 60 * 60 * 1000;
+const DAY_MS: i64 = crate::spend::DAY_MS as i64;
 
 /// A window of local time. It carries its time zone's offsets, so that the rules need no database
 /// and a replay decides the same on any machine.

@@ -107,6 +107,7 @@ impl fmt::Display for RunId {
 
 /// The part that a process plays in its stage. Seats count from 0.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Encode, Decode)]
+#[non_exhaustive]
 pub enum Role {
     /// The `setup` command in the run's worktree, before any stage.
     Setup,
@@ -276,6 +277,12 @@ hex_id!(
 );
 
 impl CommitId {
+    /// `None` unless `text` is a whole object name, of SHA-1 or SHA-256.
+    pub fn parse(text: &str) -> Option<Self> {
+        let whole = matches!(text.len(), 40 | 64) && text.bytes().all(|it| it.is_ascii_hexdigit());
+        whole.then(|| Self::new(text))
+    }
+
     /// Stands for the work in a workspace that git does not track.
     pub fn untracked() -> Self {
         Self::new("")

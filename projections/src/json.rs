@@ -36,17 +36,13 @@ impl<T> Deref for Json<T> {
 
 impl<T: Serialize> Encode for Json<T> {
     fn encode<E: Encoder>(&self, encoder: &mut E) -> Result<(), EncodeError> {
-        serde_json::to_string(&self.0)
-            .map_err(|error| EncodeError::OtherString(error.to_string()))?
-            .encode(encoder)
+        encode(&*self.0, encoder)
     }
 }
 
 impl<T: DeserializeOwned, C> Decode<C> for Json<T> {
     fn decode<D: Decoder<Context = C>>(decoder: &mut D) -> Result<Self, DecodeError> {
-        serde_json::from_str(&String::decode(decoder)?)
-            .map(Self)
-            .map_err(|error| DecodeError::OtherString(error.to_string()))
+        decode(decoder).map(Self::new)
     }
 }
 
@@ -55,3 +51,38 @@ impl<'de, T: DeserializeOwned, C> BorrowDecode<'de, C> for Json<T> {
         Self::decode(decoder)
     }
 }
+
+pub(crate) fn encode(value: &impl Serialize, to: &mut impl Encoder) -> Result<(), EncodeError> {
+    let text = serde_json::to_string(value);
+    text.map_err(|error| EncodeError::OtherString(error.to_string()))?.encode(to)
+}
+
+pub(crate) fn decode<T: DeserializeOwned>(from: &mut impl Decoder) -> Result<T, DecodeError> {
+    serde_json::from_str(&String::decode(from)?)
+        .map_err(|error| DecodeError::OtherString(error.to_string()))
+}
+
+/// Has the log store these types as it does a [`Json`], for values too small to be worth sharing.
+macro_rules! stored_as_json {
+    ($($name:ty),*) => {$(
+        impl bincode::Encode for $name {
+            fn encode<E: bincode::enc::Encoder>(
+                &self,
+                encoder: &mut E,
+            ) -> Result<(), bincode::error::EncodeError> {
+                crate::json::encode(self, encoder)
+            }
+        }
+
+        impl<C> bincode::Decode<C> for $name {
+            fn decode<D: bincode::de::Decoder<Context = C>>(
+                decoder: &mut D,
+            ) -> Result<Self, bincode::error::DecodeError> {
+                crate::json::decode(decoder)
+            }
+        }
+
+        bincode::impl_borrow_decode!($name);
+    )*};
+}
+pub(crate) use stored_as_json;

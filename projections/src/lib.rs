@@ -2,13 +2,17 @@
 //!
 //! Everything here is pure and total: any sequence of events folds to some [`State`], and always
 //! to the same one. This crate knows nothing of the rules that choose events, or of their storage.
+//!
+//! Items that are hidden from these pages are the engine's bookkeeping, and may change in any release.
 
 #![deny(clippy::disallowed_methods, clippy::disallowed_types)]
 
 pub mod account;
+#[doc(hidden)]
 pub mod answers;
 pub mod board;
 pub mod config;
+#[doc(hidden)]
 pub mod errands;
 pub mod event;
 pub mod flow;
@@ -18,6 +22,7 @@ pub mod ids;
 mod json;
 pub mod outbox;
 pub mod panel;
+#[doc(hidden)]
 pub mod retention;
 pub mod run;
 pub mod services;

@@ -17,11 +17,15 @@ pub struct Settings {
     pub config_hash: Option<ConfigHash>,
     /// Every config ever in force, because old runs are shown with the flow that they walked.
     configs: OrdMap<ConfigHash, Arc<Config>>,
+    /// Every variable that one of those has called a secret. A run outlives its config, and a value
+    /// that was once a secret stays one.
+    pub secrets: OrdSet<String>,
     /// What is wrong with the files now. Empty when the config in force is what they say.
     pub problems: Arc<Vec<Problem>>,
     pub paused: bool,
     pub stopping: bool,
     /// How many events have been about the installation, so that a reader can tell it has them all.
+    #[doc(hidden)]
     pub events: u64,
     /// Targets that are out of quota or down, and until when.
     pub cooling: OrdMap<String, u64>,
@@ -56,6 +60,7 @@ impl Settings {
             SystemEvent::Resumed {} => self.paused = false,
             SystemEvent::ConfigRecorded { hash, config } => {
                 self.configs.insert(hash.clone(), Arc::clone(&config.0));
+                self.secrets.extend(config.secrets.iter().cloned());
                 self.put_in_force(hash);
             }
             SystemEvent::ConfigRestored { hash } => self.put_in_force(hash),

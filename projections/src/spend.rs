@@ -31,6 +31,7 @@ pub struct Total {
 /// `None` is no limit.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
+#[non_exhaustive]
 pub struct Budget {
     pub micro_usd: Option<u64>,
     pub tokens: Option<u64>,

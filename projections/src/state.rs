@@ -7,7 +7,7 @@ use crate::answers::Answers;
 use crate::board::{Board, TicketState};
 use crate::config::Config;
 use crate::errands::Errands;
-use crate::event::{Claim, Fact, RunEvent, Stamp, SystemEvent, TicketEvent};
+use crate::event::{Claim, Concern, Fact, RunEvent, Stamp, SystemEvent, TicketEvent};
 use crate::flow::Flow;
 use crate::ids::{ExecutionId, RunId, Seq, TicketId};
 use crate::outbox::Outbox;
@@ -33,11 +33,15 @@ pub struct State {
     pub runs: OrdMap<RunId, Arc<Run>>,
     /// The runs in their landing span, in the order in which they will land.
     pub landing_queue: Arc<Vec<RunId>>,
+    #[doc(hidden)]
     pub retention: Retention,
     /// For each key, the event that holds its value.
     pub kv: OrdMap<String, Seq>,
+    #[doc(hidden)]
     pub outbox: Outbox,
+    #[doc(hidden)]
     pub errands: Errands,
+    #[doc(hidden)]
     pub answers: Answers,
     pub spend: Spend,
 }
@@ -66,13 +70,15 @@ impl State {
             Fact::Run(id, event) => self.apply_to_run(stamp, id, event),
             Fact::Refusal(..) => {}
         }
-        if matches!(fact, Fact::System(event) if !matches!(event, SystemEvent::KvRecorded { .. })) {
-            self.settings.events += 1;
-        }
-        self.errands.apply(self.settings.config().map(Arc::as_ref), stamp, fact);
-        if let Some(ticket) = fact.ticket() {
-            self.board.count_event(ticket, stamp.seq, fact);
-            self.outbox.apply(self.settings.config().map(Arc::as_ref), stamp.seq, ticket, fact);
+        let config = self.settings.config().map(Arc::as_ref);
+        self.errands.apply(config, stamp, fact);
+        match fact.concern() {
+            Concern::Installation => self.settings.events += 1,
+            Concern::Ticket(ticket) => {
+                self.board.count_event(ticket, stamp.seq, fact);
+                self.outbox.apply(config, stamp.seq, ticket, fact);
+            }
+            Concern::Key(_) | Concern::Nothing => {}
         }
     }
 

@@ -216,6 +216,15 @@ fn an_outage_is_waited_out_and_costs_no_attempt() {
 }
 
 #[test]
+fn the_dashboard_does_not_call_an_outage_a_spent_quota() {
+    let down = "replay 429 | sed s/1798198317/1/ | sed s/:429,/:503,/; exit 1";
+    let world = world(BUILD, &[("opencode", down)], json!({}));
+    world.add(&["Anything"]);
+    wait_until("the outage", || !world.events("target_cooling").is_empty());
+    assert_has(world.say(&["show"]), "provider outage: opencode until");
+}
+
+#[test]
 fn a_turn_that_an_outage_cut_off_is_not_judged_on_its_report() {
     let body = r#"echo '{"status": "completed", "summary": "Done."}' | assize report - >&2
 replay 429 | sed s/:429,/:503,/; exit 1"#;

@@ -252,3 +252,28 @@ fn no_token_or_secret_enters_the_log() {
         }
     }
 }
+
+#[test]
+fn a_secret_is_one_from_the_edit_that_names_it_and_stays_one() {
+    let careless = r#"mark began; await go; all="leaked $EARLIER $LATER"
+        echo "$all"; git commit -q --allow-empty -m "$all"
+        echo "{\"status\": \"completed\", \"summary\": \"$all\", \"$all\": 1}" | assize report -"#;
+    let agents = [("builder", careless), ("judge", "assize verdict pass --reason fine")];
+    let secrets = [("EARLIER", "earlier-secret-value"), ("LATER", "later-secret-value")];
+    let mut world = World::new();
+    world.environment.extend(secrets.map(|(name, value)| (name.into(), value.into())));
+    world.configure(json!({ "secrets": ["EARLIER"], "goal": { "judge": "judge" } }), &agents);
+    world.add(&["Mend the cache", "--goal"]);
+    world.await_mark("began");
+    let config = world.root.join(".agents/assize/config.yaml");
+    fs::write(&config, fs::read_to_string(&config).unwrap().replace("EARLIER", "LATER")).unwrap();
+    assert_eq!(world.events("config_recorded").len(), 2);
+    world.release("go");
+    world.await_state("TICK-1", "merged");
+
+    for kind in ["execution_ended", "turn_reported", "tree_inspected"] {
+        assert_has(json!(world.events(kind)).to_string(), "leaked [redacted] [redacted]");
+    }
+    let log = fs::read(world.state_dir().join("log.mirror")).unwrap();
+    assert!(!String::from_utf8_lossy(&log).contains("secret-value"));
+}

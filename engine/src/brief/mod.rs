@@ -3,6 +3,8 @@
 //! Both are rebuilt from the log, so they read the same after a restart. Neither says anything
 //! about a seat, so every reviewer on a panel reads the same words.
 
+#![doc(hidden)]
+
 mod context;
 mod goal;
 mod prompt;
@@ -181,9 +183,7 @@ fn definition_of_done(stage: &Stage, duty: Duty, role: Role) -> &'static str {
         (_, Check::Reported) => "The stage passes only on your reported verdict",
         (_, Check::Commits) => "Commit your work to the run branch",
         (_, Check::None) => "Your exit status is the verdict",
-        (_, Check::Exec(_) | Check::Panel(_) | Check::Human) => {
-            "An independent check judges your work after you exit"
-        }
+        _ => "An independent check judges your work after you exit",
     }
 }
 

@@ -34,7 +34,7 @@ const FAIL_ACTIONS: &str = "write `fail`, `continue` or `{ return_to: STAGE, att
 
 const NAME_LIMIT: usize = 64;
 const MOST_ATTEMPTS: u32 = 10;
-const MOST_SEATS: usize = 16;
+const MOST_SEATS: usize = Panel::MOST_SEATS as usize;
 /// Each mention of a prompt file copies it into the flow, as an alias would.
 const PROMPTS_LIMIT: u64 = 8 << 20;
 
@@ -64,29 +64,23 @@ pub(super) fn read_directory(files: &mut Files, settings: &Settings) -> BTreeMap
 
 /// Build, sync and merge. A goal also has the `verify` that `flow.test_cmd` fills.
 fn built_in(check: Check) -> Flow {
-    let stage = |name: &str, action, check, on_fail| Stage {
-        name: name.into(),
-        action,
-        check,
-        on_fail,
-        timeout_ms: None,
-    };
     let back_to = |stage, attempts| FailAction::ReturnTo { stage, attempts };
     let agent = Action::Agent { agent: AgentRequest::default(), prompt: None };
-    let verify = stage("verify", Action::Exec(vec!["true".into()]), Check::None, back_to(0, 1));
+    let verify =
+        Stage::new("verify", Action::Exec(vec!["true".into()]), Check::None, back_to(0, 1));
     let verify = matches!(check, Check::Goal(_)).then_some(verify);
     let mut stages = vec![
-        stage("build", agent, check, FailAction::Fail),
-        stage("sync", Action::Sync, Check::None, back_to(0, 1)),
+        Stage::new("build", agent, check, FailAction::Fail),
+        Stage::new("sync", Action::Sync, Check::None, back_to(0, 1)),
     ];
     stages.extend(verify);
-    stages.push(stage(
+    stages.push(Stage::new(
         "merge",
         Action::Merge { ff_only: true },
         Check::None,
         back_to(1, MOST_ATTEMPTS),
     ));
-    Flow { stages }
+    Flow::new(stages)
 }
 
 /// Reads one flow's stages in order, remembering what the later ones are checked against.
@@ -128,7 +122,7 @@ impl<'a> Reader<'a> {
         if stages.is_empty() {
             list.fault("the flow has no stages", hint);
         }
-        Some(Flow { stages })
+        Some(Flow::new(stages))
     }
 
     fn stage(&mut self, field: Field) -> Option<Stage> {
@@ -155,7 +149,7 @@ impl<'a> Reader<'a> {
         let timeout_ms = table.read("timeout", Field::duration);
         // Last, so that `return_to` sees only the stages before this one.
         let name = self.name(table.require("name", "add one, such as `name: build`")?)?;
-        Some(Stage { name, action: action?, check: check?, on_fail: on_fail?, timeout_ms })
+        Some(Stage::new(name, action?, check?, on_fail?).with_timeout(timeout_ms))
     }
 
     fn name(&mut self, field: Field) -> Option<String> {
@@ -315,7 +309,9 @@ impl<'a> Reader<'a> {
         let require = table.read("require", |field| field.table(&["quorum"]));
         let quorum = require.and_then(|require| require.read("quorum", |n| n.number(1..=most)));
         let seats = read_all(seats?, |seat| self.settings.targets().reviewer(seat))?;
-        Some(Panel { prompt: prompt?, seats, quorum: quorum.unwrap_or(most), parallel, isolate })
+        let mut panel = Panel::new(prompt?, seats, quorum.unwrap_or(most));
+        (panel.parallel, panel.isolate) = (parallel, isolate);
+        Some(panel)
     }
 
     fn prompt(&mut self, field: Field) -> Option<String> {

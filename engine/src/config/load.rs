@@ -1,6 +1,5 @@
 //! Finding a repository's config, and reading all of its files as one value.
 
-use std::env;
 use std::path::{Path, PathBuf};
 
 use assize_projections::config::{Config, Problem};
@@ -9,8 +8,10 @@ use super::files::Files;
 use super::report::digest;
 use super::settings::Settings;
 use super::{OWN_DIRECTORY, SLOOP_DIRECTORY, flow, project};
+use crate::site::xdg_dir;
 
 #[derive(Debug)]
+#[non_exhaustive]
 pub struct Loaded {
     /// The problems are sorted, and come from every file at once.
     pub config: Result<Config, Vec<Problem>>,
@@ -30,10 +31,7 @@ pub(super) fn find(root: &Path) -> Option<&'static str> {
 
 /// Reads the config of the repository at `root`, over the user's defaults.
 pub fn load(root: &Path) -> Loaded {
-    let absolute = |name| env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
-    let config_home =
-        absolute("XDG_CONFIG_HOME").or_else(|| Some(absolute("HOME")?.join(".config")));
-    load_over(root, config_home.as_deref())
+    load_over(root, xdg_dir("XDG_CONFIG_HOME", ".config").as_deref())
 }
 
 pub(super) fn load_over(root: &Path, config_home: Option<&Path>) -> Loaded {

@@ -28,10 +28,13 @@ mod properties;
 #[cfg(test)]
 mod testing;
 
+#[doc(hidden)]
 pub use decode::{TextError, read_text};
 pub use load::{Loaded, directory, load};
+#[doc(hidden)]
 pub use scaffold::{Scaffold, Template, init};
 pub use schema::Schema;
+#[doc(hidden)]
 pub use survey::{AGENTS, Survey, Tests};
 pub use ticket::read_ticket;
 

@@ -82,6 +82,6 @@ mod tests {
     fn the_schema_has_every_driver() {
         let schema: Value = serde_json::from_str(Schema::Config.text()).unwrap();
         let listed = &schema["$defs"]["target"]["properties"]["driver"]["enum"];
-        assert_eq!(*listed, json!(Driver::ALL.map(Driver::name)));
+        assert_eq!(*listed, json!(Driver::ALL));
     }
 }

@@ -165,17 +165,10 @@ pub(super) fn proposed_to(
 
 /// Each is one goal. Neither has anything for `flow.test_cmd` to test.
 pub(super) fn built_in_flows(goal: &Goal) -> [(String, Flow); 2] {
-    let flow = |name: &str, prompt: Option<&str>| Flow {
-        stages: vec![Stage {
-            name: name.into(),
-            action: Action::Agent {
-                agent: AgentRequest::default(),
-                prompt: prompt.map(Into::into),
-            },
-            check: Check::Goal(goal.clone()),
-            on_fail: FailAction::Fail,
-            timeout_ms: None,
-        }],
+    let flow = |name: &str, prompt: Option<&str>| {
+        let action =
+            Action::Agent { agent: AgentRequest::default(), prompt: prompt.map(Into::into) };
+        Flow::new(vec![Stage::new(name, action, Check::Goal(goal.clone()), FailAction::Fail)])
     };
     [
         (REVIEW_FLOW.into(), flow("review", Some(PULL_REQUEST_PROMPT))),

@@ -82,7 +82,7 @@ impl Settings {
             directory,
             project_dir,
             test_cmd: None,
-            goal: Goal { max_turns: 8, judge: AgentRequest::default() },
+            goal: Goal::new(8, AgentRequest::default()),
             complete: true,
         }
     }

@@ -51,8 +51,8 @@ pub(super) fn read(field: Field) -> Option<Target> {
 
 fn driver(field: Field) -> Option<Driver> {
     let name = field.text()?;
-    let known = Driver::ALL.into_iter().find(|driver| driver.name() == name);
-    known.or_else(|| field.refuse_name("driver", Driver::ALL.map(Driver::name)))
+    let known = Driver::ALL.iter().copied().find(|driver| driver.name() == name);
+    known.or_else(|| field.refuse_name("driver", Driver::ALL.iter().map(|it| it.name())))
 }
 
 fn keys_of_others(driver: Driver) -> &'static [&'static str] {

@@ -30,8 +30,7 @@ fn insert(flow: &mut Flow, index: usize, action: Action, on_fail: FailAction) {
             *stage += u32::from(*stage as usize >= index);
         }
     }
-    let test = Stage { name: NAME.into(), action, check: Check::None, on_fail, timeout_ms: None };
-    flow.stages.insert(index, test);
+    flow.stages.insert(index, Stage::new(NAME, action, Check::None, on_fail));
 }
 
 #[cfg(test)]

@@ -12,8 +12,8 @@ use jiff::tz::TimeZone;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::protocol::arguments;
-use crate::answer::{Code, Rejection};
+use super::protocol::REPORT_LIMIT;
+use crate::answer::{Code, Rejection, arguments};
 use crate::clock;
 use crate::config::{self, TICKET_LIMIT};
 use crate::effects::redact::Redactor;
@@ -24,8 +24,6 @@ use crate::text::clip;
 
 /// One `post` is one commit, which must stay a size that can be held in memory.
 const POST_LIMIT: usize = 32 << 20;
-/// For a report, a value, a comment, and whatever else is not a ticket.
-pub const REPORT_LIMIT: usize = 1 << 20;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -106,10 +104,7 @@ pub fn command(
         "post" => post(site, arguments(verb, args)?)?,
         "add" => Command::Add { ticket: Box::new(add(site, arguments(verb, args)?)?) },
         "reindex" => Command::Reindex { tickets: reindex(site, config)? },
-        _ => arguments(
-            verb,
-            json!({ "verb": verb, "args": if args.is_null() { json!({}) } else { args } }),
-        )?,
+        _ => Command::parse(verb, args)?,
     };
     if let Command::Run { trigger: When::At { local_time, at_ms }, .. } = &mut command {
         *at_ms = next_occurrence(local_time)?;
@@ -251,7 +246,7 @@ fn pull(site: &Site, config: &Config, argv: &[String]) -> Result<Vec<Submission>
     let refuse = |what: String| {
         invalid(format!(
             "`sources.tickets.exec` {}; nothing was registered",
-            Redactor::new(Some(config)).redact(&what)
+            Redactor::new(&config.secrets).redact(&what)
         ))
     };
     let output = hook::run(site, argv, &json!({ "verb": "pull" }))

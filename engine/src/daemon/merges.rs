@@ -18,7 +18,7 @@ pub async fn watch_for_merges(daemon: &Arc<Daemon>) {
     let mut seen = None;
     loop {
         tokio::time::sleep(BRANCH_POLL).await;
-        let state = daemon.writer.now().state.clone();
+        let state = daemon.state();
         let mut waiting = BTreeMap::<String, Vec<_>>::new();
         for run in
             state.board.in_state(TicketState::NeedsReview).filter_map(|ticket| ticket.last_run())

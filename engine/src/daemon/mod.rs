@@ -1,5 +1,7 @@
 //! The daemon: one for each repository, joining the rules, the log, the effects and the sockets.
 
+#![doc(hidden)]
+
 pub mod client;
 mod extension;
 mod intake;
@@ -22,6 +24,8 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
+use assize_projections::State;
+use assize_projections::config::Config;
 use assize_projections::ids::LogId;
 use serde_json::{Value, json};
 use tokio::signal::unix::{SignalKind, signal};
@@ -37,6 +41,7 @@ use crate::config;
 pub use crate::effects::agents::openhands::bridge;
 use crate::effects::git::Repository;
 pub use crate::effects::process::supervisor::supervise;
+use crate::effects::redact::Redactor;
 pub use crate::effects::redact::TOKEN_PREFIX;
 use crate::effects::{now_ms, random_hex};
 use crate::input::{Input, Observation, Stimulus};
@@ -65,6 +70,24 @@ struct Daemon {
 }
 
 impl Daemon {
+    /// The latest that is durable.
+    fn state(&self) -> State {
+        self.writer.now().state.clone()
+    }
+
+    fn config(&self) -> Arc<Config> {
+        self.writer.now().state.settings.config().cloned().unwrap_or_default()
+    }
+
+    /// For whatever comes from outside and is bound for the log.
+    fn redactor(&self) -> Redactor {
+        Redactor::new(&self.writer.now().state.settings.secrets)
+    }
+
+    fn redact(&self, text: &str) -> String {
+        self.redactor().redact(text)
+    }
+
     fn describe(&self) -> Value {
         json!({
             "pid": std::process::id(),

@@ -7,7 +7,6 @@ use serde_json::json;
 
 use super::Daemon;
 use crate::effects::hook;
-use crate::effects::redact::Redactor;
 use crate::log;
 use crate::view::{EventView, Reader};
 
@@ -39,7 +38,7 @@ pub fn send(daemon: &Daemon, state: &State, notice: &Notice) -> Option<String> {
         let argv = argv.as_ref().ok_or("the command is no longer configured")?;
         hook::run(&daemon.site, argv, &input).map_err(|error| format!("the command {error}"))
     };
-    let error = Redactor::new(Some(config)).redact(&sent().err()?);
+    let error = daemon.redact(&sent().err()?);
     tracing::warn!(about = notice.about, channel = %notice.channel, error, "a notification failed");
     Some(error)
 }

@@ -10,18 +10,17 @@ use assize_projections::outbox::Notice;
 use assize_projections::{Json, State};
 use serde_json::Value;
 
-use assize_projections::event::{Claim, Ending, GitFailureKind, Place, RunEvent};
+use assize_projections::event::{Claim, Ending, GitFailureKind, Place, RunEvent, Tree};
 use assize_projections::ids::{CommitId, ExecutionId, Role, RunId};
 use tokio::task::{AbortHandle, JoinSet};
 
-use super::intake::REPORT_LIMIT;
 use super::merges::watch_for_merges;
+use super::protocol::REPORT_LIMIT;
 use super::{Daemon, blocking, notify, services};
 use crate::decide::{Effect, GitTask, wanted};
 use crate::effects::folder;
 use crate::effects::git::{self, Workbench};
 use crate::effects::process::{Collected, Execution, launch, output};
-use crate::effects::redact::Redactor;
 use crate::input::{ErrandId, Observation};
 
 /// Looking at a checkout runs git, so the pause between looks grows.
@@ -95,7 +94,11 @@ async fn perform(daemon: Arc<Daemon>, state: State, effect: Effect) {
         }
         Effect::Stop(id) => return execution(&daemon, &state, &id).stop().await,
         Effect::Git { run, step, task } => {
-            let answer = answer_git(&daemon, state, &run, task).await;
+            let mut answer = answer_git(&daemon, state, &run, task).await;
+            if let RunEvent::TreeInspected(Tree { work: Some(work), .. }) = &mut answer {
+                let redactor = daemon.redactor();
+                work.commits.iter_mut().for_each(|subject| *subject = redactor.redact(subject));
+            }
             Observation::GitAnswered { run, step, answer }
         }
         Effect::RemoveWorkspace(run) => {
@@ -146,8 +149,8 @@ async fn execute(
         };
         process.run(lock, blocking(prepare).await?).await?;
     }
-    let redactor = state.run(&id.run).map(|run| redactor_for(&state, &run.claim));
-    Ok(blocking(move || process.collect(&redactor.unwrap_or_else(|| Redactor::new(None)))).await)
+    let redactor = daemon.redactor();
+    Ok(blocking(move || process.collect(&redactor)).await)
 }
 
 /// What the worker of a goal's turn may have printed in place of a report. With a driver, only its
@@ -159,20 +162,17 @@ async fn printed_report(
     message: Option<String>,
 ) -> Option<Json<Value>> {
     let directory = matches!(id.key.role, Role::Turn(_)).then(|| daemon.site.execution_dir(&id))?;
+    let redactor = daemon.redactor();
     blocking(move || {
         let run = state.run(&id.run)?;
         let mut object = match message {
             Some(message) => output::last_object_in(message.as_bytes())?,
             None => output::last_object(&directory, run.place_of(id.key), REPORT_LIMIT as u64)?,
         };
-        redactor_for(&state, &run.claim).redact_json(&mut object);
+        redactor.redact_json(&mut object);
         Some(Json::new(object))
     })
     .await
-}
-
-fn redactor_for(state: &State, claim: &Claim) -> Redactor {
-    Redactor::new(state.settings.config_by_hash(&claim.config).map(Arc::as_ref))
 }
 
 fn git_timeout(state: &State, claim: &Claim) -> Duration {
@@ -210,7 +210,7 @@ fn ask_git(daemon: &Daemon, state: &State, id: &RunId, task: &GitTask) -> Option
     Workbench::open(&daemon.site, &run.claim.workspace, timeout)
         .and_then(|workbench| workbench.perform(run, title, task))
         .unwrap_or_else(|error| {
-            let message = redactor_for(state, &run.claim).redact(&error.to_string());
+            let message = daemon.redact(&error.to_string());
             tracing::warn!(run = %id, message, "git failed");
             Some(git::failure(GitFailureKind::ExecutionError, message, None))
         })
@@ -227,5 +227,5 @@ fn remove_workspace(daemon: &Daemon, state: &State, run: &RunId) -> Option<Strin
     let workbench =
         Workbench::open(&daemon.site, &kept.claim.workspace, git_timeout(state, &kept.claim));
     let error = workbench.and_then(|workbench| workbench.remove(kept.head.as_ref())).err()?;
-    Some(redactor_for(state, &kept.claim).redact(&error.to_string()))
+    Some(daemon.redact(&error.to_string()))
 }

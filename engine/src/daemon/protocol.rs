@@ -3,12 +3,13 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::intake::REPORT_LIMIT;
 use crate::answer::{Answer, Code, Rejection};
 use crate::text::json_fault;
 
 pub const VERSION: u64 = 1;
 pub const REQUEST_LIMIT: usize = 8 << 20;
+/// For a report, a value, a comment, and whatever else is not a ticket.
+pub const REPORT_LIMIT: usize = 1 << 20;
 /// The largest value, and room for the request around it.
 const STRUCTURE_LIMIT: usize = REPORT_LIMIT + 1024;
 const KEY_LIMIT: usize = 256;
@@ -138,12 +139,4 @@ fn structure_len(json: &[u8]) -> usize {
 pub fn too_large() -> Rejection {
     Code::InvalidRequest
         .because(format!("the request is over the limit of {} MiB", REQUEST_LIMIT >> 20))
-}
-
-/// Reads a verb's arguments.
-pub fn arguments<T: serde::de::DeserializeOwned>(verb: &str, args: Value) -> Result<T, Rejection> {
-    serde_json::from_value(if args.is_null() { json!({}) } else { args }).map_err(|error| {
-        let error = error.to_string();
-        Code::InvalidArguments.because(format!("`{verb}`: {}", crate::text::clip(&error, 400)))
-    })
 }

@@ -65,7 +65,7 @@ pub async fn watch_files(daemon: Arc<Daemon>) {
 
 /// Output is no part of the state, so its removal is no event. It outlasts its run's workspace.
 fn sweep_output(daemon: &Daemon, swept_ms: &mut u64) {
-    let (state, now_ms) = (daemon.writer.now().state.clone(), now_ms());
+    let (state, now_ms) = (daemon.state(), now_ms());
     let retention_ms = state.settings.config().and_then(|config| config.output_retention_ms);
     let is_due = |ms: &u64| now_ms.saturating_sub(*swept_ms) >= LONGEST_SWEEP_PAUSE_MS.min(*ms);
     let Some(retention_ms) = retention_ms.filter(is_due) else { return };

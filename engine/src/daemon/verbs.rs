@@ -6,6 +6,7 @@ use assize_projections::Json;
 use assize_projections::ids::{ExecutionId, RunId};
 use serde::Deserialize;
 use serde_json::{Value, json};
+use strum::VariantNames;
 
 use super::protocol::Request;
 use super::queries::{self, read};
@@ -14,42 +15,10 @@ use super::{Daemon, Exit, Operator, blocking, intake};
 use crate::answer::{Answer, Code, Rejection};
 use crate::brief::{self, Brief};
 use crate::effects::process::linux::GRACE;
-use crate::effects::redact::Redactor;
-use crate::input::{Caller, Stimulus};
+use crate::input::{Caller, Command, Stimulus};
 use crate::text::{clip, list, suggest};
 use crate::view::{self, Reader, Shown};
 
-const COMMANDS: [&str; 29] = [
-    "post",
-    "review",
-    "add",
-    "reindex",
-    "edit",
-    "link",
-    "unlink",
-    "comment",
-    "remove",
-    "run",
-    "retry",
-    "hold",
-    "ready",
-    "block",
-    "unblock",
-    "approve",
-    "reject",
-    "claim",
-    "heartbeat",
-    "complete",
-    "reclaim",
-    "kv_set",
-    "cancel",
-    "pause",
-    "resume",
-    "stop",
-    "note",
-    "verdict",
-    "report",
-];
 const OF_THE_DAEMON: [&str; 4] = ["daemon", "restart", "brief", "log_verify"];
 const WORKER_COMMANDS: [&str; 6] = ["note", "verdict", "report", "comment", "block", "add"];
 
@@ -64,7 +33,7 @@ pub async fn answer(
     request.verb = request.verb.replace([' ', '.'], "_");
     let verb = request.verb.clone();
     let others = view::VERBS.iter().chain(daemon.extension.verbs());
-    let known = || COMMANDS.into_iter().chain(OF_THE_DAEMON).chain(others.clone().copied());
+    let known = || Command::VARIANTS.iter().chain(&OF_THE_DAEMON).chain(others.clone()).copied();
     let answer = if !known().any(|name| name == verb) {
         let message =
             format!("there is no verb `{}`; {}", clip(&verb, 80), suggest(&verb, known()));
@@ -147,10 +116,10 @@ async fn follow_through(daemon: &Arc<Daemon>, verb: &str, mut data: Value) -> An
 }
 
 async fn for_worker(daemon: &Arc<Daemon>, peer: Option<i32>, mut request: Request) -> Answer {
-    let state = daemon.writer.now().state.clone();
+    let state = daemon.state();
     let id = daemon.tokens.identify(&daemon.site, &state, request.token.as_deref(), peer)?;
     if WORKER_COMMANDS.contains(&request.verb.as_str()) {
-        Redactor::new(state.settings.config().map(Arc::as_ref)).redact_json(&mut request.args);
+        daemon.redactor().redact_json(&mut request.args);
         return decide(daemon, Caller::Worker(id), request).await;
     }
     if !state.execution(&id).is_some_and(|(_, execution)| execution.is_working()) {
@@ -190,7 +159,7 @@ fn own_ticket(reader: &Reader, id: &ExecutionId, reference: Option<&str>) -> Ans
 
 async fn decide(daemon: &Arc<Daemon>, caller: Caller, request: Request) -> Answer {
     let Request { verb, args, idempotency_key, .. } = request;
-    let config = daemon.writer.now().state.settings.config().cloned().unwrap_or_default();
+    let config = daemon.config();
     let command = if verb == "review" {
         super::services::review_command(daemon, args).await?
     } else if intake::reads_the_world(&verb) {

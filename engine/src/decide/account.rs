@@ -87,7 +87,7 @@ impl Walk<'_> {
             .executions_of(attempt)
             .filter(|it| attempt.report(it.key.role.seat()).is_none());
         let reason = silent.find_map(|execution| self.fault_and_fix(execution))?;
-        Some(Block { kind: BlockKind::Capability, reason })
+        Some(Block::new(BlockKind::Capability, reason))
     }
 
     fn fault_and_fix(&self, execution: &Execution) -> Option<String> {

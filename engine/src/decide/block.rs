@@ -2,8 +2,7 @@
 
 use assize_projections::board::{Ticket, TicketState};
 use assize_projections::event::{
-    Block, BlockKind, Confidence, Report, RunEvent, TicketEvent, Trigger, TriggerKind, Verdict,
-    Wait,
+    Block, BlockKind, Report, RunEvent, TicketEvent, Trigger, TriggerKind, Verdict, Wait,
 };
 use assize_projections::ids::{RunId, Seq};
 use serde_json::json;
@@ -21,7 +20,7 @@ pub(super) fn checked(kind: Option<BlockKind>, reason: &str) -> Result<Block, Re
         let message = format!("--reason must say why, within the limit of {REASON_LIMIT} bytes");
         return Err(Code::InvalidArguments.because(message));
     }
-    Ok(Block { kind: kind.unwrap_or_default(), reason: reason.trim().into() })
+    Ok(Block::new(kind.unwrap_or_default(), reason.trim().into()))
 }
 
 /// By a run's name it is fenced, as an outside worker needs. By a ticket's it is a person's word.
@@ -84,7 +83,7 @@ fn continuation(draft: &Draft, ticket: &Ticket) -> Option<Trigger> {
     let same =
         kept.claim.flow == ticket.spec.flow && kept.claim.workspace.place == ticket.spec.place;
     let from_stage = stage().filter(|_| kept.resumable && same);
-    Some(Trigger { kind: TriggerKind::Unblock, from_stage, ..Trigger::default() })
+    Some(Trigger::new(TriggerKind::Unblock, from_stage))
 }
 
 pub(super) fn answer_gate(
@@ -107,15 +106,8 @@ pub(super) fn answer_gate(
             format!("{id} is not waiting for approval; see `assize show {}`", clip(reference, 80));
         return Err(Code::Conflict.because(message));
     };
-    let report = Report {
-        stage: attempt.stage.clone(),
-        attempt: attempt.number,
-        reviewer: None,
-        turn: None,
-        verdict,
-        confidence: Confidence::default(),
-        reason: reason.map(Into::into),
-    };
+    let report =
+        Report::new(attempt.stage.clone(), attempt.number, verdict, reason.map(Into::into));
     let answer =
         json!({ "run": id, "stage": report.stage, "attempt": report.attempt, "verdict": verdict });
     let cause = draft.emit_run(None, &id, RunEvent::VerdictReported(report));

@@ -2,6 +2,7 @@
 
 use assize_projections::Json;
 use assize_projections::board::{Queued, Ticket, TicketState};
+use assize_projections::config::Config;
 use assize_projections::event::{Fact, Place, SystemEvent, TicketEvent, Trigger, TriggerKind};
 use assize_projections::flow::Duty;
 use assize_projections::ids::{Seq, TicketId};
@@ -40,7 +41,9 @@ pub(super) fn timed(now_ms: u64, when: &When) -> Result<Trigger, Rejection> {
             (TriggerKind::Every, Some(now_ms.saturating_add(interval_ms)), Some(interval_ms))
         }
     };
-    Ok(Trigger { kind, due_at_ms, every_ms, ..Trigger::default() })
+    let mut trigger = Trigger::new(kind, None);
+    (trigger.due_at_ms, trigger.every_ms) = (due_at_ms, every_ms);
+    Ok(trigger)
 }
 
 pub(super) fn run_any(
@@ -49,29 +52,26 @@ pub(super) fn run_any(
     only: &[String],
     when: &When,
 ) -> Answer {
-    let config = draft.config()?;
-    if let Some(project) = project.filter(|project| !config.projects.contains_key(*project)) {
-        let hint = suggest(project, config.projects.keys().map(String::as_str));
-        let message = format!("there is no project `{}`; {hint}", clip(project, 80));
-        return Err(Code::NotFound.because(message));
-    }
+    require_project(&*draft.config()?, project)?;
     let open = Vec::from_iter(TicketState::ALL.into_iter().filter(|state| !state.settled()));
-    let trigger = Trigger {
-        number: draft.state.board.next_trigger_number(),
-        project: project.map(Into::into),
-        only: only
-            .iter()
-            .map(|text| {
-                let ticket = draft.ticket(text)?;
-                require(draft, &ticket, "run", &open)?;
-                Ok(ticket.id)
-            })
-            .collect::<Result<_, Rejection>>()?,
-        ..timed(draft.now_ms, when)?
-    };
+    let only = only.iter().map(|text| {
+        let ticket = draft.ticket(text)?;
+        require(draft, &ticket, "run", &open).map(|()| ticket.id)
+    });
+    let (only, mut trigger) = (only.collect::<Result<_, _>>()?, timed(draft.now_ms, when)?);
+    trigger.number = draft.state.board.next_trigger_number();
+    (trigger.project, trigger.only) = (project.map(Into::into), only);
     let answer = json!({ "trigger": trigger_json(&trigger, None) });
     draft.emit_system(SystemEvent::OpenTriggerQueued { trigger: Json::new(trigger) });
     Ok(answer)
+}
+
+pub(crate) fn require_project(config: &Config, project: Option<&str>) -> Result<(), Rejection> {
+    let Some(unknown) = project.filter(|it| !config.projects.contains_key(*it)) else {
+        return Ok(());
+    };
+    let hint = suggest(unknown, config.projects.keys().map(String::as_str));
+    Err(Code::NotFound.because(format!("there is no project `{}`; {hint}", clip(unknown, 80))))
 }
 
 pub(super) fn retry(draft: &mut Draft, reference: &str, from: Option<&str>) -> Answer {
@@ -93,8 +93,7 @@ pub(super) fn retry(draft: &mut Draft, reference: &str, from: Option<&str>) -> A
         TicketEvent::TicketReopened {}
     };
     let cause = draft.emit_ticket(None, &ticket.id, event);
-    let from_stage = from.map(Into::into);
-    let trigger = Trigger { kind: TriggerKind::Retry, from_stage, ..Trigger::default() };
+    let trigger = Trigger::new(TriggerKind::Retry, from.map(Into::into));
     let trigger = queue(draft, Some(cause), &ticket.id, trigger);
     let mut answer = moved(draft, &ticket);
     answer["trigger"] = trigger;
@@ -148,9 +147,9 @@ pub(super) fn queue(
     draft: &mut Draft,
     cause: Option<Seq>,
     id: &TicketId,
-    trigger: Trigger,
+    mut trigger: Trigger,
 ) -> Value {
-    let trigger = Trigger { number: draft.state.board.next_trigger_number(), ..trigger };
+    trigger.number = draft.state.board.next_trigger_number();
     let described = trigger_json(&trigger, Some(id));
     draft.emit_ticket(cause, id, TicketEvent::TriggerQueued { trigger: Json::new(trigger) });
     described

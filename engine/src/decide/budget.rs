@@ -12,10 +12,7 @@ use crate::text::dollars;
 pub(super) fn ticket_block(state: &State, ticket: &TicketId) -> Option<Block> {
     let budget = state.settings.config()?.ticket_budget;
     let spent = exhausted(budget, state.spend.of_ticket(ticket), "per_ticket")?;
-    Some(Block {
-        kind: BlockKind::Budget,
-        reason: format!("the ticket has used {spent}; raise that"),
-    })
+    Some(Block::new(BlockKind::Budget, format!("the ticket has used {spent}; raise that")))
 }
 
 /// How much of which limit the day has used, if that is all of it.

@@ -53,8 +53,7 @@ impl<'a> Draft<'a> {
     }
 
     pub fn config(&self) -> Result<Arc<Config>, Rejection> {
-        let config = self.state.settings.config().cloned();
-        config.ok_or_else(|| Code::Conflict.because("there is no config yet; run `assize init`"))
+        self.state.settings.config().cloned().ok_or_else(Rejection::no_config)
     }
 
     pub fn ticket(&self, reference: &str) -> Result<Ticket, Rejection> {

@@ -80,11 +80,7 @@ pub(super) fn comment(
     }
     let answer =
         json!({ "ticket": ticket, "comment": { "author": author, "at_ms": draft.now_ms } });
-    draft.emit_ticket(
-        cause,
-        ticket,
-        TicketEvent::CommentAdded(Comment { author, body: text.into() }),
-    );
+    draft.emit_ticket(cause, ticket, TicketEvent::CommentAdded(Comment::new(author, text.into())));
     Ok(answer)
 }
 

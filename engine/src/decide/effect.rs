@@ -23,6 +23,7 @@ pub enum Effect {
     Execute(ExecutionId),
     /// End its processes. `Execute` reports the end.
     Stop(ExecutionId),
+    #[non_exhaustive]
     Git {
         run: RunId,
         step: u32,
@@ -44,6 +45,7 @@ pub enum Effect {
 pub enum GitTask {
     PrepareWorkspace,
     /// Read the worktree after a process with the duty `after`. `since` is where its stage began.
+    #[non_exhaustive]
     Inspect {
         after: Duty,
         known: Tree,
@@ -52,33 +54,40 @@ pub enum GitTask {
         describe: bool,
     },
     /// Save whatever differs from `head` as evidence, and put the worktree back to `head`.
+    #[non_exhaustive]
     SetAside {
         by: Duty,
         untracked: bool,
         head: CommitId,
     },
+    #[non_exhaustive]
     Return {
         leftovers: CommitId,
     },
+    #[non_exhaustive]
     PrepareSeats {
         seats: u32,
         head: CommitId,
     },
+    #[non_exhaustive]
     RemoveSeats {
         seats: u32,
         head: CommitId,
     },
     /// Merge in the target branch or, with `HEAD` detached, a `base` that has yet to land.
+    #[non_exhaustive]
     Sync {
         head: CommitId,
         base: Option<CommitId>,
     },
     /// Put the run's branch at `head`, and the worktree on it again.
+    #[non_exhaustive]
     EndSpeculation {
         head: CommitId,
         /// Whether the base has landed, so that what was made from it may stay.
         keep: bool,
     },
+    #[non_exhaustive]
     Land {
         head: CommitId,
         ff_only: bool,

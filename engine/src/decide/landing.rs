@@ -17,11 +17,11 @@ pub(super) fn give_up(run: &Run) -> RunEvent {
         Landing::Obstructed { obstacle, .. } => obstacle.message.as_str(),
         _ => "",
     };
-    RunEvent::GitFailed(GitFailure {
-        kind: GitFailureKind::ExecutionError,
-        message: format!("still could not land after {}: {obstacle}", duration(PATIENCE_MS)),
-        target: None,
-    })
+    RunEvent::GitFailed(GitFailure::new(
+        GitFailureKind::ExecutionError,
+        format!("still could not land after {}: {obstacle}", duration(PATIENCE_MS)),
+        None,
+    ))
 }
 
 impl Walk<'_> {

@@ -2,7 +2,7 @@
 
 use assize_projections::Json;
 use assize_projections::account::Conversation;
-use assize_projections::config::{Agent, Config};
+use assize_projections::config::Config;
 use assize_projections::event::{Block, Ending, RunEvent, TicketKind, Tree, Wait};
 use assize_projections::flow::{Action, AgentRequest, Check, Duty};
 use assize_projections::ids::{ExecutionKey, Role};
@@ -73,7 +73,7 @@ impl Walk<'_> {
             let on_target = |event: &&RunEvent| matches!(event, RunEvent::ExecutionStarted { agent: Some(agent), .. } if agent.target == target);
             alongside.iter().filter(on_target).count()
         };
-        let agent = match self.request(index, role) {
+        let mut agent = match self.request(index, role) {
             Some(_) if let Some(block) = budget::ticket_block(self.state, &self.run.id.ticket) => {
                 return Err(Withheld::TicketSpent(block));
             }
@@ -82,10 +82,9 @@ impl Walk<'_> {
                 .map_err(Withheld::Target)?,
             None => None,
         };
-        let agent = agent.map(|agent| Agent {
-            resumes: self.conversation(attempt, role, &agent.target),
-            ..agent
-        });
+        if let Some(agent) = &mut agent {
+            agent.resumes = self.conversation(attempt, role, &agent.target);
+        }
         // A lost launch may reach another provider only after its own has refused it.
         let launches = attempt.into_iter().flat_map(|attempt| self.run.executions_of(attempt));
         let lost = launches
@@ -147,7 +146,7 @@ impl Walk<'_> {
             }
             Role::Action | Role::Turn(_) => self.flow.duty(index),
             Role::Seat(_) | Role::Judge(_) => Duty::Reviewer,
-            Role::Setup | Role::SeatSetup(_) | Role::Check => Duty::Command,
+            _ => Duty::Command,
         }
     }
 
@@ -194,7 +193,7 @@ pub(crate) fn describe_ending(config: &Config, execution: &Execution) -> String 
         Some(Ending::Unauthenticated) => "failed authentication".into(),
         Some(Ending::UnknownModel) => "unknown model".into(),
         Some(Ending::ConversationGone) => "its conversation is gone".into(),
-        Some(Ending::Failed) => "ended with an error".into(),
+        Some(_) => "ended with an error".into(),
     };
     how + &quoted_failure(execution)
 }

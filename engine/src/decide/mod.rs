@@ -36,7 +36,7 @@ mod worker;
 use assize_projections::State;
 use assize_projections::event::{Fact, Refusal, Subject, Verdict};
 
-pub(crate) use self::board::trigger_json;
+pub(crate) use self::board::{require_project, trigger_json};
 pub(crate) use self::budget::{day_spent, next_day_ms};
 pub use self::deadline::next_deadline;
 use self::draft::Draft;

@@ -48,9 +48,9 @@ pub(super) fn claim(
     if draft.state.settings.paused {
         return Err(Code::Conflict.because("the daemon is paused; `assize resume` continues"));
     }
-    let unconfigured = || Code::Conflict.because("there is no config yet; run `assize init`");
-    let (run, mut claim) = schedule::claim(&draft.state, &ticket, None).ok_or_else(unconfigured)?;
-    (claim.workspace, claim.outside) = (Workspace::default(), Some(Outside { worker, ttl_ms }));
+    let (run, mut claim) =
+        schedule::claim(&draft.state, &ticket, None).ok_or_else(Rejection::no_config)?;
+    (claim.workspace, claim.outside) = (Workspace::default(), Some(Outside::new(worker, ttl_ms)));
     draft.emit_run(None, &run, RunEvent::TicketClaimed(Json::new(claim)));
     Ok(json!({
         "ticket": super::register::ticket_json(&draft.ticket(ticket.id.as_str())?),
@@ -117,7 +117,7 @@ pub(super) fn complete(draft: &mut Draft, reference: &str, summary: &str) -> Ans
     let verdict = verdict_in(summary).filter(|_| run.claim.kind == TicketKind::Review);
     let (id, reason) = (run.id.clone(), verdict.map(|verdict| format!("{verdict} verdict")));
     let cause = draft.emit_run(None, &id, RunEvent::WorkCompleted { summary: summary.into() });
-    let end = RunEnd { verdict, ..RunEnd::new(Outcome::Done, None, reason) };
+    let end = RunEnd::new(Outcome::Done, None, reason).with_verdict(verdict);
     draft.emit_run(Some(cause), &id, RunEvent::RunFinished(end));
     Ok(ended(draft, &id))
 }
@@ -145,7 +145,7 @@ pub(super) fn lapse(state: &assize_projections::State, run: &Run, outside: &Outs
     match state.settings.config() {
         Some(config) if lapses >= config.breaker_failures => {
             let reason = format!("{reason}, which makes {lapses} in a row");
-            RunEnd::blocked(Block { kind: BlockKind::Transient, reason })
+            RunEnd::blocked(Block::new(BlockKind::Transient, reason))
         }
         _ => RunEnd::new(Outcome::Reclaimed, None, Some(reason)),
     }

@@ -6,7 +6,7 @@ use assize_projections::event::{
 use assize_projections::flow::{Check, Duty, FailAction};
 use assize_projections::ids::Role;
 use assize_projections::panel::Tally;
-use assize_projections::run::{Attempt, Execution, Landing};
+use assize_projections::run::{Attempt, Execution};
 
 use super::launch::describe_ending;
 use super::retry::{Progress, block_kind};
@@ -39,8 +39,7 @@ impl Walk<'_> {
 
     /// Applies the `fail_action` of a stage that has just failed. `None` means walk on.
     pub(super) fn route_failure(&self) -> Option<Step> {
-        let attempt =
-            self.run.attempts.last().filter(|last| last.failed() && last.retry().is_none())?;
+        let attempt = self.run.standing_failure()?;
         let go_back = |reason, index| {
             let stage = self.flow.stage(index)?.name.clone();
             Some(RunEvent::RetryScheduled { reason, index, stage, execution: None }.into())
@@ -56,13 +55,11 @@ impl Walk<'_> {
         }
         match self.flow.stage(attempt.index)?.on_fail {
             FailAction::Continue => None,
-            _ if let Some(block) = self.tripped_breaker(attempt) => Some(
-                RunEvent::RunFinished(RunEnd {
-                    halt: Some(Halt::CouldNotRun),
-                    ..RunEnd::blocked(block)
-                })
-                .into(),
-            ),
+            _ if let Some(block) = self.tripped_breaker(attempt) => {
+                let mut end = RunEnd::blocked(block);
+                end.halt = Some(Halt::CouldNotRun);
+                Some(RunEvent::RunFinished(end).into())
+            }
             _ if self.never_ran(attempt).is_some() => Some(self.halt(attempt, Halt::CouldNotRun)),
             FailAction::Fail => Some(self.halt(attempt, Halt::FailAction)),
             FailAction::ReturnTo { stage, attempts } => {
@@ -80,15 +77,16 @@ impl Walk<'_> {
     /// The block that is due if the stage failed because its agent could not be kept running.
     fn tripped_breaker(&self, attempt: &Attempt) -> Option<Block> {
         let Progress::GaveUp(last) = self.progress(attempt, Role::Action) else { return None };
-        let unanswered = attempt.reports.is_empty()
-            && last.agent.is_some()
-            && !matches!(self.run.landing, Landing::Landed(_));
-        unanswered.then(|| Block {
-            kind: block_kind(last),
-            reason: match (self.describe_failure(attempt), last.key.launch) {
-                (failure, 1) => failure,
-                (failure, launches) => format!("{failure}, on the last of {launches} launches"),
-            },
+        let unanswered =
+            attempt.reports.is_empty() && last.agent.is_some() && !self.run.has_landed();
+        unanswered.then(|| {
+            Block::new(
+                block_kind(last),
+                match (self.describe_failure(attempt), last.key.launch) {
+                    (failure, 1) => failure,
+                    (failure, launches) => format!("{failure}, on the last of {launches} launches"),
+                },
+            )
         })
     }
 
@@ -141,7 +139,7 @@ impl Walk<'_> {
 
     fn halted_outcome(&self, attempt: Option<&Attempt>) -> Outcome {
         let unmerged = self.run.has_unmerged_commits();
-        if matches!(self.run.landing, Landing::Landed(_)) {
+        if self.run.has_landed() {
             return if unmerged { Outcome::NeedsReview } else { Outcome::Merged };
         }
         let action = attempt.and_then(|attempt| self.run.latest(attempt, Role::Action));
@@ -165,9 +163,6 @@ impl Walk<'_> {
                 format!("the flow ended with commits left on {}", self.run.claim.workspace.branch);
             return finish(Outcome::NeedsReview, None, Some(reason));
         }
-        match self.run.landing {
-            Landing::Landed(_) => finish(Outcome::Merged, None, None),
-            _ => finish(Outcome::Done, None, None),
-        }
+        finish(if self.run.has_landed() { Outcome::Merged } else { Outcome::Done }, None, None)
     }
 }

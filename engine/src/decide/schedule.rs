@@ -97,8 +97,9 @@ fn rearm(draft: &mut Draft, cause: Seq, trigger: &Trigger, pinned: Option<&RunId
         return;
     };
     let intervals = draft.now_ms.saturating_sub(due_ms) / every_ms + 1;
-    let due_at_ms = Some(due_ms.saturating_add(intervals.saturating_mul(every_ms)));
-    let trigger = Json::new(Trigger { due_at_ms, ..trigger.clone() });
+    let mut next = trigger.clone();
+    next.due_at_ms = Some(due_ms.saturating_add(intervals.saturating_mul(every_ms)));
+    let trigger = Json::new(next);
     match pinned {
         Some(run) => {
             draft.emit_ticket(Some(cause), &run.ticket, TicketEvent::TriggerQueued { trigger })
@@ -168,47 +169,39 @@ pub(super) fn claim(
 ) -> Option<(RunId, Claim)> {
     let (config, spec) = (state.settings.config()?, &ticket.spec);
     let run = RunId { ticket: ticket.id.clone(), number: ticket.runs.checked_add(1)? };
-    let (workspace, resume) = match trigger
-        .and_then(|trigger| resumption(state, config, ticket, trigger))
-    {
-        Some((workspace, resume)) => (workspace, Some(resume)),
-        None => {
-            let name = format!("{run}-{}", state.settings.log_id.as_ref()?.short());
-            let (branch, worktree) = match spec.place {
-                Place::Worktree => {
-                    (format!("assize/{name}"), format!("{}/{name}", config.worktree_dir))
-                }
-                Place::Scratch | Place::Folder(_) => (String::new(), name),
-            };
-            let target_branch = state.settings.target_branch()?.into();
-            let foreign = spec.request.as_ref().is_some_and(|it| it.pull().is_some());
-            (
-                Workspace { place: spec.place.clone(), branch, worktree, target_branch, foreign },
-                None,
-            )
-        }
-    };
+    let (workspace, resume) =
+        match trigger.and_then(|trigger| resumption(state, config, ticket, trigger)) {
+            Some((workspace, resume)) => (workspace, Some(resume)),
+            None => (new_workspace(state, config, ticket, &run)?, None),
+        };
     let continued = match spec.request.as_ref().and_then(|request| request.pull()) {
         Some(pull) => services::pull::previous_run(state, pull),
         None => resume.as_ref().map(|resume| resume.run.clone()),
     };
     let continued = continued.and_then(|run| state.retention.kept(&run));
-    let claim = Claim {
-        conversations: continued.map(|kept| kept.conversations.clone()).unwrap_or_default(),
-        trigger: trigger.map_or(0, |trigger| trigger.number),
-        config: state.settings.config_hash.clone()?,
-        flow: spec.flow.clone(),
-        ticket_at: ticket.text_at,
-        agent: spec.agent.clone(),
-        workspace,
-        resume,
-        kind: spec.kind,
-        max_turns: spec.max_turns,
-        git_ref: spec.git_ref.clone(),
-        outside: None,
-        request: spec.request.clone(),
-    };
+    let mut claim =
+        Claim::new(spec, ticket.text_at, state.settings.config_hash.clone()?, workspace);
+    claim.conversations = continued.map(|kept| kept.conversations.clone()).unwrap_or_default();
+    (claim.trigger, claim.resume) = (trigger.map_or(0, |trigger| trigger.number), resume);
     Some((run, claim))
+}
+
+fn new_workspace(
+    state: &State,
+    config: &Config,
+    ticket: &Ticket,
+    run: &RunId,
+) -> Option<Workspace> {
+    let name = format!("{run}-{}", state.settings.log_id.as_ref()?.short());
+    let mut workspace = Workspace::default();
+    (workspace.branch, workspace.worktree) = match ticket.spec.place {
+        Place::Worktree => (format!("assize/{name}"), format!("{}/{name}", config.worktree_dir)),
+        _ => (String::new(), name),
+    };
+    workspace.place = ticket.spec.place.clone();
+    workspace.target_branch = state.settings.target_branch()?.into();
+    workspace.foreign = ticket.spec.request.as_ref().is_some_and(|it| it.pull().is_some());
+    Some(workspace)
 }
 
 /// `None` also when the stage has left the flow since it was named: then nothing may be skipped.
@@ -224,6 +217,8 @@ fn resumption(
         .retention
         .kept(&run)
         .filter(|kept| kept.claim.workspace.place == ticket.spec.place)?;
-    let (leftovers, interrupted) = (kept.leftovers.clone(), trigger.kind == TriggerKind::Unblock);
-    Some((kept.claim.workspace.clone(), Resume { run, stage, leftovers, interrupted }))
+    let mut resume = Resume::new(run, stage);
+    resume.leftovers.clone_from(&kept.leftovers);
+    resume.interrupted = trigger.kind == TriggerKind::Unblock;
+    Some((kept.claim.workspace.clone(), resume))
 }

@@ -32,8 +32,7 @@ fn plain_commands(flow: &Flow) -> Option<&[Stage]> {
 
 /// Whether the run's last stage has failed in a way that it cannot walk on from.
 pub(crate) fn is_stopped_by_failure(state: &State, run: &Run) -> bool {
-    let failed = run.attempts.last().filter(|last| last.failed() && last.retry().is_none());
-    failed.is_some_and(|attempt| {
+    run.standing_failure().is_some_and(|attempt| {
         let stage = state.snapshot_of(&run.claim).and_then(|(_, flow)| flow.stage(attempt.index));
         let git = attempt.finish.as_ref().and_then(|finish| finish.git_failure.as_ref());
         stage.is_none_or(|stage| stage.on_fail != FailAction::Continue)

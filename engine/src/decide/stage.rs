@@ -63,6 +63,7 @@ impl Walk<'_> {
             (Action::PullRequest { .. }, _) => self.propose(attempt, tree, stage),
             (_, Check::Goal(goal)) => self.pursue(attempt, tree, goal),
             (Action::Agent { .. } | Action::Exec(_), _) => self.act_and_check(attempt, tree, stage),
+            _ => fail(attempt, "this release cannot carry out the stage's action"),
         }
     }
 
@@ -106,6 +107,7 @@ impl Walk<'_> {
                 let until_ms = self.state.now_ms.saturating_add(patience_ms);
                 RunEvent::RunWaiting(Wait::Approval { until_ms }).into()
             }),
+            _ => fail(attempt, "this release cannot carry out the stage's check"),
         }
     }
 

@@ -77,7 +77,7 @@ pub(super) fn finish(outcome: Outcome, halt: Option<Halt>, reason: Option<String
 }
 
 pub(super) fn comment(body: String) -> RunEvent {
-    RunEvent::CommentAdded(Comment { author: "assize".into(), body })
+    RunEvent::CommentAdded(Comment::new("assize".into(), body))
 }
 
 /// Ends the run's processes, and only then the run, so that no successor meets a live writer.

@@ -152,13 +152,8 @@ fn verdict_report(
             Code::InvalidArguments.because("a reviewer must say why; report again with --reason")
         );
     }
-    Ok(Report {
-        stage: stage.name.clone(),
-        attempt: attempt.number,
-        reviewer: role.seat(),
-        turn: role.turn(),
-        verdict,
-        confidence,
-        reason: reason.map(Into::into),
-    })
+    let mut report =
+        Report::new(stage.name.clone(), attempt.number, verdict, reason.map(Into::into));
+    (report.reviewer, report.turn, report.confidence) = (role.seat(), role.turn(), confidence);
+    Ok(report)
 }

@@ -2,8 +2,8 @@
 
 use std::sync::LazyLock;
 
-use assize_projections::config::Config;
 use regex_lite::Regex;
+use serde_json::Value;
 
 /// Begins every worker token, so that one can be recognised wherever it turns up.
 pub const TOKEN_PREFIX: &str = "assize_token_";
@@ -22,17 +22,17 @@ pub struct Redactor {
 }
 
 impl Redactor {
-    /// Knows the values, in this process's environment, of the variables that `config` names and
-    /// of those whose names give them away.
-    pub fn new(config: Option<&Config>) -> Self {
-        let named = config.map_or(&[][..], |config| &config.secrets);
+    /// Knows the values, in this process's environment, of the `named` variables and of those whose
+    /// names give them away.
+    pub fn new<'a>(named: impl IntoIterator<Item = &'a String>) -> Self {
+        let named = Vec::from_iter(named);
         let variables = std::env::vars_os();
         let variables =
             variables.filter_map(|(k, v)| Some((k.into_string().ok()?, v.into_string().ok()?)));
         let mut secrets: Vec<String> = variables
             .filter(|(name, value)| {
                 let guessed = SECRET_SUFFIXES.iter().any(|suffix| name.ends_with(suffix));
-                (named.contains(name) && !value.is_empty())
+                (named.contains(&name) && !value.is_empty())
                     || (guessed && value.len() >= SHORTEST_GUESSED)
             })
             .map(|(_, value)| value)
@@ -49,12 +49,17 @@ impl Redactor {
         self.secrets.iter().fold(text, |text, secret| text.replace(secret, MASK))
     }
 
-    /// Redacts every string in `value`.
-    pub fn redact_json(&self, value: &mut serde_json::Value) {
+    /// Redacts every string in `value`, the names of its fields too.
+    pub fn redact_json(&self, value: &mut Value) {
         match value {
-            serde_json::Value::String(text) => *text = self.redact(text),
-            serde_json::Value::Array(items) => items.iter_mut().for_each(|v| self.redact_json(v)),
-            serde_json::Value::Object(map) => map.values_mut().for_each(|v| self.redact_json(v)),
+            Value::String(text) => *text = self.redact(text),
+            Value::Array(items) => items.iter_mut().for_each(|item| self.redact_json(item)),
+            Value::Object(fields) => {
+                for (name, mut field) in std::mem::take(fields) {
+                    self.redact_json(&mut field);
+                    fields.insert(self.redact(&name), field);
+                }
+            }
             _ => {}
         }
     }

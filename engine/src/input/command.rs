@@ -5,12 +5,18 @@ use assize_projections::event::{BlockKind, Confidence, Place, Request, TicketKin
 use assize_projections::flow::AgentRequest;
 use assize_projections::ids::TicketId;
 use serde::{Deserialize, Deserializer, Serialize};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::Sighting;
+use crate::answer::{Rejection, arguments};
 
 /// A verb that may change state, with its arguments. Files have been read by now.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+///
+/// Most verbs may gain arguments, so other crates make them with [`Command::parse`].
+#[derive(
+    Debug, Clone, PartialEq, Serialize, Deserialize, strum::IntoStaticStr, strum::VariantNames,
+)]
+#[strum(serialize_all = "snake_case")]
 #[serde(tag = "verb", content = "args", rename_all = "snake_case", deny_unknown_fields)]
 #[non_exhaustive]
 pub enum Command {
@@ -20,6 +26,7 @@ pub enum Command {
     Add {
         ticket: Box<Submission>,
     },
+    #[non_exhaustive]
     Run {
         ticket: Option<String>,
         project: Option<String>,
@@ -28,33 +35,41 @@ pub enum Command {
         #[serde(default)]
         trigger: When,
     },
+    #[non_exhaustive]
     Retry {
         ticket: String,
         from: Option<String>,
     },
+    #[non_exhaustive]
     Hold {
         ticket: String,
     },
+    #[non_exhaustive]
     Ready {
         ticket: String,
     },
+    #[non_exhaustive]
     Cancel {
         run: String,
     },
     Pause {},
     Resume {},
+    #[non_exhaustive]
     Stop {
         #[serde(default)]
         force: bool,
     },
+    #[non_exhaustive]
     Note {
         text: String,
     },
+    #[non_exhaustive]
     Verdict {
         verdict: Verdict,
         reason: Option<String>,
         confidence: Option<Confidence>,
     },
+    #[non_exhaustive]
     Report {
         report: Value,
     },
@@ -63,63 +78,76 @@ pub enum Command {
         tickets: Vec<Submission>,
     },
     Edit(Box<Edit>),
+    #[non_exhaustive]
     Link {
         ticket: String,
         #[serde(deserialize_with = "one_or_many")]
         after: Vec<String>,
     },
+    #[non_exhaustive]
     Unlink {
         ticket: String,
         #[serde(deserialize_with = "one_or_many")]
         after: Vec<String>,
     },
     /// A worker may leave out its own ticket.
+    #[non_exhaustive]
     Comment {
         ticket: Option<String>,
         text: String,
         #[serde(rename = "as")]
         author: Option<String>,
     },
+    #[non_exhaustive]
     Block {
         #[serde(alias = "run", alias = "ref")]
         ticket: Option<String>,
         kind: Option<BlockKind>,
         reason: String,
     },
+    #[non_exhaustive]
     Unblock {
         ticket: String,
     },
+    #[non_exhaustive]
     Remove {
         ticket: String,
         #[serde(default)]
         force: bool,
     },
+    #[non_exhaustive]
     Claim {
         ticket: Option<String>,
         #[serde(rename = "as")]
         worker: String,
         ttl: Option<String>,
     },
+    #[non_exhaustive]
     Heartbeat {
         run: String,
         ttl: Option<String>,
     },
+    #[non_exhaustive]
     Complete {
         run: String,
         #[serde(default)]
         summary: String,
     },
+    #[non_exhaustive]
     Reclaim {
         run: String,
     },
+    #[non_exhaustive]
     Approve {
         run: String,
         reason: Option<String>,
     },
+    #[non_exhaustive]
     Reject {
         run: String,
         reason: Option<String>,
     },
+    #[non_exhaustive]
     KvSet {
         key: String,
         value: Value,
@@ -127,6 +155,7 @@ pub enum Command {
         if_absent: bool,
     },
     /// A pull request, as the daemon has just found it. A local branch is reviewed by an `Add`.
+    #[non_exhaustive]
     Review {
         pull_request: Box<Sighting>,
         again: bool,
@@ -159,38 +188,16 @@ pub(crate) fn one_or_many<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<Stri
 }
 
 impl Command {
+    /// Reads a verb with the arguments that the socket takes. `post`, `add`, `reindex` and `review`
+    /// differ: here they take what the daemon would have read for them.
+    pub fn parse(verb: &str, args: Value) -> Result<Self, Rejection> {
+        let args = if args.is_null() { json!({}) } else { args };
+        arguments(verb, json!({ "verb": verb, "args": args }))
+    }
+
+    /// Its name on the socket.
     pub fn verb(&self) -> &'static str {
-        match self {
-            Self::Post { .. } => "post",
-            Self::Add { .. } => "add",
-            Self::Run { .. } => "run",
-            Self::Retry { .. } => "retry",
-            Self::Hold { .. } => "hold",
-            Self::Ready { .. } => "ready",
-            Self::Cancel { .. } => "cancel",
-            Self::Pause {} => "pause",
-            Self::Resume {} => "resume",
-            Self::Stop { .. } => "stop",
-            Self::Note { .. } => "note",
-            Self::Verdict { .. } => "verdict",
-            Self::Report { .. } => "report",
-            Self::Reindex { .. } => "reindex",
-            Self::Edit(_) => "edit",
-            Self::Link { .. } => "link",
-            Self::Unlink { .. } => "unlink",
-            Self::Comment { .. } => "comment",
-            Self::Block { .. } => "block",
-            Self::Unblock { .. } => "unblock",
-            Self::Remove { .. } => "remove",
-            Self::Claim { .. } => "claim",
-            Self::Heartbeat { .. } => "heartbeat",
-            Self::Complete { .. } => "complete",
-            Self::Reclaim { .. } => "reclaim",
-            Self::Approve { .. } => "approve",
-            Self::Reject { .. } => "reject",
-            Self::KvSet { .. } => "kv_set",
-            Self::Review { .. } => "review",
-        }
+        self.into()
     }
 
     /// The ticket or run that it names, as it was typed.

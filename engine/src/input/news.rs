@@ -45,6 +45,7 @@ pub enum News {
 
 /// One attempt at one errand.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct ErrandId {
     pub ticket: TicketId,
     pub number: u32,
@@ -53,6 +54,7 @@ pub struct ErrandId {
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, thiserror::Error)]
 #[error("{message}")]
+#[non_exhaustive]
 pub struct Setback {
     pub kind: SetbackKind,
     pub message: String,
@@ -60,6 +62,7 @@ pub struct Setback {
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum SetbackKind {
     /// It may pass by itself. A write may have gone through all the same.
     Passing,
@@ -76,6 +79,7 @@ pub enum SetbackKind {
 
 /// An open pull request, as it was at one moment.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Sighting {
     pub repository: String,
     pub number: u64,
@@ -96,6 +100,7 @@ pub struct Sighting {
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum Fate {
     /// `head` is the last commit that the pull request had.
     Merged {
@@ -109,6 +114,7 @@ pub enum Fate {
 
 /// A message that holds the trigger. `thread.latest` is its own id.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Message {
     pub thread: Thread,
     pub user: String,

@@ -4,13 +4,14 @@ use std::collections::BTreeSet;
 use std::fmt;
 
 use assize_projections::State;
-use assize_projections::event::{Fact, Subject, SystemEvent};
+use assize_projections::event::{Concern, Fact};
 use assize_projections::ids::TicketId;
 
 use crate::input::Commit;
 
 /// What an event is about. Each has exactly one.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
 pub enum Topic {
     /// Config, pauses, cooldowns and whatever else names no ticket or key.
     Installation,
@@ -20,33 +21,26 @@ pub enum Topic {
 
 impl Topic {
     pub fn of(fact: &Fact) -> Self {
-        match (fact, fact.ticket()) {
-            (_, Some(ticket)) => Self::Ticket(ticket.clone()),
-            (
-                Fact::System(SystemEvent::KvRecorded { key, .. })
-                | Fact::Refusal(Subject::Key(key), _),
-                _,
-            ) => Self::Key(key.clone()),
-            _ => Self::Installation,
+        match fact.concern() {
+            Concern::Ticket(ticket) => Self::Ticket(ticket.clone()),
+            Concern::Key(key) => Self::Key(key.into()),
+            Concern::Installation | Concern::Nothing => Self::Installation,
         }
     }
 
-    pub fn covers(&self, fact: &Fact) -> bool {
+    pub(crate) fn covers(&self, fact: &Fact) -> bool {
         Self::of(fact) == *self
     }
 
     /// The topics under which `commit` is found. A refusal that names nothing is under none: an
     /// idle outside worker makes them without end, and they change nothing.
-    pub fn all_in(commit: &Commit) -> BTreeSet<Self> {
+    pub(crate) fn all_in(commit: &Commit) -> BTreeSet<Self> {
         let facts = commit.events.iter().map(|event| &event.fact);
-        facts
-            .filter(|fact| !matches!(fact, Fact::Refusal(Subject::System, _)))
-            .map(Self::of)
-            .collect()
+        facts.filter(|fact| fact.concern() != Concern::Nothing).map(Self::of).collect()
     }
 
     /// How many of its events there are at least, in the log that `state` was folded from.
-    pub fn events_in(&self, state: &State) -> u64 {
+    pub(crate) fn events_in(&self, state: &State) -> u64 {
         match self {
             Self::Installation => state.settings.events,
             Self::Ticket(id) => state.board.get(id).map_or(0, |ticket| ticket.events),
@@ -54,7 +48,7 @@ impl Topic {
         }
     }
 
-    pub fn kind(&self) -> &'static str {
+    pub(crate) fn kind(&self) -> &'static str {
         match self {
             Self::Installation => "installation",
             Self::Ticket(_) => "ticket",

@@ -15,7 +15,6 @@ const BATCH_COMMITS: usize = 64;
 const BATCHES_AHEAD: usize = 4;
 
 #[derive(Debug, Default)]
-#[non_exhaustive]
 pub struct Replayed {
     pub state: State,
     pub commits: u64,
@@ -28,7 +27,6 @@ pub struct Replayed {
 
 /// The first commit that today's rules decide differently.
 #[derive(Debug)]
-#[non_exhaustive]
 pub struct Disagreement {
     pub recorded: Commit,
     /// `None` if they now leave that input without any event.

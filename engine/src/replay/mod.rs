@@ -11,12 +11,15 @@ mod races;
 mod swap;
 mod timeline;
 
-pub use self::check::{Disagreement, Replayed, replay, state_hash};
-pub use self::meaning::{Change, diff};
+pub(crate) use self::check::{replay, state_hash};
+pub use self::meaning::Change;
+pub(crate) use self::meaning::diff;
 pub use self::order::Contender;
-pub use self::past::state_around;
-pub use self::races::{Race, RaceQuery, Races, races};
-pub use self::swap::{Impossible, Swapped, swap};
+pub(crate) use self::past::state_around;
+pub use self::races::{Race, Races};
+pub(crate) use self::races::{RaceQuery, races};
+pub use self::swap::Impossible;
+pub(crate) use self::swap::swap;
 
 #[cfg(test)]
 mod tests;

@@ -23,7 +23,6 @@ const MOST_RACES: usize = 1000;
 const MOST_AFTER_A_CLAIM: usize = 4096;
 
 #[derive(Debug, Clone)]
-#[non_exhaustive]
 pub struct RaceQuery {
     /// `None` looks at every subject.
     pub subject: Option<Topic>,

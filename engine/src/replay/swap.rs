@@ -19,7 +19,6 @@ use crate::log::{self, Log, LogError, Topic};
 const MOST_INPUTS: usize = 10_000;
 
 #[derive(Debug)]
-#[non_exhaustive]
 pub struct Swapped {
     pub first: Contender,
     pub second: Contender,

@@ -37,7 +37,9 @@ pub fn config(dice: &mut Dice) -> Config {
 
 fn budget(dice: &mut Dice, most: u32) -> Budget {
     let mut limit = || dice.one_in(8).then(|| dice.within(1..=most).into());
-    Budget { micro_usd: limit(), tokens: limit() }
+    let mut budget = Budget::default();
+    (budget.micro_usd, budget.tokens) = (limit(), limit());
+    budget
 }
 
 fn target(dice: &mut Dice) -> Target {
@@ -67,7 +69,7 @@ pub fn request(dice: &mut Dice) -> AgentRequest {
 pub fn everyday_config() -> Config {
     let mut config = config(&mut Dice::new(0));
     let seats = vec![AgentRequest::default(); 3];
-    let panel = Panel { prompt: "review".into(), seats, quorum: 2, parallel: true, isolate: false };
+    let panel = Panel::new("review".into(), seats, 2);
     let flow = |check: Check| {
         let back = |stage| FailAction::ReturnTo { stage, attempts: 2 };
         let stages = [
@@ -76,16 +78,11 @@ pub fn everyday_config() -> Config {
             ("test", Action::Exec(command("test")), Check::None, back(0)),
             ("merge", Action::Merge { ff_only: true }, Check::None, back(1)),
         ];
-        let stages = stages.map(|(name, action, check, on_fail)| Stage {
-            name: name.into(),
-            action,
-            check,
-            on_fail,
-            timeout_ms: None,
-        });
-        Flow { stages: stages.into() }
+        let stages =
+            stages.map(|(name, action, check, on_fail)| Stage::new(name, action, check, on_fail));
+        Flow::new(stages.into())
     };
-    let goal = Goal { max_turns: 8, judge: AgentRequest::default() };
+    let goal = Goal::new(8, AgentRequest::default());
     let checks =
         [Check::Commits, Check::Panel(panel), Check::Exec(command("lint")), Check::Goal(goal)];
     config.flows = FLOWS.map(String::from).into_iter().zip(checks.map(flow)).collect();
@@ -139,14 +136,12 @@ fn flow(dice: &mut Dice, name: &str) -> Flow {
     if steps.is_empty() || dice.one_in(4) {
         steps.extend((0..dice.within(1..=2)).map(|_| work(dice)));
     }
-    let stages = (0..).zip(steps).map(|(index, (action, check))| Stage {
-        name: format!("{}{index}", noun(&action, &check)),
-        action,
-        check,
-        on_fail: fail_action(dice, index, merge),
-        timeout_ms: dice.one_in(4).then(|| dice.pick(&[4 * MINUTE_MS, HOUR_MS])),
+    let stages = (0..).zip(steps).map(|(index, (action, check))| {
+        let name = format!("{}{index}", noun(&action, &check));
+        Stage::new(name, action, check, fail_action(dice, index, merge))
+            .with_timeout(dice.one_in(4).then(|| dice.pick(&[4 * MINUTE_MS, HOUR_MS])))
     });
-    Flow { stages: stages.collect() }
+    Flow::new(stages.collect())
 }
 
 /// So that a simulated log reads like any other.
@@ -157,7 +152,7 @@ fn noun(action: &Action, check: &Check) -> &'static str {
         (_, Check::Panel(_) | Check::Reported) => "review",
         (_, Check::Human) => "approve",
         (Action::Agent { .. }, _) => "build",
-        (Action::Exec(_), _) => "test",
+        _ => "test",
     }
 }
 
@@ -185,7 +180,7 @@ fn agent(agent: AgentRequest) -> Action {
 }
 
 fn goal(dice: &mut Dice) -> Check {
-    Check::Goal(Goal { max_turns: dice.within(1..=4), judge: request(dice) })
+    Check::Goal(Goal::new(dice.within(1..=4), request(dice)))
 }
 
 fn check(dice: &mut Dice) -> Check {
@@ -196,14 +191,11 @@ fn check(dice: &mut Dice) -> Check {
         4 => Check::Reported,
         5 => Check::Human,
         _ => {
-            let seats = dice.within(1..=4);
-            Check::Panel(Panel {
-                prompt: "review".into(),
-                seats: (0..seats).map(|_| request(dice)).collect(),
-                quorum: dice.within(1..=seats),
-                parallel: !dice.one_in(3),
-                isolate: dice.one_in(3),
-            })
+            let count = dice.within(1..=4);
+            let seats = (0..count).map(|_| request(dice)).collect();
+            let mut panel = Panel::new("review".into(), seats, dice.within(1..=count));
+            (panel.parallel, panel.isolate) = (!dice.one_in(3), dice.one_in(3));
+            Check::Panel(panel)
         }
     }
 }

@@ -23,6 +23,7 @@ use std::thread;
 use serde::Serialize;
 
 pub use self::fault::Fault;
+#[doc(hidden)]
 pub use self::long::long_log;
 use self::scenario::Scenario;
 use self::world::World;

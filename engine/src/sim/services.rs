@@ -21,24 +21,23 @@ pub fn configure(dice: &mut Dice, config: &mut Config) {
     repository.maintainers = Vec::from_iter(dice.one_in(2).then(|| "keeper".into()));
 
     let agent = || Action::Agent { agent: AgentRequest::default(), prompt: None };
-    let goal = Check::Goal(Goal { max_turns: 3, judge: AgentRequest::default() });
+    let goal = Check::Goal(Goal::new(3, AgentRequest::default()));
     let seats = vec![AgentRequest::default(); 2];
-    let panel = Panel { prompt: "review".into(), seats, quorum: 2, parallel: true, isolate: false };
+    let panel = Panel::new("review".into(), seats, 2);
     let review = match repository.publish == Publisher::Engine && dice.one_in(3) {
         true => stage("review", Action::Exec(vec!["true".into()]), Check::Panel(panel)),
         false => stage("review", agent(), goal.clone()),
     };
-    let propose = Stage {
-        on_fail: FailAction::ReturnTo { stage: 0, attempts: 2 },
-        timeout_ms: dice.one_in(2).then_some(HOUR_MS),
-        ..stage("propose", Action::PullRequest { repository: REPOSITORY.into() }, Check::None)
-    };
+    let action = Action::PullRequest { repository: REPOSITORY.into() };
+    let propose =
+        Stage::new("propose", action, Check::None, FailAction::ReturnTo { stage: 0, attempts: 2 })
+            .with_timeout(dice.one_in(2).then_some(HOUR_MS));
     let flows = [
         (REVIEW_FLOW, vec![review]),
         (ANSWER_FLOW, vec![stage("answer", agent(), goal)]),
         (FLOWS[2], vec![stage("build", agent(), Check::Commits), propose]),
     ];
-    config.flows.extend(flows.map(|(name, stages)| (name.into(), Flow { stages })));
+    config.flows.extend(flows.map(|(name, stages)| (name.into(), Flow::new(stages))));
 
     config.github.insert(GitHub::default()).repositories.push(repository);
     let slack = config.slack.insert(Slack::default());
@@ -47,5 +46,5 @@ pub fn configure(dice: &mut Dice, config: &mut Config) {
 }
 
 fn stage(name: &str, action: Action, check: Check) -> Stage {
-    Stage { name: name.into(), action, check, on_fail: FailAction::Fail, timeout_ms: None }
+    Stage::new(name, action, check, FailAction::Fail)
 }

@@ -4,15 +4,15 @@ use assize_projections::board::TicketState;
 use serde::{Deserialize, Serialize};
 
 use super::{Reader, TicketRow};
-use crate::answer::{Code, Rejection};
-use crate::text::{clip, suggest};
+use crate::answer::Rejection;
+use crate::decide::require_project;
 
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct BoardQuery {
-    pub project: Option<String>,
+pub(super) struct BoardQuery {
+    project: Option<String>,
     /// The most rows in a column.
-    pub limit: Option<usize>,
+    limit: Option<usize>,
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -25,14 +25,9 @@ pub struct BoardView {
 }
 
 impl Reader<'_> {
-    pub(crate) fn board(&self, query: &BoardQuery) -> Result<BoardView, Rejection> {
-        let projects = self.state.settings.config().map(|config| &config.projects);
-        if let Some((project, known)) =
-            query.project.as_ref().zip(projects).filter(|(it, all)| !all.contains_key(*it))
-        {
-            let hint = suggest(project, known.keys().map(String::as_str));
-            return Err(Code::NotFound
-                .because(format!("there is no project `{}`; {hint}", clip(project, 80))));
+    pub(super) fn board(&self, query: &BoardQuery) -> Result<BoardView, Rejection> {
+        if let Some(config) = self.state.settings.config() {
+            require_project(config, query.project.as_deref())?;
         }
         let mut view = BoardView::default();
         for state in TicketState::ALL {

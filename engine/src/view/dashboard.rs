@@ -60,6 +60,8 @@ pub struct Gate {
 pub struct Cooldown {
     pub target: String,
     pub until_ms: u64,
+    /// Whether its provider is down, as opposed to out of quota.
+    pub outage: bool,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -138,7 +140,11 @@ impl Reader<'_> {
             cooldowns: settings
                 .cooling
                 .iter()
-                .map(|(target, until_ms)| Cooldown { target: target.clone(), until_ms: *until_ms })
+                .map(|(target, until_ms)| Cooldown {
+                    target: target.clone(),
+                    until_ms: *until_ms,
+                    outage: settings.down.contains(target),
+                })
                 .collect(),
             closed_until_ms: hours
                 .map(|hours| hours.next_opening(self.now_ms))

@@ -22,6 +22,7 @@ const SPARSE_SCOPE: u64 = 10_000;
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
+#[doc(hidden)]
 pub struct EventsQuery {
     /// A ticket, run, project or pattern.
     #[serde(alias = "ref")]
@@ -37,6 +38,17 @@ pub struct EventsQuery {
     pub limit: Option<usize>,
     /// If there is nothing after the cursor, wait this long for something.
     pub wait_ms: Option<u64>,
+}
+
+impl EventsQuery {
+    /// How long a follower that has caught up waits for one page.
+    pub const POLL_MS: u64 = 30_000;
+
+    /// Makes this the query for what follows `page`.
+    pub fn move_past(&mut self, page: &EventsPage) {
+        (self.after, self.tail) = (Some(page.next_cursor), None);
+        self.wait_ms = page.complete.then_some(Self::POLL_MS);
+    }
 }
 
 #[derive(Debug, Serialize, Deserialize)]

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Reader, rfc3339, usage};
 use crate::answer::{Code, Rejection};
+#[doc(hidden)]
 pub use crate::effects::agents::{LONGEST_EVENT, Remark, narrate};
 use crate::effects::process::output::{self, Entry};
 use crate::text::{clip, suggest};
@@ -18,6 +19,7 @@ const PAGE_BYTES: u64 = 1 << 20;
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
+#[doc(hidden)]
 pub struct LogsQuery {
     pub run: String,
     /// `build` for every attempt, or `build#2` for one.
@@ -53,7 +55,7 @@ pub struct LogEntry {
     pub execution: ExecutionKey,
     pub reviewer: Option<u32>,
     pub target: Option<String>,
-    /// With it, [`narrate`] reads the lines of `text`.
+    /// The agent program in whose format `text` is.
     pub driver: Option<Driver>,
     /// `stdout` or `stderr`.
     pub stream: String,

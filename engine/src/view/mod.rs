@@ -17,6 +17,7 @@ mod result;
 mod run;
 mod sloop;
 mod spend;
+mod stage;
 mod ticket;
 mod verbs;
 mod waiting;
@@ -44,6 +45,7 @@ pub use self::result::*;
 pub use self::run::*;
 pub use self::sloop::*;
 pub use self::spend::*;
+pub use self::stage::*;
 pub use self::ticket::*;
 pub(crate) use self::verbs::VERBS;
 pub use self::why::*;
@@ -95,15 +97,6 @@ pub(crate) struct Reader<'a> {
     pub now_ms: u64,
     /// Why the log cannot be written, if it cannot.
     pub storage_fault: Option<&'a str>,
-}
-
-impl From<LogError> for Rejection {
-    fn from(error: LogError) -> Self {
-        match error {
-            LogError::NoSuchEvent { .. } => Code::NotFound.because(error),
-            _ => Code::Internal.because(error),
-        }
-    }
 }
 
 impl<'a> Reader<'a> {

@@ -16,6 +16,7 @@ use crate::text::{clip, parse_duration};
 const SMALLEST_TIME_MS: u64 = 1_000_000_000_000;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
+#[non_exhaustive]
 pub enum Moment {
     Event(Seq),
     TimeMs(u64),

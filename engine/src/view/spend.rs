@@ -55,7 +55,7 @@ pub struct BudgetView {
 }
 
 impl From<Usage> for UsageView {
-    fn from(Usage { input_tokens, output_tokens, cost_micro_usd }: Usage) -> Self {
+    fn from(Usage { input_tokens, output_tokens, cost_micro_usd, .. }: Usage) -> Self {
         Self { input_tokens, output_tokens, cost_usd: cost_micro_usd.map(usd) }
     }
 }

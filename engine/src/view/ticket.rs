@@ -1,5 +1,5 @@
 use assize_projections::board::{Ticket, TicketState};
-use assize_projections::event::{Block, BlockKind, Place, Request, TicketKind};
+use assize_projections::event::{Block, BlockKind, Request, TicketKind};
 use assize_projections::history::History;
 use assize_projections::ids::{RunId, TicketId};
 use serde::{Deserialize, Serialize};
@@ -114,17 +114,13 @@ impl Reader<'_> {
             notes: notes(&history),
             key: spec.key.clone(),
             git_ref: spec.git_ref.clone(),
-            workspace: match &spec.place {
-                Place::Worktree => "worktree".into(),
-                Place::Scratch => "scratch".into(),
-                Place::Folder(path) => path.clone(),
-            },
+            workspace: spec.place.name().into(),
             origin: spec.origin.clone(),
             request: spec.request.clone(),
             block: ticket.block.as_deref().cloned().or_else(|| {
                 ticket
                     .waits_for_others()
-                    .then(|| Block { kind: BlockKind::Dependency, reason: self.blocked_by(ticket) })
+                    .then(|| Block::new(BlockKind::Dependency, self.blocked_by(ticket)))
             }),
             result: TicketResult::of(&history),
             comments: history

@@ -5,8 +5,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{LogsQuery, Moment, Reader};
-use crate::answer::{Answer, Code};
-use crate::daemon::protocol::arguments;
+use crate::answer::{Answer, Code, arguments};
 
 pub(crate) const VERBS: &[&str] = &[
     "why", "diff", "replay", "races", "log_head", "show", "status", "list", "wait", "board",

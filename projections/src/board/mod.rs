@@ -67,17 +67,21 @@ pub struct Ticket {
     /// A block that only a person lifts. Waiting for other tickets is not one.
     pub block: Option<Arc<Block>>,
     /// Whether that block ended its last run.
+    #[doc(hidden)]
     pub blocked_in_run: bool,
     /// How many outside workers in a row have let their lease run out.
+    #[doc(hidden)]
     pub lapses: u32,
     pub trigger: Option<Queued>,
     pub runs: u32,
     /// How its last run ended; `None` while one is live.
     pub last_end: Option<Arc<RunEnd>>,
     /// How many events name it, so that a reader can tell that its history is whole.
+    #[doc(hidden)]
     pub events: u64,
     /// From claim to end for the runs of ours, of which the older share one span. Outside these it
     /// cannot have been in another ticket's way, which lets a reader of the past leave it out.
+    #[doc(hidden)]
     pub held_slots: Vec<(Seq, Seq)>,
 }
 
@@ -117,6 +121,7 @@ impl Ticket {
     }
 
     /// Sorts by priority, highest first, and then by age.
+    #[doc(hidden)]
     pub fn rank(&self) -> Rank {
         (-i64::from(self.spec.priority), self.registered_at)
     }
@@ -179,6 +184,7 @@ impl Board {
     }
 
     /// The trigger whose time comes first: that time, its number and its ticket.
+    #[doc(hidden)]
     pub fn next_scheduled(&self) -> Option<&(u64, u64, Option<TicketId>)> {
         self.scheduled.get_min()
     }
@@ -216,10 +222,12 @@ impl Board {
         self.by_age.len()
     }
 
+    #[doc(hidden)]
     pub fn highest_number(&self, prefix: &str) -> u64 {
         self.highest_number.get(prefix).copied().unwrap_or(0)
     }
 
+    #[doc(hidden)]
     pub fn next_trigger_number(&self) -> u64 {
         self.triggers_issued.saturating_add(1)
     }

@@ -1,12 +1,13 @@
 use serde::{Deserialize, Serialize};
 
-use super::{Place, Pull, Request, Thread, TicketKind};
+use super::{Place, Pull, Request, Thread, TicketKind, TicketSpec};
 use crate::account::Conversation;
 use crate::flow::AgentRequest;
 use crate::ids::{CommitId, ConfigHash, RunId, Seq};
 
 /// All that a run takes with it when it starts. Later edits to ticket or config do not reach it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Claim {
     pub trigger: u64,
     pub config: ConfigHash,
@@ -17,18 +18,40 @@ pub struct Claim {
     pub workspace: Workspace,
     pub resume: Option<Resume>,
     /// Those of an earlier run, which this one's agents carry on.
-    #[serde(default)]
     pub conversations: Vec<Conversation>,
     pub kind: TicketKind,
     pub max_turns: Option<u32>,
     pub git_ref: Option<String>,
     /// Set for a worker that we did not start. Such a run has no workspace and walks no flow.
     pub outside: Option<Outside>,
-    #[serde(default)]
     pub request: Option<Request>,
 }
 
 impl Claim {
+    /// For a run that starts afresh on `spec`, which event `ticket_at` holds.
+    pub fn new(
+        spec: &TicketSpec,
+        ticket_at: Seq,
+        config: ConfigHash,
+        workspace: Workspace,
+    ) -> Self {
+        Self {
+            trigger: 0,
+            config,
+            flow: spec.flow.clone(),
+            ticket_at,
+            agent: spec.agent.clone(),
+            workspace,
+            resume: None,
+            conversations: Vec::new(),
+            kind: spec.kind,
+            max_turns: spec.max_turns,
+            git_ref: spec.git_ref.clone(),
+            outside: None,
+            request: spec.request.clone(),
+        }
+    }
+
     pub fn pull(&self) -> Option<&Pull> {
         self.request.as_ref()?.pull()
     }
@@ -54,12 +77,20 @@ impl Claim {
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Outside {
     pub worker: String,
     pub ttl_ms: u64,
 }
 
+impl Outside {
+    pub fn new(worker: String, ttl_ms: u64) -> Self {
+        Self { worker, ttl_ms }
+    }
+}
+
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Workspace {
     pub place: Place,
     /// Empty unless it is a worktree.
@@ -68,12 +99,12 @@ pub struct Workspace {
     pub worktree: String,
     pub target_branch: String,
     /// Whether it holds a pull request, of which nothing may run by itself.
-    #[serde(default)]
     pub foreign: bool,
 }
 
 /// A run that continues in the workspace of an earlier one.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Resume {
     pub run: RunId,
     pub stage: u32,
@@ -81,4 +112,10 @@ pub struct Resume {
     pub leftovers: Option<CommitId>,
     /// Whether that run was only interrupted, so that its commits count for this one's first stage.
     pub interrupted: bool,
+}
+
+impl Resume {
+    pub fn new(run: RunId, stage: u32) -> Self {
+        Self { run, stage, leftovers: None, interrupted: false }
+    }
 }

@@ -5,6 +5,7 @@ use std::fmt;
 use bincode::{Decode, Encode};
 use serde::{Deserialize, Serialize};
 
+use super::Workspace;
 use crate::ids::CommitId;
 use crate::services::Publisher;
 
@@ -21,6 +22,7 @@ pub enum Request {
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Pull {
     pub repository: String,
     pub number: u64,
@@ -36,6 +38,7 @@ pub struct Pull {
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum PullTrigger {
     Label,
     ReviewRequest,
@@ -44,11 +47,18 @@ pub enum PullTrigger {
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Thread {
     pub channel: String,
     pub root: MessageId,
     /// The last message that asked for something.
     pub latest: MessageId,
+}
+
+impl Thread {
+    pub fn new(channel: String, root: MessageId, latest: MessageId) -> Self {
+        Self { channel, root, latest }
+    }
 }
 
 /// Slack's `ts`, which is both a message's time and its name within a channel.
@@ -130,10 +140,17 @@ pub struct Review {
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Finding {
     /// A path, and a line of the new file.
     pub place: Option<(String, u64)>,
     pub text: String,
+}
+
+impl Finding {
+    pub fn new(place: Option<(String, u64)>, text: String) -> Self {
+        Self { place, text }
+    }
 }
 
 /// What a review's verdict line says.
@@ -155,6 +172,7 @@ pub struct Signature {
 
 /// A run's work, as a pull request.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Proposal {
     pub repository: String,
     pub branch: String,
@@ -164,6 +182,21 @@ pub struct Proposal {
     pub pushed: Option<CommitId>,
     pub title: String,
     pub body: String,
+}
+
+impl Proposal {
+    /// Without words, and for a branch that has never been pushed.
+    pub fn new(repository: String, workspace: &Workspace, head: CommitId) -> Self {
+        let (branch, base) = (workspace.branch.clone(), workspace.target_branch.clone());
+        let (pushed, title, body) = Default::default();
+        Self { repository, branch, base, head, pushed, title, body }
+    }
+
+    /// It has become pull request `number`.
+    pub fn opened_as(&self, number: u64, url: String) -> Proposed {
+        let (repository, branch) = (self.repository.clone(), self.branch.clone());
+        Proposed { repository, number, url, branch, head: self.head.clone() }
+    }
 }
 
 /// What came of an errand.
@@ -201,6 +234,7 @@ pub enum Receipt {
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Collection {
     /// The reviews that are provably the run's own.
     pub own: Vec<OwnReview>,
@@ -219,6 +253,7 @@ pub struct OwnReview {
 
 /// A pull request that we opened, and what we last pushed to it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Proposed {
     pub repository: String,
     pub number: u64,
@@ -248,6 +283,18 @@ impl Request {
 }
 
 impl Pull {
+    /// It answers no labelling and no review request, and the engine publishes it.
+    pub fn new(
+        repository: String,
+        number: u64,
+        head: CommitId,
+        base: String,
+        trigger: PullTrigger,
+    ) -> Self {
+        let (label_event, request_event, publish) = Default::default();
+        Self { repository, number, head, base, trigger, label_event, request_event, publish }
+    }
+
     pub fn is_agents_to_publish(&self) -> bool {
         self.publish == Publisher::Agent
     }

@@ -1,12 +1,13 @@
 //! What git's answers hold.
 
-use bincode::{Decode, Encode};
 use serde::{Deserialize, Serialize};
 
 use crate::ids::CommitId;
+use crate::json::stored_as_json;
 
 /// A worktree as git found it after a process ended.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, Encode, Decode)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Tree {
     /// The tip of the run's work. A reviewer cannot move it.
     pub head: CommitId,
@@ -22,8 +23,16 @@ pub struct Tree {
     pub work: Option<Work>,
 }
 
+impl Tree {
+    /// Clean, and with nothing that the target branch lacks.
+    pub fn at(head: CommitId) -> Self {
+        Self { head, unmerged: false, added: false, changed: false, strays: false, work: None }
+    }
+}
+
 /// The first few of each.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, Encode, Decode)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Work {
     /// Those that the target branch lacks, each as its short id and its subject.
     pub commits: Vec<String>,
@@ -31,8 +40,19 @@ pub struct Work {
     pub uncommitted_files: Vec<String>,
 }
 
+impl Work {
+    pub fn new(
+        commits: Vec<String>,
+        changed_files: Vec<String>,
+        uncommitted_files: Vec<String>,
+    ) -> Self {
+        Self { commits, changed_files, uncommitted_files }
+    }
+}
+
 /// Changes that were taken out of a worktree. A ref under `refs/assize/` keeps `commit` alive.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, Encode, Decode)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Evidence {
     pub commit: CommitId,
     /// The first few that differ from the run's work.
@@ -40,6 +60,10 @@ pub struct Evidence {
 }
 
 impl Evidence {
+    pub fn new(commit: CommitId, paths: Vec<String>) -> Self {
+        Self { commit, paths }
+    }
+
     pub fn describe_tampering(&self) -> String {
         let what = match self.paths.as_slice() {
             [] => "HEAD".into(),
@@ -53,7 +77,8 @@ impl Evidence {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, Encode, Decode)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct GitFailure {
     pub kind: GitFailureKind,
     pub message: String,
@@ -61,7 +86,13 @@ pub struct GitFailure {
     pub target: Option<CommitId>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, Encode, Decode)]
+impl GitFailure {
+    pub fn new(kind: GitFailureKind, message: String, target: Option<CommitId>) -> Self {
+        Self { kind, message, target }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum GitFailureKind {
@@ -71,9 +102,18 @@ pub enum GitFailureKind {
 }
 
 /// Why the target branch cannot move from `from` to `to` yet.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, Encode, Decode)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Obstacle {
     pub message: String,
     pub from: CommitId,
     pub to: CommitId,
 }
+
+impl Obstacle {
+    pub fn new(message: String, from: CommitId, to: CommitId) -> Self {
+        Self { message, from, to }
+    }
+}
+
+stored_as_json!(Tree, Evidence, GitFailure, Obstacle);

@@ -1,8 +1,8 @@
 //! The vocabulary of the log.
 //!
-//! bincode stores these types by position. Once a format is released, its variants are frozen and
-//! new ones go at the end; what must keep growing travels as [`Json`](crate::Json). The serde
-//! attributes only shape what `assize events --json` prints.
+//! bincode stores variants and their fields by position, so a released variant is frozen and new
+//! ones go at the end. The structs inside them are stored as JSON, and may gain fields that have a
+//! default. Names are part of the format wherever JSON holds them.
 
 mod claim;
 mod errand;
@@ -41,11 +41,24 @@ pub enum Fact {
 
 /// What a refused input was about, as far as that is known.
 #[derive(Debug, Clone, PartialEq, Encode, Decode)]
+#[non_exhaustive]
 pub enum Subject {
     System,
     Ticket(TicketId),
     Run(RunId),
     Key(String),
+}
+
+/// What an event is about, by which the log is indexed. Each has exactly one.
+#[doc(hidden)]
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Concern<'a> {
+    /// Config, pauses, cooldowns and whatever else names no ticket or key.
+    Installation,
+    Ticket(&'a TicketId),
+    Key(&'a str),
+    /// A refusal that names nothing, and so changes nothing.
+    Nothing,
 }
 
 #[derive(
@@ -91,10 +104,22 @@ impl Fact {
             Self::Refusal(_, event) => event.into(),
         }
     }
-    pub fn ticket(&self) -> Option<&TicketId> {
+    #[doc(hidden)]
+    pub fn concern(&self) -> Concern<'_> {
         match self {
-            Self::Ticket(ticket, _) | Self::Refusal(Subject::Ticket(ticket), _) => Some(ticket),
-            _ => self.run().map(|run| &run.ticket),
+            Self::System(SystemEvent::KvRecorded { key, .. })
+            | Self::Refusal(Subject::Key(key), _) => Concern::Key(key),
+            Self::System(_) => Concern::Installation,
+            Self::Ticket(id, _) | Self::Refusal(Subject::Ticket(id), _) => Concern::Ticket(id),
+            Self::Run(run, _) | Self::Refusal(Subject::Run(run), _) => Concern::Ticket(&run.ticket),
+            Self::Refusal(Subject::System, _) => Concern::Nothing,
+        }
+    }
+
+    pub fn ticket(&self) -> Option<&TicketId> {
+        match self.concern() {
+            Concern::Ticket(id) => Some(id),
+            _ => None,
         }
     }
 

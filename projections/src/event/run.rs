@@ -9,6 +9,7 @@ use crate::account::Account;
 use crate::config::Agent;
 use crate::flow::Duty;
 use crate::ids::{CommitId, ExecutionKey, RunId};
+use crate::json::stored_as_json;
 
 /// What happens to one run.
 #[derive(
@@ -179,6 +180,7 @@ pub enum RunEvent {
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, Encode, Decode)]
 #[serde(tag = "for", rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum Wait {
     /// The pause before an agent that crashed is launched again.
     Backoff { until_ms: u64 },
@@ -194,7 +196,8 @@ pub enum Wait {
     PullRequest { until_ms: u64 },
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, Encode, Decode)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Judgement {
     pub accepted: bool,
     pub reason: String,
@@ -202,7 +205,17 @@ pub struct Judgement {
     pub verdict: Option<ReviewVerdict>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, Encode, Decode)]
+impl Judgement {
+    pub fn accept(reason: String, verdict: Option<ReviewVerdict>) -> Self {
+        Self { accepted: true, reason, verdict }
+    }
+
+    pub fn reject(reason: String) -> Self {
+        Self { accepted: false, reason, verdict: None }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "UPPERCASE")]
 pub enum ReviewVerdict {
     Ship,
@@ -211,6 +224,7 @@ pub enum ReviewVerdict {
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, Encode, Decode)]
 #[serde(tag = "kind", rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum Ending {
     Exited {
         code: i32,
@@ -254,6 +268,8 @@ impl Ending {
 }
 
 /// What the log keeps of a process's output. The rest is in a file.
+///
+/// It is stored by position, which spares its tail being escaped, so it can gain no field.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, Encode, Decode)]
 pub struct Output {
     pub bytes: u64,
@@ -264,7 +280,8 @@ pub struct Output {
 }
 
 /// One worker's verdict. Its stage, attempt and seat come from the worker's token.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, Encode, Decode)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Report {
     pub stage: String,
     pub attempt: u32,
@@ -277,6 +294,14 @@ pub struct Report {
     pub reason: Option<String>,
 }
 
+impl Report {
+    /// From the one voice of an attempt, as opposed to a seat or a judge.
+    pub fn new(stage: String, attempt: u32, verdict: Verdict, reason: Option<String>) -> Self {
+        let confidence = Confidence::default();
+        Self { stage, attempt, reviewer: None, turn: None, verdict, confidence, reason }
+    }
+}
+
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, Encode, Decode)]
 #[serde(rename_all = "snake_case")]
 pub enum Verdict {
@@ -285,7 +310,7 @@ pub enum Verdict {
 }
 
 /// Recorded and shown, never weighed.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, Encode, Decode)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Confidence {
     Low,
@@ -324,7 +349,8 @@ pub enum RetryReason {
     ConversationGone,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, Encode, Decode)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct RunEnd {
     pub outcome: Outcome,
     /// Why the walk stopped short of the flow's end, if it did.
@@ -345,6 +371,11 @@ impl RunEnd {
         Self { block: Some(block.kind), ..Self::new(Outcome::Blocked, None, Some(block.reason)) }
     }
 
+    #[must_use]
+    pub fn with_verdict(self, verdict: Option<ReviewVerdict>) -> Self {
+        Self { verdict, ..self }
+    }
+
     /// Whether the tickets that wait for this one may go ahead.
     pub fn succeeded(&self) -> bool {
         matches!(self.outcome, Outcome::Merged | Outcome::Done)
@@ -352,7 +383,7 @@ impl RunEnd {
     }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, Encode, Decode)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Outcome {
     Merged,
@@ -366,7 +397,7 @@ pub enum Outcome {
     Reclaimed,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, Encode, Decode)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Halt {
@@ -379,4 +410,5 @@ pub enum Halt {
     CorruptLog,
 }
 
+stored_as_json!(Judgement, Report, RunEnd);
 display_as_word!(Verdict, Confidence, VerdictSource, Outcome, Halt, Duty, ReviewVerdict);

@@ -5,6 +5,7 @@ use super::{Errand, Receipt, Request, Thread, display_as_word};
 use crate::Json;
 use crate::flow::AgentRequest;
 use crate::ids::{CommitId, RunId, Seq, TicketId};
+use crate::json::stored_as_json;
 
 /// What happens to a ticket outside its runs.
 #[derive(
@@ -95,13 +96,20 @@ pub enum TicketEvent {
 }
 
 /// Why a ticket may not run until a person says so.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, Encode, Decode)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Block {
     pub kind: BlockKind,
     pub reason: String,
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, Encode, Decode)]
+impl Block {
+    pub fn new(kind: BlockKind, reason: String) -> Self {
+        Self { kind, reason }
+    }
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum BlockKind {
@@ -113,10 +121,17 @@ pub enum BlockKind {
     Budget,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, Encode, Decode)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Comment {
     pub author: String,
     pub body: String,
+}
+
+impl Comment {
+    pub fn new(author: String, body: String) -> Self {
+        Self { author, body }
+    }
 }
 
 #[derive(
@@ -143,6 +158,7 @@ pub enum TicketKind {
 /// Where a ticket's runs work.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum Place {
     #[default]
     Worktree,
@@ -159,6 +175,15 @@ impl Place {
             "worktree" => Self::Worktree,
             "scratch" => Self::Scratch,
             path => Self::Folder(path.strip_prefix("dir:").unwrap_or(path).into()),
+        }
+    }
+
+    /// Its word, or a folder's path.
+    pub fn name(&self) -> &str {
+        match self {
+            Self::Worktree => "worktree",
+            Self::Scratch => "scratch",
+            Self::Folder(path) => path,
         }
     }
 }
@@ -194,6 +219,7 @@ pub struct TicketSpec {
 /// The record that somebody wants a run. A ready ticket does not start without one.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
+#[non_exhaustive]
 pub struct Trigger {
     /// Shown as `TR7`.
     pub number: u64,
@@ -208,6 +234,13 @@ pub struct Trigger {
     pub due_at_ms: Option<u64>,
     /// After each run that it starts, it comes due again on this cadence.
     pub every_ms: Option<u64>,
+}
+
+impl Trigger {
+    /// It is due at once, and has no number yet.
+    pub fn new(kind: TriggerKind, from_stage: Option<String>) -> Self {
+        Self { kind, from_stage, ..Self::default() }
+    }
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
@@ -225,4 +258,5 @@ pub enum TriggerKind {
     Overnight,
 }
 
+stored_as_json!(Block, Comment);
 display_as_word!(TriggerKind, BlockKind, Channel, TicketKind);

@@ -292,15 +292,7 @@ impl Run {
                 require(self.tree.is_none())?;
                 self.started_at_ms = Some(stamp.at_ms);
                 self.base = Some(head.clone());
-                let head = head.clone();
-                self.tree = Some(Tree {
-                    head,
-                    unmerged: false,
-                    added: false,
-                    changed: false,
-                    strays: false,
-                    work: None,
-                });
+                self.tree = Some(Tree::at(head.clone()));
             }
             RunEvent::TreeInspected(tree) => {
                 *self.tree.as_mut()? = Tree { work: None, ..tree.clone() };
@@ -345,7 +337,7 @@ impl Run {
             }
             RunEvent::GitFailed(failure) => {
                 self.git_failure = Some(failure.clone());
-                if !matches!(self.landing, Landing::Landed(_)) {
+                if !self.has_landed() {
                     self.landing = Landing::NotStarted;
                 }
             }

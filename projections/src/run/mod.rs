@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+#[doc(hidden)]
 pub use self::agents::keeps_conversation;
 pub use self::speculation::{Fate, Speculation};
 use crate::account::Account;
@@ -34,46 +35,59 @@ pub struct Run {
     pub attempts: Vec<Arc<Attempt>>,
     pub executions: Vec<Arc<Execution>>,
     /// How many git tasks have reported back. It names the next one.
+    #[doc(hidden)]
     pub git_steps: u32,
     /// A failure that no stage has answered for yet.
+    #[doc(hidden)]
     pub git_failure: Option<GitFailure>,
     /// The commit that the worktree started at.
     pub base: Option<CommitId>,
     /// `None` until the worktree exists.
     pub tree: Option<Tree>,
     /// The duty of the process that last ran in the worktree.
+    #[doc(hidden)]
     pub last_writer: Duty,
     /// Whether `tree` has been read since that process ended.
+    #[doc(hidden)]
     pub inspected: bool,
     /// What a builder left uncommitted, while it is set aside.
+    #[doc(hidden)]
     pub leftovers: Option<CommitId>,
     pub landing: Landing,
+    #[doc(hidden)]
     pub slot: Slot,
     /// What it has given up its slot for, if not for the user's checkout.
     pub wait: Option<Wait>,
     /// Whether other runs could land since its last sync, because it waited or speculated.
+    #[doc(hidden)]
     pub lost_its_turn: bool,
     /// Whether it has synced at its present place in the landing queue, so that `tree` is what it
     /// would land.
+    #[doc(hidden)]
     pub in_line: bool,
     /// While there is one, `tree` may hold other runs' work.
     pub speculation: Option<Speculation>,
     /// How many it has started.
+    #[doc(hidden)]
     pub speculations: u32,
     pub cancelled: bool,
     /// The event that told it to end.
+    #[doc(hidden)]
     pub told_to_end_at: Option<Seq>,
     /// The block that it is to end with, and until when its worker may finish by itself.
+    #[doc(hidden)]
     pub blocking: Option<(Block, u64)>,
     /// For an outside worker.
     pub lease_until_ms: Option<u64>,
     /// What an outside worker said of its work.
     pub summary: Option<Arc<str>>,
     /// How many tickets its workers have added.
+    #[doc(hidden)]
     pub follow_ups: u32,
     /// The first event that could not have happened to this run.
     pub corrupt_at: Option<Seq>,
     /// How it will end, once its answer has gone out.
+    #[doc(hidden)]
     pub conclusion: Option<RunEnd>,
     pub end: Option<(u64, RunEnd)>,
 }
@@ -92,6 +106,7 @@ pub enum Landing {
 
 /// A run's claim on one of the `max_parallel_tasks` slots.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[doc(hidden)]
 pub enum Slot {
     Held,
     /// Given up, for as long as the run waits.
@@ -116,15 +131,19 @@ pub struct Attempt {
     pub tampering: Option<Evidence>,
     pub turns: Vec<Arc<Turn>>,
     /// Whether a person has been asked for the verdict.
+    #[doc(hidden)]
     pub asked: bool,
     /// Leftovers that were due back for this attempt, and whether they still applied.
+    #[doc(hidden)]
     pub returned: Option<(CommitId, bool)>,
+    #[doc(hidden)]
     pub seat_worktrees: SeatWorktrees,
     /// Isolated seats that changed their worktree.
     pub tampered_seats: Vec<(u32, Evidence)>,
+    #[doc(hidden)]
     pub synced: bool,
     /// When the landing first had to wait for the user.
-    pub obstructed_at_ms: Option<u64>,
+    obstructed_at_ms: Option<u64>,
     pub finish: Option<Finish>,
     /// When it was given up with the speculation that it was part of. Its verdict counts for nothing.
     pub discarded_at_ms: Option<u64>,
@@ -144,6 +163,7 @@ pub struct Turn {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[doc(hidden)]
 pub enum SeatWorktrees {
     None,
     Prepared,
@@ -176,6 +196,7 @@ pub struct Execution {
     pub stopping: bool,
     pub timed_out: bool,
     /// The event that told it to stop.
+    #[doc(hidden)]
     pub told_to_stop_at: Option<Seq>,
     pub end: Option<ExecutionEnd>,
     /// Whether another launch has been scheduled in its place.
@@ -234,6 +255,10 @@ impl Run {
         self.tree.as_ref().is_some_and(|tree| tree.unmerged)
     }
 
+    pub fn has_landed(&self) -> bool {
+        matches!(self.landing, Landing::Landed(_))
+    }
+
     pub fn waits_for_a_person(&self) -> bool {
         matches!(self.landing, Landing::Obstructed { .. })
             || matches!(self.wait, Some(Wait::Approval { .. } | Wait::PullRequest { .. }))
@@ -270,6 +295,7 @@ impl Run {
     }
 
     /// How many executions were started before this one.
+    #[doc(hidden)]
     pub fn place_of(&self, key: ExecutionKey) -> u32 {
         self.executions.iter().take_while(|other| other.key != key).count() as u32
     }
@@ -294,9 +320,13 @@ impl Run {
         self.executions.iter().map(Arc::as_ref).rfind(|execution| execution.key.role == Role::Setup)
     }
 
+    /// Its last attempt, if that failed and the walk has not gone back from it.
+    pub fn standing_failure(&self) -> Option<&Attempt> {
+        self.attempts.last().map(Arc::as_ref).filter(|last| last.failed() && last.retry().is_none())
+    }
+
     /// The stage that it has yet to get through.
-    pub fn unfinished_stage(&self) -> u32 {
-        let failed = self.attempts.last().filter(|last| last.failed() && last.retry().is_none());
-        failed.map_or(self.cursor, |attempt| attempt.index)
+    pub(crate) fn unfinished_stage(&self) -> u32 {
+        self.standing_failure().map_or(self.cursor, |attempt| attempt.index)
     }
 }

@@ -72,7 +72,7 @@ impl Run {
     }
 
     /// The tree that the run's branch holds.
-    pub fn own_tree(&self) -> Option<&Tree> {
+    pub(super) fn own_tree(&self) -> Option<&Tree> {
         self.speculation.as_ref().map(|speculation| &speculation.own).or(self.tree.as_ref())
     }
 }

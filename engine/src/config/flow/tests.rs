@@ -52,13 +52,12 @@ fn a_stage_has_its_own_agent_prompt_and_timeout() {
 fn a_panel_is_unanimous_and_parallel_unless_it_says_otherwise() {
     let check = |options| stages(&panel(options)).remove(0).check;
     let seats = vec![AgentRequest::default(); 2];
-    let plain =
-        Panel { prompt: REVIEW_PROMPT.into(), seats, quorum: 2, parallel: true, isolate: false };
+    let plain = Panel::new(REVIEW_PROMPT.into(), seats, 2);
     assert_eq!(check("reviewers: [{}, {}]"), Check::Panel(plain.clone()));
     let options = "reviewers: [{}, {}], prompt: Look hard., require: { quorum: 1 }, \
                    parallel: false, isolate: true";
-    let prompt = "Look hard.".into();
-    let stated = Panel { prompt, quorum: 1, parallel: false, isolate: true, ..plain };
+    let mut stated = Panel::new("Look hard.".into(), plain.seats, 1);
+    (stated.parallel, stated.isolate) = (false, true);
     assert_eq!(check(options), Check::Panel(stated));
 }
 

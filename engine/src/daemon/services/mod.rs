@@ -18,7 +18,6 @@ pub use self::review::review_command;
 pub use self::slack::poll_slack;
 use super::Daemon;
 use crate::effects::github::GitHub;
-use crate::effects::redact::Redactor;
 use crate::effects::service::Outcome;
 use crate::effects::slack::Slack;
 use crate::input::{News, Observation, SetbackKind};
@@ -63,19 +62,6 @@ fn keep<T>(kept: &Kept<T>, key: [String; 3], make: impl FnOnce() -> Outcome<T>) 
 }
 
 impl Daemon {
-    fn state(&self) -> State {
-        self.writer.now().state.clone()
-    }
-
-    pub(super) fn config(&self) -> Arc<Config> {
-        self.writer.now().state.settings.config().cloned().unwrap_or_default()
-    }
-
-    /// For text from outside that is bound for the log.
-    fn redact(&self, text: &str) -> String {
-        Redactor::new(Some(&self.config())).redact(text)
-    }
-
     async fn tell(&self, news: News) {
         self.writer.observe(Observation::Heard(Json::new(news))).await;
     }

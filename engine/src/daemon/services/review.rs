@@ -10,8 +10,7 @@ use assize_projections::services::REVIEW_FLOW;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::answer::{Code, Rejection};
-use crate::daemon::protocol::arguments;
+use crate::answer::{Code, Rejection, arguments};
 use crate::daemon::{Daemon, blocking};
 use crate::effects::git::Repository;
 use crate::input::{Command, SetbackKind, Submission};

@@ -143,7 +143,7 @@ impl Poll<'_> {
         post: &Post,
         before: &[Post],
     ) -> Outcome<()> {
-        let at = Thread { channel: channel.into(), root: root.clone(), latest: post.ts.clone() };
+        let at = Thread::new(channel.into(), root.clone(), post.ts.clone());
         let Some(text) =
             self.request_in(post).filter(|_| thread::is_new(&self.daemon.state(), &at))
         else {

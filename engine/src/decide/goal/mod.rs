@@ -14,7 +14,7 @@ use assize_projections::event::{
 };
 use assize_projections::flow::Goal;
 use assize_projections::ids::Role;
-use assize_projections::run::{Attempt, Execution, Landing, Turn};
+use assize_projections::run::{Attempt, Execution, Turn};
 use assize_projections::services::ANSWER_FLOW;
 
 use self::report::{Report, Status};
@@ -55,10 +55,6 @@ impl Walk<'_> {
 
     fn reviews(&self) -> bool {
         self.run.claim.kind == TicketKind::Review
-    }
-
-    fn has_landed(&self) -> bool {
-        matches!(self.run.landing, Landing::Landed(_))
     }
 
     fn play(&self, attempt: &Attempt, tree: &Tree, turn: &Turn) -> Step {
@@ -151,7 +147,7 @@ impl Walk<'_> {
             "Goal completion rejected on turn {number}: {}",
             clip(&reason, 4 * REASON_LIMIT)
         );
-        let judgement = Judgement { accepted: false, reason, verdict: None };
+        let judgement = Judgement::reject(reason);
         Step::Emit(vec![
             RunEvent::TurnJudged { turn: number, judgement },
             comment(self.guarded(said)),
@@ -171,12 +167,12 @@ impl Walk<'_> {
         let passed = finished(attempt, Verdict::Pass, VerdictSource::Goal, reason.clone());
         // The stages before it may have built something, which `done` would hide.
         let built = self.run.head() != self.run.base.as_ref() && self.run.has_unmerged_commits();
-        let outcome = match (built, self.has_landed()) {
+        let outcome = match (built, self.run.has_landed()) {
             (true, _) => Outcome::NeedsReview,
             (false, true) => Outcome::Merged,
             (false, false) => Outcome::Done,
         };
-        let end = RunEnd { verdict: judgement.verdict, ..RunEnd::new(outcome, None, reason) };
+        let end = RunEnd::new(outcome, None, reason).with_verdict(judgement.verdict);
         Step::Emit(
             [passed]
                 .into_iter()
@@ -197,17 +193,13 @@ impl Walk<'_> {
     fn block(&self, attempt: &Attempt, kind: BlockKind, reason: String) -> Step {
         let failed = finished(attempt, Verdict::Fail, VerdictSource::Goal, Some(reason.clone()));
         // Work that has landed is not held back by a block, and to lift it could build it again.
-        if self.has_landed() {
+        if self.run.has_landed() {
             return failed.into();
         }
-        Step::Emit(vec![failed, RunEvent::RunFinished(RunEnd::blocked(Block { kind, reason }))])
+        Step::Emit(vec![failed, RunEvent::RunFinished(RunEnd::blocked(Block::new(kind, reason)))])
     }
 }
 
 fn accept(turn: &Turn, reason: String, verdict: Option<ReviewVerdict>) -> Step {
-    RunEvent::TurnJudged {
-        turn: turn.number,
-        judgement: Judgement { accepted: true, reason, verdict },
-    }
-    .into()
+    RunEvent::TurnJudged { turn: turn.number, judgement: Judgement::accept(reason, verdict) }.into()
 }

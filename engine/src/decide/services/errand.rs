@@ -159,7 +159,7 @@ fn give_up(
                 true => BlockKind::Capability,
                 false => BlockKind::Transient,
             };
-            let block = Block { kind, reason };
+            let block = Block::new(kind, reason);
             draft.emit_run(Some(cause), &run, RunEvent::BlockRequested { block, grace_ms: 0 });
         }
         None => remark(draft, Some(cause), ticket, &reason),

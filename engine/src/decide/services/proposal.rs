@@ -57,15 +57,11 @@ pub(super) fn task(draft: &Draft, id: &RunId) -> Option<Task> {
     let footer = markup::footer(&signature(builders).unwrap_or_else(unknown));
     let words = review::last_words(run).unwrap_or_default();
     let text = format!("{}\n\n{words}", evidence(run, flow)?);
-    Some(Task::Propose(Proposal {
-        repository: flow.proposes_to()?.into(),
-        branch: workspace.branch.clone(),
-        base: workspace.target_branch.clone(),
-        head: run.head()?.clone(),
-        pushed: before.filter(|it| it.branch == workspace.branch).map(|it| it.head),
-        title: clip(&ticket.spec.name.replace(char::is_control, " "), TITLE_LIMIT).into(),
-        body: markup::framed(DISCLOSURE, text.trim(), &footer, BODY_LIMIT),
-    }))
+    let mut proposal = Proposal::new(flow.proposes_to()?.into(), workspace, run.head()?.clone());
+    proposal.pushed = before.filter(|it| it.branch == workspace.branch).map(|it| it.head);
+    proposal.title = clip(&ticket.spec.name.replace(char::is_control, " "), TITLE_LIMIT).into();
+    proposal.body = markup::framed(DISCLOSURE, text.trim(), &footer, BODY_LIMIT);
+    Some(Task::Propose(proposal))
 }
 
 /// Every verdict so far, with the commit that it was about.

@@ -69,12 +69,11 @@ pub(crate) fn collect(
         reviews.iter().filter(|it| it.id > after_review && it.counts_for(login, pull.head.as_str()))
     };
     let unmarked = new().filter(|it| markup::markers_in(&it.body) == 0);
-    Collection {
-        own: own().map(Posted::as_own).collect(),
-        reviewed: own().chain(new()).next().is_some(),
-        ruling: own().rev().chain(unmarked.rev()).find_map(|it| markup::ruling_in(&it.body)),
-        stale: None,
-    }
+    let mut found = Collection::default();
+    found.own = own().map(Posted::as_own).collect();
+    found.reviewed = own().chain(new()).next().is_some();
+    found.ruling = own().rev().chain(unmarked.rev()).find_map(|it| markup::ruling_in(&it.body));
+    found
 }
 
 pub(crate) fn key(mark: &str, review: u64) -> String {

@@ -49,7 +49,7 @@ fn ruled(ruling: Ruling, end: &RunEnd) -> RunEnd {
         _ => end.reason.clone().filter(|_| end.verdict == Some(verdict)),
     };
     let reason = reason.or(Some(format!("{verdict} verdict")));
-    RunEnd { verdict: Some(verdict), ..RunEnd::new(Outcome::Done, None, reason) }
+    RunEnd::new(Outcome::Done, None, reason).with_verdict(Some(verdict))
 }
 
 /// However its run ended, an agent may have posted, and what it posted must be stamped.
@@ -154,7 +154,10 @@ fn adopt(draft: &mut Draft, cause: Seq, id: &RunId, found: &Collection) -> Optio
     };
     let end = match ruling {
         Some(ruling) => ruled(ruling, &before),
-        None if before.outcome == Outcome::Done => RunEnd { reason: Some(reason.into()), ..before },
+        None if before.outcome == Outcome::Done => {
+            RunEnd::new(Outcome::Done, before.halt, Some(reason.into()))
+                .with_verdict(before.verdict)
+        }
         None => return Some(None),
     };
     draft.emit_run(Some(cause), id, RunEvent::RunConcluded(end));

@@ -124,16 +124,10 @@ fn submission(
     seen: &Sighting,
     trigger: PullTrigger,
 ) -> Submission {
-    let pull = Pull {
-        repository: settings.name.clone(),
-        number: seen.number,
-        head: seen.head.clone(),
-        base: seen.base.clone(),
-        trigger,
-        label_event: seen.label_event,
-        request_event: seen.request_event,
-        publish: settings.publish,
-    };
+    let (repository, head) = (settings.name.clone(), seen.head.clone());
+    let mut pull = Pull::new(repository, seen.number, head, seen.base.clone(), trigger);
+    (pull.label_event, pull.request_event) = (seen.label_event, seen.request_event);
+    pull.publish = settings.publish;
     let prefix = key_prefix(&seen.repository, seen.number);
     let mut keys = (1_u32..).map(|number| format!("{prefix}{number}"));
     let outsider = if seen.from_outsider { ", who is no member of the repository" } else { "" };

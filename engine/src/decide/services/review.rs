@@ -165,7 +165,7 @@ fn findings(given: &[&Value]) -> Vec<Finding> {
         }
         let place = path.map(String::from).zip(line).or_else(|| named_in(&text));
         let place = place.map(|(path, line)| (path.trim_start_matches("./").into(), line));
-        Finding { place, text: harmless(&text) }
+        Finding::new(place, harmless(&text))
     };
     given.iter().map(read).collect()
 }

@@ -2,7 +2,8 @@
 
 use assize_projections::board::{Ticket, TicketState};
 use assize_projections::event::{
-    MessageId, Outcome, Request, RunEnd, Task, Thread, TicketEvent, TicketKind, TicketSpec, Trigger,
+    MessageId, Outcome, Request, RunEnd, Task, Thread, TicketEvent, TicketKind, TicketSpec,
+    Trigger, TriggerKind,
 };
 use assize_projections::ids::{Seq, TicketId};
 use assize_projections::run::Run;
@@ -130,8 +131,7 @@ pub(super) fn take_up(draft: &mut Draft, mut cause: Seq, id: &TicketId) -> Optio
     let kept = ticket.last_run().and_then(|run| state.retention.kept(&run));
     let flow = state.settings.config()?.flows.get(&ticket.spec.flow);
     let first = kept.filter(|kept| kept.resumable).and(flow).and_then(|flow| flow.stage(0));
-    let trigger =
-        Trigger { from_stage: first.map(|stage| stage.name.clone()), ..Trigger::default() };
+    let trigger = Trigger::new(TriggerKind::Auto, first.map(|stage| stage.name.clone()));
     if ticket.state().settled() || ticket.block.is_some() {
         cause = draft.emit_ticket(Some(cause), id, TicketEvent::TicketContinued {});
     } else if ticket.trigger.is_some() {

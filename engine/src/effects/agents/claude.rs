@@ -109,10 +109,12 @@ fn hear_result(event: &Value, hearing: &mut Hearing) {
 
 /// The counts for each model take in those of subagents. Older releases have only `usage`.
 fn tokens_since_last_result(result: &Value) -> Usage {
-    let tokens = |counts: &Value, [input, read, written, output]: [&str; 4]| Usage {
-        input_tokens: sum([&counts[input], &counts[read], &counts[written]]),
-        output_tokens: counts[output].as_u64(),
-        cost_micro_usd: None,
+    let tokens = |counts: &Value, [input, read, written, output]: [&str; 4]| {
+        Usage::new(
+            sum([&counts[input], &counts[read], &counts[written]]),
+            counts[output].as_u64(),
+            None,
+        )
     };
     let by_model = result["model_usage_since_last_result"].as_object().into_iter().flatten();
     let names = ["inputTokens", "cacheReadInputTokens", "cacheCreationInputTokens", "outputTokens"];

@@ -118,5 +118,5 @@ pub(super) fn class_of_status(status: u64) -> FailureClass {
 }
 
 fn failure(class: FailureClass, message: &str, reset_at_ms: Option<u64>) -> Failure {
-    Failure { class, message: clip(message, FAILURE_LIMIT).into(), reset_at_ms }
+    Failure::new(class, clip(message, FAILURE_LIMIT).into(), reset_at_ms)
 }

@@ -47,11 +47,11 @@ impl Driver for OpenCode {
             "text" => hearing.message(text(&part["text"])),
             "step_finish" => {
                 let (tokens, cache) = (&part["tokens"], &part["tokens"]["cache"]);
-                hearing.account.usage = hearing.account.usage.plus(Usage {
-                    input_tokens: sum([&tokens["input"], &cache["read"], &cache["write"]]),
-                    output_tokens: sum([&tokens["output"], &tokens["reasoning"]]),
-                    cost_micro_usd: part["cost"].as_f64().and_then(micro_usd),
-                });
+                hearing.account.usage = hearing.account.usage.plus(Usage::new(
+                    sum([&tokens["input"], &cache["read"], &cache["write"]]),
+                    sum([&tokens["output"], &tokens["reasoning"]]),
+                    part["cost"].as_f64().and_then(micro_usd),
+                ));
             }
             "error" => hear_error(&event["error"], hearing),
             _ => {}

@@ -78,19 +78,20 @@ impl Git {
         let path = Self::lock_path(site, name);
         fs::create_dir_all(path.with_file_name(""))?;
         let lock = File::options().read(true).append(true).create(true).open(&path)?;
-        let began = Instant::now();
+        // Another installation may use the same name, and its git is not ours to end.
+        let (marker, began) = (path.display().to_string(), Instant::now());
         while let Err(error) = lock.try_lock() {
             match error {
                 TryLockError::Error(error) => return Err(error.into()),
                 _ if began.elapsed() > timeout + 4 * linux::GRACE => {
                     return Err(GitError::Unusable("an earlier git is still at work here".into()));
                 }
-                _ if began.elapsed() > timeout => linux::end_marked(MARKER, name),
+                _ if began.elapsed() > timeout => linux::end_marked(MARKER, &marker),
                 _ => {}
             }
             std::thread::sleep(Duration::from_millis(2));
         }
-        Ok(Self { lock: Some((lock, path)), marker: name.into(), ..Self::reading(site, timeout) })
+        Ok(Self { lock: Some((lock, path)), marker, ..Self::reading(site, timeout) })
     }
 
     pub fn lock_path(site: &Site, name: &str) -> PathBuf {
@@ -259,4 +260,29 @@ fn last_bytes(file: &mut File, limit: u64) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     file.take(limit).read_to_end(&mut bytes)?;
     Ok(bytes)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_timeout_ends_no_git_of_another_installation() {
+        let [ours, theirs] = [(); 2].map(|()| tempfile::tempdir().unwrap());
+        let wait_for_go = |at: &Path, timeout| {
+            let git = Git::exclusive(&Site::of_export(at), "remote", timeout)?;
+            let alias = "alias.wait=!touch began; until [ -e go ]; do sleep 0.02; done";
+            git.call(at, "wait").config(alias).run()
+        };
+        std::thread::scope(|scope| {
+            let patient = scope.spawn(|| wait_for_go(theirs.path(), Duration::from_secs(60)));
+            while !theirs.path().join("began").exists() && !patient.is_finished() {
+                std::thread::sleep(Duration::from_millis(5));
+            }
+            let hasty = wait_for_go(ours.path(), Duration::from_millis(50));
+            fs::write(theirs.path().join("go"), "").unwrap();
+            assert!(matches!(hasty, Err(GitError::TimedOut { .. })), "{hasty:?}");
+            patient.join().unwrap().unwrap();
+        });
+    }
 }

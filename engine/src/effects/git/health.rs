@@ -14,5 +14,5 @@ pub fn version(site: &Site) -> Result<String, GitError> {
 }
 
 pub fn knows_a_committer(site: &Site) -> bool {
-    Git::reading(site, PATIENCE).call(&site.root, "var GIT_COMMITTER_IDENT").run().is_ok()
+    Git::reading(site, PATIENCE).knows_the_committer(&site.root)
 }

@@ -140,7 +140,7 @@ impl Workbench<'_> {
         let at = checkout.as_deref();
         let obstructed = |message| {
             let (from, to) = (from.clone(), to.clone());
-            RunEvent::LandingObstructed(Obstacle { message, from, to })
+            RunEvent::LandingObstructed(Obstacle::new(message, from, to))
         };
         // Every run behind this one waits, so the disk syncs while git looks.
         let (way, synced) = std::thread::scope(|scope| {

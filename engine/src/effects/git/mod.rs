@@ -135,5 +135,5 @@ pub fn failure(
     message: impl ToString,
     target: Option<&CommitId>,
 ) -> RunEvent {
-    RunEvent::GitFailed(GitFailure { kind, message: message.to_string(), target: target.cloned() })
+    RunEvent::GitFailed(GitFailure::new(kind, message.to_string(), target.cloned()))
 }

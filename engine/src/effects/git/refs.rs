@@ -11,10 +11,7 @@ use assize_projections::ids::CommitId;
 use crate::site::git_dir_of;
 
 pub fn loose(git_dir: &Path, name: &str) -> Option<CommitId> {
-    let text = fs::read_to_string(git_dir.join(name)).ok()?;
-    let id = text.trim_end();
-    let whole = matches!(id.len(), 40 | 64) && id.bytes().all(|byte| byte.is_ascii_hexdigit());
-    whole.then(|| CommitId::new(id))
+    CommitId::parse(fs::read_to_string(git_dir.join(name)).ok()?.trim_end())
 }
 
 /// The full name of the branch that `checkout` is on.

@@ -48,12 +48,16 @@ impl Workbench<'_> {
             Some(since) if self.has_commits_beyond(&head, Some(since))? => (true, true),
             _ => (self.has_commits_beyond(&head, None)?, false),
         };
-        let changed = status.has_changes() || unfinished || astray;
+
         let strays = self.strays(&status)?;
         let work = describe
             .then(|| self.describe_work(&head, status.changed.iter().chain(&strays)))
             .transpose()?;
-        Ok(Tree { head, unmerged, added, changed, strays: !strays.is_empty(), work })
+        let mut tree = Tree::at(head);
+        (tree.unmerged, tree.added, tree.work) = (unmerged, added, work);
+        tree.changed = status.has_changes() || unfinished || astray;
+        tree.strays = !strays.is_empty();
+        Ok(tree)
     }
 
     fn describe_work<'p>(
@@ -70,17 +74,11 @@ impl Workbench<'_> {
             .call(at, "diff-tree -r -z --name-only --merge-base")
             .args([&target, head.as_str()])
             .run()?;
-        Ok(Work {
-            commits: log.lines().map(|line| clip(line, 200).into()).collect(),
-            changed_files: paths(&files)
-                .take(MOST)
-                .map(|path| path.display().to_string())
-                .collect(),
-            uncommitted_files: uncommitted
-                .take(MOST)
-                .map(|path| path.display().to_string())
-                .collect(),
-        })
+        Ok(Work::new(
+            log.lines().map(|line| clip(line, 200).into()).collect(),
+            paths(&files).take(MOST).map(|path| path.display().to_string()).collect(),
+            uncommitted.take(MOST).map(|path| path.display().to_string()).collect(),
+        ))
     }
 
     /// Agents like to make a branch of their own. If it only adds to the run's, it is the run's
@@ -220,7 +218,7 @@ impl Workbench<'_> {
         let names = diff.args([head.as_str(), commit.as_str()]).run()?;
         let paths =
             paths(&names).take(PATHS_NAMED).map(|path| path.display().to_string()).collect();
-        Ok(Evidence { commit, paths })
+        Ok(Evidence::new(commit, paths))
     }
 
     /// Whether the leftovers are in the worktree again. `git apply` changes all or nothing.

@@ -6,14 +6,13 @@ use std::path::Path;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use assize_projections::event::Evidence;
+use assize_projections::flow::Panel;
 use assize_projections::ids::CommitId;
 
 use super::command::{Git, GitError};
 use super::status::Status;
 use super::{Workbench, refs, seat_worktree, workspace_name};
 use crate::site::git_dir_of;
-
-const MOST_SEATS: u32 = 16;
 
 /// git fails if it lists the worktrees while another is half registered or half removed.
 pub fn worktree_list() -> MutexGuard<'static, ()> {
@@ -200,7 +199,7 @@ impl Workbench<'_> {
     /// Removes the worktree, and the branch unless it has work that came after `head`.
     pub fn remove(&self, head: Option<&CommitId>) -> Result<(), GitError> {
         let (root, branch) = (&self.site.root, &self.workspace.branch);
-        for seat in 0..MOST_SEATS {
+        for seat in 0..Panel::MOST_SEATS {
             self.discard_worktree(&seat_worktree(&self.worktree, seat))?;
         }
         // git refuses one that the user has locked, and one that was never made.

@@ -85,14 +85,8 @@ pub struct IssueEvent {
 
 /// It goes into git's arguments and into addresses.
 fn commit<'de, D: Deserializer<'de>>(from: D) -> Result<CommitId, D::Error> {
-    commit_id(&String::deserialize(from)?)
+    CommitId::parse(&String::deserialize(from)?)
         .ok_or_else(|| D::Error::custom("a `sha` is no commit id"))
-}
-
-pub fn commit_id(text: &str) -> Option<CommitId> {
-    let well_formed =
-        matches!(text.len(), 40 | 64) && text.bytes().all(|it| it.is_ascii_hexdigit());
-    well_formed.then(|| CommitId::new(text))
 }
 
 pub fn is_member(association: &str) -> bool {

@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 
 use assize_projections::event::{Proposal, Proposed};
+use assize_projections::ids::CommitId;
 use serde_json::{Value, json};
 
-use super::model::{PullRequest, Review, commit_id, is_member, login};
+use super::model::{PullRequest, Review, is_member, login};
 use super::{Api, optional};
 use crate::effects::http::Method;
 use crate::effects::service::{Outcome, unreadable};
@@ -29,7 +30,7 @@ impl Api<'_> {
         proposal: &Proposal,
         existing: Option<PullRequest>,
     ) -> Outcome<Proposed> {
-        let Proposal { repository, branch, base, head, title, body, .. } = proposal.clone();
+        let Proposal { repository, branch, base, title, body, .. } = proposal;
         let pull = match existing {
             None => {
                 let new = json!({ "title": title, "head": branch, "base": base, "body": body });
@@ -39,7 +40,7 @@ impl Api<'_> {
                 // The evidence is about one commit. A description that a person has taken over stays.
                 let is_ours = |old: &String| old.lines().next() == body.lines().next();
                 if pull.is_open()
-                    && pull.body.as_ref().is_some_and(|old| *old != body && is_ours(old))
+                    && pull.body.as_ref().is_some_and(|old| old != body && is_ours(old))
                 {
                     let url = self.url(&format!("pulls/{}", pull.number));
                     optional(self.write(Method::PATCH, url, Some(json!({ "body": body }))).await)?;
@@ -48,14 +49,14 @@ impl Api<'_> {
             }
         };
         let url = pull.html_url.unwrap_or_else(|| format!("{repository}#{}", pull.number));
-        Ok(Proposed { repository, number: pull.number, url, branch, head })
+        Ok(proposal.opened_as(pull.number, url))
     }
 
     /// `None` while there is nothing to do but wait.
     pub async fn fate(self, proposed: &Proposed) -> Outcome<Option<Fate>> {
         let pull = self.pull_request(proposed.number).await?;
         if pull.is_merged() {
-            let commit = pull.merge_commit_sha.as_deref().and_then(commit_id);
+            let commit = pull.merge_commit_sha.as_deref().and_then(CommitId::parse);
             return Ok(Some(Fate::Merged {
                 commit: commit.unwrap_or(pull.head.sha.clone()),
                 head: pull.head.sha,

@@ -2,6 +2,8 @@
 //!
 //! Its standard input is the execution's lock, already taken. So from before it starts until it
 //! ends nobody can start a second, and a lock that is free means that it is gone.
+//!
+//! It may outlive an upgrade too, so a field that is added to its files needs a default.
 
 use std::ffi::OsString;
 use std::fs::{self, File};

@@ -133,6 +133,7 @@ impl Evidence {
                 self.reached && !self.tampered.iter().any(|role| matches!(role, Role::Judge(_)))
             }
             (_, Check::Panel(panel)) => acted && self.has_quorum(panel),
+            _ => false,
         }
     }
 

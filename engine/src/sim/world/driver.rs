@@ -37,8 +37,7 @@ impl World {
             self.outages.get(&agent.target).filter(|_| refused && self.dice.one_in(2));
         let reset_at_ms = reset_at_ms.map(|until_ms| until_ms + 1);
         let (class, refused) = trouble.unzip();
-        account.failure =
-            class.map(|class| Failure { class, message: "refused".into(), reset_at_ms });
+        account.failure = class.map(|class| Failure::new(class, "refused".into(), reset_at_ms));
         Exit { refused, account: Some(Json::new(account)), ..ending.into() }
     }
 

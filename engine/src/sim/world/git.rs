@@ -108,14 +108,11 @@ impl World {
     fn inspect(&mut self, path: &str, since: Option<&CommitId>) -> RunEvent {
         let Worktree { work, dirt, .. } = *self.worktree(path);
         let unmerged = !self.repository.has_landed(work);
-        RunEvent::TreeInspected(Tree {
-            head: work.id(),
-            unmerged,
-            added: unmerged && since.is_some_and(|since| Oid::of(since) != work),
-            changed: dirt.tracked.is_some(),
-            strays: dirt.untracked.is_some(),
-            work: None,
-        })
+        let mut tree = Tree::at(work.id());
+        tree.unmerged = unmerged;
+        tree.added = unmerged && since.is_some_and(|since| Oid::of(since) != work);
+        (tree.changed, tree.strays) = (dirt.tracked.is_some(), dirt.untracked.is_some());
+        RunEvent::TreeInspected(tree)
     }
 
     fn set_aside(&mut self, path: &str, by: Duty, untracked: bool, head: &CommitId) -> RunEvent {
@@ -184,7 +181,7 @@ impl World {
         };
         if self.repository.user_edits {
             let message = "your uncommitted edits would be overwritten".into();
-            return RunEvent::LandingObstructed(Obstacle { message, from: from.id(), to: to.id() });
+            return RunEvent::LandingObstructed(Obstacle::new(message, from.id(), to.id()));
         }
         self.witness_authors(path);
         self.repository.move_target(to);
@@ -202,7 +199,7 @@ impl World {
 
     fn evidence(&mut self, head: &CommitId) -> Evidence {
         let commit = self.repository.commit([Oid::of(head); 2], false).id();
-        Evidence { commit, paths: vec!["src/lib.rs".into()] }
+        Evidence::new(commit, vec!["src/lib.rs".into()])
     }
 
     fn failure(&self, kind: GitFailureKind) -> RunEvent {
@@ -212,6 +209,6 @@ impl World {
             _ => ("git failed", false),
         };
         let target = met_target.then(|| self.repository.target().id());
-        RunEvent::GitFailed(GitFailure { kind, message: message.into(), target })
+        RunEvent::GitFailed(GitFailure::new(kind, message.into(), target))
     }
 }

@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 
 use assize_projections::Json;
-use assize_projections::event::{Fact, Proposed, Pull, Receipt, Ruling, SystemEvent, Task};
+use assize_projections::event::{Fact, Pull, Receipt, Ruling, SystemEvent, Task};
 use assize_projections::ids::{CommitId, ExecutionId, Role, RunId, TicketId};
 use serde_json::{Value, json};
 
@@ -217,13 +217,9 @@ impl World {
         let request = self.durable.board.get(ticket).and_then(|it| it.spec.request.clone());
         match (task, request.as_ref().and_then(|it| it.pull())) {
             (Task::Reply { id, .. }, _) => self.reply_in_slack(id),
-            (Task::Propose(it), _) => Receipt::Proposed(Proposed {
-                repository: it.repository.clone(),
-                number: 99,
-                url: format!("{REPOSITORY}#99"),
-                branch: it.branch.clone(),
-                head: it.head.clone(),
-            }),
+            (Task::Propose(it), _) => {
+                Receipt::Proposed(it.opened_as(99, format!("{REPOSITORY}#99")))
+            }
             (_, Some(pull)) => self.serve_review(pull, task),
             _ => Receipt::Done,
         }

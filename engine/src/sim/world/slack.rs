@@ -28,7 +28,7 @@ impl World {
         let earlier = self.slack.requests.last().filter(|_| !dice.one_in(3));
         let root = earlier.map_or(latest.clone(), |message| message.thread.root.clone());
         self.slack.requests.push(Message {
-            thread: Thread { channel: CHANNEL.into(), root, latest },
+            thread: Thread::new(CHANNEL.into(), root, latest),
             user: if dice.one_in(5) { "U2" } else { ALLOWED_USER }.into(),
             text: generate::title(dice),
             background: Vec::new(),

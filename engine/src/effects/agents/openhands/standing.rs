@@ -43,19 +43,14 @@ fn totals(conversation: &Value) -> Usage {
     let each = meters.into_iter().flat_map(|meters| meters.values()).map(|meter| {
         let tokens = &meter["accumulated_token_usage"];
         let cached = [&tokens["cache_read_tokens"], &tokens["cache_write_tokens"]];
-        Usage {
-            // Only an ACP agent counts cached tokens apart.
-            input_tokens: match is_acp(conversation) {
-                true => sum([&tokens["prompt_tokens"], cached[0], cached[1]]),
-                false => tokens["prompt_tokens"].as_u64(),
-            },
-            output_tokens: tokens["completion_tokens"].as_u64(),
-            // The server gives zero for a model whose price it does not know.
-            cost_micro_usd: meter["accumulated_cost"]
-                .as_f64()
-                .and_then(micro_usd)
-                .filter(|n| *n > 0),
-        }
+        // Only an ACP agent counts cached tokens apart.
+        let input = match is_acp(conversation) {
+            true => sum([&tokens["prompt_tokens"], cached[0], cached[1]]),
+            false => tokens["prompt_tokens"].as_u64(),
+        };
+        // The server gives zero for a model whose price it does not know.
+        let cost = meter["accumulated_cost"].as_f64().and_then(micro_usd).filter(|n| *n > 0);
+        Usage::new(input, tokens["completion_tokens"].as_u64(), cost)
     });
     each.fold(Usage::default(), Usage::plus)
 }

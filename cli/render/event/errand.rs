@@ -1,20 +1,11 @@
 //! The events about GitHub and Slack, as readable lines.
 
 use assize_projections::event::{Receipt, RunEvent, SystemEvent, TicketEvent, Wait};
-use serde::Deserialize;
-use serde_json::Value;
 
-use super::event::quote;
-use super::{clock, state};
+use super::quote;
+use crate::render::{clock, state};
 
-/// `tagged` is an event's type and data.
-pub fn describe(tagged: &Value) -> Option<String> {
-    let ticket = || of_ticket(&TicketEvent::deserialize(tagged).ok()?);
-    let run = || of_run(&RunEvent::deserialize(tagged).ok()?);
-    ticket().or_else(run).or_else(|| of_system(&SystemEvent::deserialize(tagged).ok()?))
-}
-
-fn of_ticket(event: &TicketEvent) -> Option<String> {
+pub(super) fn of_ticket(event: &TicketEvent) -> Option<String> {
     Some(match event {
         TicketEvent::ErrandQueued(errand) => format!("errand {}: {}", errand.number, errand.task),
         TicketEvent::ErrandFailed { error, retry_at_ms, .. } => match retry_at_ms {
@@ -52,7 +43,7 @@ fn of_receipt(errand: u32, receipt: &Receipt) -> Option<String> {
     })
 }
 
-fn of_run(event: &RunEvent) -> Option<String> {
+pub(super) fn of_run(event: &RunEvent) -> Option<String> {
     Some(match event {
         RunEvent::RunConcluded(end) => {
             format!("will end as {}, once it has answered", state(end.outcome))
@@ -66,7 +57,7 @@ fn of_run(event: &RunEvent) -> Option<String> {
     })
 }
 
-fn of_system(event: &SystemEvent) -> Option<String> {
+pub(super) fn of_system(event: &SystemEvent) -> Option<String> {
     Some(match event {
         SystemEvent::ChannelRead { channel, through } => {
             format!("{channel} is read up to {}", through.0)

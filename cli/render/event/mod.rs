@@ -1,0 +1,171 @@
+//! Each event as a readable line.
+
+mod errand;
+mod run;
+
+use assize_engine::view::EventView;
+use assize_projections::event::{Refusal, RunEvent, SystemEvent, TicketEvent};
+use serde::Deserialize;
+use serde_json::json;
+
+use self::run::of_run;
+use super::{DIM, clock, one_line, paint};
+
+const QUOTE_LIMIT: usize = 300;
+
+/// What a person waiting for a ticket does not need to see.
+const BOOKKEEPING: [&str; 25] = [
+    "errand_queued",
+    "errand_due",
+    "run_concluded",
+    "turn_reported",
+    "lease_renewed",
+    "notification_sent",
+    "wait_ended",
+    "run_resumed",
+    "trigger_due",
+    "work_completed",
+    "ticket_registered",
+    "trigger_queued",
+    "workspace_prepared",
+    "execution_started",
+    "execution_stopping",
+    "execution_ended",
+    "tree_inspected",
+    "seats_prepared",
+    "seats_removed",
+    "branch_synced",
+    "landing_queued",
+    "landing_left",
+    "speculation_confirmed",
+    "speculation_ended",
+    "landing_started",
+];
+
+pub fn line(event: &EventView) -> String {
+    let place = paint(DIM, format!("{:>5}  {}", event.seq, clock(event.at_ms)));
+    format!("{place}  {}{}  {}", subject(event), paint(DIM, &event.kind), describe(event))
+}
+
+pub fn progress(event: &EventView) -> Option<String> {
+    let line =
+        || format!("{}  {}{}", paint(DIM, clock(event.at_ms)), subject(event), describe(event));
+    // A process's start and end are news only where no stage speaks for it.
+    let is_setup = event.data["execution"].as_str().is_some_and(|key| key.contains(".setup."));
+    let repeats_a_rejection = event.data["body"]
+        .as_str()
+        .is_some_and(|body| body.starts_with("Goal completion rejected"));
+    ((is_setup || !BOOKKEEPING.contains(&event.kind.as_str())) && !repeats_a_rejection).then(line)
+}
+
+fn subject(event: &EventView) -> String {
+    let run = event.run.as_ref().map(ToString::to_string);
+    run.or(event.ticket.as_ref().map(ToString::to_string)).map(|id| id + "  ").unwrap_or_default()
+}
+
+/// An event that a newer daemon knows and this program does not is shown as its data.
+pub fn describe(event: &EventView) -> String {
+    let tagged = json!({ "type": event.kind, "data": event.data });
+    // A ticket's comment has the name of a run's, and an author that matters.
+    let run = || event.run.as_ref().and_then(|_| of_run(&RunEvent::deserialize(&tagged).ok()?));
+    let ticket = || of_ticket(&TicketEvent::deserialize(&tagged).ok()?);
+    let system = || of_system(&SystemEvent::deserialize(&tagged).ok()?);
+    let refusal = || of_refusal(&Refusal::deserialize(&tagged).ok()?);
+    run()
+        .or_else(ticket)
+        .or_else(system)
+        .or_else(refusal)
+        .unwrap_or_else(|| quote(&event.data.to_string()))
+}
+
+fn quote(text: &str) -> String {
+    one_line(text, QUOTE_LIMIT)
+}
+
+fn because(reason: Option<&String>) -> String {
+    reason.map(|reason| format!(": {}", quote(reason))).unwrap_or_default()
+}
+
+fn of_system(event: &SystemEvent) -> Option<String> {
+    Some(match event {
+        SystemEvent::LogCreated { log_id, branch } => {
+            format!("log {} began, landing on {branch}", log_id.short())
+        }
+        SystemEvent::DaemonRestarted { live_runs } => {
+            format!("a new daemon took up {live_runs} live run(s)")
+        }
+        SystemEvent::DaemonStopping {} => "the daemon was told to stop".into(),
+        SystemEvent::Paused {} => "paused".into(),
+        SystemEvent::Resumed {} => "resumed".into(),
+        SystemEvent::ConfigRecorded { hash, .. } => format!("config {} is in force", hash.short()),
+        SystemEvent::ConfigRestored { hash } => {
+            format!("config {} is in force again", hash.short())
+        }
+        SystemEvent::ConfigRejected { problems } => {
+            format!(
+                "the config has {} error(s): {}",
+                problems.len(),
+                quote(&problems.first()?.to_string())
+            )
+        }
+        SystemEvent::OpenTriggerQueued { .. } => "a run of the next ready ticket was queued".into(),
+        SystemEvent::OpenTriggerCancelled { number } => format!("TR{number} was cancelled"),
+        SystemEvent::OpenTriggerDue { number } => format!("the time came for TR{number}"),
+        SystemEvent::HoursOpened {} => "the time came for the running hours to open".into(),
+        SystemEvent::TargetCooling { target, until_ms, outage } => {
+            let why = if *outage { "taken to be down" } else { "out of quota" };
+            format!("{target} is {why} until {}", clock(*until_ms))
+        }
+        SystemEvent::DayBegan {} => "a new day began, with a new budget".into(),
+        SystemEvent::TargetCooled { target } => format!("{target} may be tried again"),
+        SystemEvent::KvRecorded { key, value } => {
+            format!("{} was set to {}", quote(key), quote(&value.to_string()))
+        }
+        _ => return errand::of_system(event),
+    })
+}
+
+fn of_ticket(event: &TicketEvent) -> Option<String> {
+    Some(match event {
+        TicketEvent::TicketRegistered { spec, .. } => format!("registered: {}", quote(&spec.name)),
+        TicketEvent::TicketUpdated { spec, .. } => format!("updated: {}", quote(&spec.name)),
+        TicketEvent::TicketHeld {} => "held".into(),
+        TicketEvent::TicketReleased {} => "released".into(),
+        TicketEvent::TicketReopened {} => "reopened for a retry".into(),
+        TicketEvent::TriggerQueued { trigger } => match &trigger.from_stage {
+            Some(stage) => format!("a run was queued, from stage {stage}"),
+            None => format!(
+                "a run was queued{}",
+                trigger.due_at_ms.map(|at_ms| format!(" for {}", clock(at_ms))).unwrap_or_default()
+            ),
+        },
+        TicketEvent::MergedByHand { commit } => format!("a person merged {}", commit.short()),
+        TicketEvent::TriggerCancelled {} => "its queued run was cancelled".into(),
+        TicketEvent::TriggerDue {} => "its time came".into(),
+        TicketEvent::TicketBlocked(block) => {
+            format!("blocked ({}): {}", block.kind, quote(&block.reason))
+        }
+        TicketEvent::TicketUnblocked {} => "unblocked".into(),
+        TicketEvent::TicketArchived {} => "archived".into(),
+        TicketEvent::CommentAdded(comment) => {
+            format!("{}: {}", comment.author, quote(&comment.body))
+        }
+        TicketEvent::NotificationSent { about, channel, error: None } => {
+            format!("the {channel} command was told of event {about}")
+        }
+        TicketEvent::NotificationSent { about, error, .. } => {
+            format!("event {about} could not be passed on{}", because(error.as_ref()))
+        }
+        _ => return errand::of_ticket(event),
+    })
+}
+
+fn of_refusal(event: &Refusal) -> Option<String> {
+    Some(match event {
+        Refusal::CommandRefused { verb, message, .. } => {
+            format!("`{verb}` was refused: {}", quote(message))
+        }
+        Refusal::ObservationRefused { observation } => format!("{observation} came too late"),
+        _ => return None,
+    })
+}
