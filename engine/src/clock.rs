@@ -10,13 +10,13 @@ const FIRST_SECOND: i64 = 1_735_689_600; // 2025
 const LAST_SECOND: i64 = 4_102_444_800; // 2100
 
 /// Reads `HH:MM` as minutes after midnight.
-pub(crate) fn parse_minute(text: &str) -> Option<u32> {
+pub fn parse_minute(text: &str) -> Option<u32> {
     let (hour, minute) = text.split_once(':').filter(|(_, minute)| minute.len() == 2)?;
     let (hour, minute): (u32, u32) = (hour.parse().ok()?, minute.parse().ok()?);
     (hour < 24 && minute < 60).then_some(hour * 60 + minute)
 }
 
-pub(crate) fn hours(start_minute: u32, end_minute: u32, zone: &TimeZone) -> Hours {
+pub fn hours(start_minute: u32, end_minute: u32, zone: &TimeZone) -> Hours {
     let first = Timestamp::constant(FIRST_SECOND, 0);
     let changes =
         zone.following(first).take_while(|change| change.timestamp().as_second() < LAST_SECOND);
@@ -28,7 +28,7 @@ pub(crate) fn hours(start_minute: u32, end_minute: u32, zone: &TimeZone) -> Hour
 
 /// The first instant after `now_ms` at which the clock shows `minute`. On a night when clocks jump
 /// over that time it is as much later as they jumped; when they show it twice, either may be next.
-pub(crate) fn next_occurrence(minute: u32, now_ms: u64, zone: &TimeZone) -> Option<u64> {
+pub fn next_occurrence(minute: u32, now_ms: u64, zone: &TimeZone) -> Option<u64> {
     let time = Time::new((minute / 60) as i8, (minute % 60) as i8, 0, 0).ok()?;
     let today = zone.to_datetime(Timestamp::from_millisecond(now_ms as i64).ok()?).date();
     let instants = today.series(1.day()).take(3).flat_map(|date| {
@@ -39,7 +39,7 @@ pub(crate) fn next_occurrence(minute: u32, now_ms: u64, zone: &TimeZone) -> Opti
 }
 
 /// An instant as this machine's clock shows it.
-pub(crate) fn local(at_ms: u64) -> String {
+pub fn local(at_ms: u64) -> String {
     let instant =
         Timestamp::from_millisecond(at_ms.try_into().unwrap_or(i64::MAX)).unwrap_or(Timestamp::MAX);
     instant.to_zoned_datetime(TimeZone::system()).strftime("%Y-%m-%d %H:%M:%S %Z").to_string()

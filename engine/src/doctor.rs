@@ -1,8 +1,6 @@
 //! `assize doctor`: whether everything that a run needs is in place. It starts no daemon and no
 //! agent, and mends nothing.
 
-#![doc(hidden)]
-
 use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::mpsc;

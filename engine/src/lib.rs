@@ -16,15 +16,20 @@
 //! This is `examples/embed.rs`.
 //!
 //! ```
+//!
+//! Items that are hidden from these pages serve the `assize` command, and may change in any release.
 #![doc = include_str!("../examples/embed.rs")]
 //! ```
 
 pub mod answer;
+#[doc(hidden)]
 pub mod brief;
-pub mod clock;
+mod clock;
 pub mod config;
+#[doc(hidden)]
 pub mod daemon;
 pub mod decide;
+#[doc(hidden)]
 pub mod doctor;
 mod effects;
 pub mod input;
@@ -32,6 +37,8 @@ pub mod journal;
 pub mod log;
 pub mod replay;
 pub mod sim;
+#[doc(hidden)]
 pub mod site;
+#[doc(hidden)]
 pub mod text;
 pub mod view;

@@ -198,9 +198,16 @@ impl Target {
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Project {
     pub title: String,
     pub file: Option<String>,
+}
+
+impl Project {
+    pub fn new(title: String, file: Option<String>) -> Self {
+        Self { title, file }
+    }
 }
 
 /// A target that exists, with the values that its command needs.

@@ -61,6 +61,7 @@ impl Action {
 
 /// The agent that a ticket, stage or seat asks for. What it leaves out is inherited.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct AgentRequest {
     pub target: Option<String>,
     pub model: Option<String>,
@@ -68,6 +69,10 @@ pub struct AgentRequest {
 }
 
 impl AgentRequest {
+    pub fn new(target: Option<String>, model: Option<String>, effort: Option<String>) -> Self {
+        Self { target, model, effort }
+    }
+
     /// A stage's request, filled in from its ticket's. A ticket's model means nothing to another
     /// target, so a stage that names its own inherits nothing.
     #[must_use]

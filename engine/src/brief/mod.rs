@@ -3,8 +3,6 @@
 //! Both are rebuilt from the log, so they read the same after a restart. Neither says anything
 //! about a seat, so every reviewer on a panel reads the same words.
 
-#![doc(hidden)]
-
 mod context;
 mod goal;
 mod prompt;

@@ -40,7 +40,7 @@ impl Targets<'_> {
             None if table.has_misspelt("target") => return None,
             None => None,
         };
-        Some(AgentRequest { target, model, effort })
+        Some(AgentRequest::new(target, model, effort))
     }
 
     pub fn target(&self, field: Field) -> Option<String> {

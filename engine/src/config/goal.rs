@@ -10,9 +10,7 @@ pub(super) fn read(field: Field, defaults: &Goal, targets: Targets) -> Option<Go
     let (table, mut goal) = (field.table(&["max_turns", "judge"])?, defaults.clone());
     table.set("max_turns", &mut goal.max_turns, |n| n.number(1..=MOST_TURNS));
     table.set("judge", &mut goal.judge, |judge| match judge.scalar() {
-        Some(_) => {
-            Some(AgentRequest { target: Some(targets.target(judge)?), ..AgentRequest::default() })
-        }
+        Some(_) => Some(AgentRequest::new(Some(targets.target(judge)?), None, None)),
         None => targets.reviewer(judge),
     });
     Some(goal)

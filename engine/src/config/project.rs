@@ -25,7 +25,7 @@ pub(super) fn read_directory(files: &mut Files, directory: &str) -> BTreeMap<Str
                 report.add(line, message, "give each file its own `id`");
             }
             let title = title.unwrap_or_else(|| id.clone());
-            projects.insert(id, Project { title, file: Some(file.clone()) })
+            projects.insert(id, Project::new(title, Some(file.clone())))
         });
     }
     projects

@@ -99,11 +99,7 @@ fn fields(table: &Table) -> Submission {
         project: text("project"),
         blocked_by: waits.filter_map(parents).flatten().collect(),
         flow: text("flow"),
-        agent: AgentRequest {
-            target: text("target"),
-            model: text("model"),
-            effort: text("effort"),
-        },
+        agent: AgentRequest::new(text("target"), text("model"), text("effort")),
         priority: table.read("priority", |n| n.number(i32::MIN..=i32::MAX)).unwrap_or(0),
         key: text("key"),
         kind: table.read("kind", kind),

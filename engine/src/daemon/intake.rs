@@ -196,7 +196,7 @@ fn add(site: &Site, args: AddArgs) -> Result<Submission, Rejection> {
         project: args.project,
         blocked_by: args.after,
         flow: args.flow,
-        agent: AgentRequest { target: args.target, model: args.model, effort: args.effort },
+        agent: AgentRequest::new(args.target, args.model, args.effort),
         priority: args.priority.unwrap_or(0),
         key: args.key,
         kind: args.kind,
@@ -268,7 +268,7 @@ fn pull(site: &Site, config: &Config, argv: &[String]) -> Result<Vec<Submission>
             project: it.project,
             blocked_by: it.blocked_by,
             flow: it.flow,
-            agent: AgentRequest { target: it.target, model: it.model, effort: it.effort },
+            agent: AgentRequest::new(it.target, it.model, it.effort),
             ..Submission::default()
         }),
     });

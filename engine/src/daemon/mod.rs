@@ -1,7 +1,5 @@
 //! The daemon: one for each repository, joining the rules, the log, the effects and the sockets.
 
-#![doc(hidden)]
-
 pub mod client;
 mod extension;
 mod intake;

@@ -39,7 +39,7 @@ pub(super) fn edit(draft: &mut Draft, edit: &Edit) -> Answer {
         );
     }
     let (old, edit) = (resubmission(&draft.ticket(&edit.ticket)?), edit.clone());
-    let agent = AgentRequest { target: edit.target, model: edit.model, effort: edit.effort };
+    let agent = AgentRequest::new(edit.target, edit.model, edit.effort);
     let submission = Submission {
         name: edit.title.unwrap_or(old.name),
         keeps_body: edit.body.is_none(),

@@ -138,26 +138,21 @@ impl<'a> Batch<'a> {
             let hint = suggest(flow, config.flows.keys().map(String::as_str));
             self.fault(n, "flow", format!("{NO_SUCH_FLOW} `{}`", clip(flow, 80)), hint);
         }
-        TicketSpec {
-            name: name.into(),
-            project: project.into(),
-            file: submission.file.clone(),
-            blocked_by: self.parents(n),
-            flow: flow.into(),
-            agent: self.agent(n, config.flows.get(flow)),
-            priority: submission.priority,
-            kind,
-            max_turns: submission.max_turns,
-            git_ref: submission.git_ref.clone(),
-            place: submission.place.clone(),
-            key: registered.map_or(submission.key.clone(), |ticket| ticket.spec.key.clone()),
-            origin: registered.and_then(|ticket| ticket.spec.origin.clone()),
-            request: self.request(n).cloned(),
-            body_hash: match registered {
-                Some(ticket) if submission.keeps_body => ticket.spec.body_hash.clone(),
-                _ => body_hash(&submission.body),
-            },
+        // What is not set below stays as it was first registered.
+        let mut spec = registered.map(|ticket| TicketSpec::clone(&ticket.spec)).unwrap_or_default();
+        if registered.is_none() {
+            (spec.key, spec.request) = (submission.key.clone(), submission.request.clone());
         }
+        if registered.is_none() || !submission.keeps_body {
+            spec.body_hash = body_hash(&submission.body);
+        }
+        (spec.name, spec.project, spec.flow) = (name.into(), project.into(), flow.into());
+        (spec.blocked_by, spec.agent) = (self.parents(n), self.agent(n, config.flows.get(flow)));
+        (spec.kind, spec.priority, spec.max_turns) =
+            (kind, submission.priority, submission.max_turns);
+        (spec.file, spec.git_ref) = (submission.file.clone(), submission.git_ref.clone());
+        spec.place = submission.place.clone();
+        spec
     }
 
     /// Decided once, so that no later edit or comment can turn work into a review, or a review into work.
@@ -246,11 +241,7 @@ impl<'a> Batch<'a> {
     fn agent(&mut self, n: usize, flow: Option<&Flow>) -> AgentRequest {
         let (asked, config) = (&self.submissions[n].agent, self.config);
         let resolved = match config.agent(asked) {
-            Ok(agent) => AgentRequest {
-                target: Some(agent.target),
-                model: agent.model,
-                effort: agent.effort,
-            },
+            Ok(agent) => AgentRequest::new(Some(agent.target), agent.model, agent.effort),
             Err(_) => asked.clone(),
         };
         let mut errors = flow

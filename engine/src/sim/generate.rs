@@ -62,7 +62,7 @@ fn hours(dice: &mut Dice) -> Hours {
 /// Mostly the default target.
 pub fn request(dice: &mut Dice) -> AgentRequest {
     let target = dice.one_in(2).then(|| dice.pick(&[TARGETS[0], TARGETS[1], AUTO, AUTO]).into());
-    AgentRequest { target, ..AgentRequest::default() }
+    AgentRequest::new(target, None, None)
 }
 
 /// What a team might really write: build, perhaps review, then sync, test and merge.

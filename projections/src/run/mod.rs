@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 #[doc(hidden)]
 pub use self::agents::keeps_conversation;
+#[doc(hidden)]
 pub use self::speculation::{Fate, Speculation};
 use crate::account::Account;
 use crate::config::Agent;
@@ -53,6 +54,7 @@ pub struct Run {
     /// What a builder left uncommitted, while it is set aside.
     #[doc(hidden)]
     pub leftovers: Option<CommitId>,
+    #[doc(hidden)]
     pub landing: Landing,
     #[doc(hidden)]
     pub slot: Slot,
@@ -66,6 +68,7 @@ pub struct Run {
     #[doc(hidden)]
     pub in_line: bool,
     /// While there is one, `tree` may hold other runs' work.
+    #[doc(hidden)]
     pub speculation: Option<Speculation>,
     /// How many it has started.
     #[doc(hidden)]
@@ -93,6 +96,7 @@ pub struct Run {
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[doc(hidden)]
 pub enum Landing {
     NotStarted,
     Started,

@@ -37,8 +37,7 @@ fn a_stage_has_its_own_agent_prompt_and_timeout() {
 - { name: c, action: { exec: [true] }, result_check: { exec: [test, 1] }, fail_action: continue }
 - { name: d, action: { exec: [d] }, fail_action: { return_to: c } }",
     );
-    let agent =
-        AgentRequest { target: Some("picky".into()), model: Some("m".into()), effort: None };
+    let agent = AgentRequest::new(Some("picky".into()), Some("m".into()), None);
     let asking = |prompt: &str| Action::Agent { agent: agent.clone(), prompt: Some(prompt.into()) };
     assert_eq!((&stages[0].action, &stages[0].check), (&asking("Is it right?\n"), &Check::Commits));
     assert_eq!((&stages[1].action, stages[1].timeout_ms), (&asking("Be brief."), Some(90_000)));

@@ -37,7 +37,7 @@ fn every_key_is_read_with_its_line() {
         project: Some("web".into()),
         blocked_by: vec!["TICK-1".into(), "2".into()],
         flow: Some("train".into()),
-        agent: AgentRequest { target, model, effort },
+        agent: AgentRequest::new(target, model, effort),
         priority: -3,
         start: Start::Manual,
         lines: lines.into_iter().map(|(key, line)| (key.into(), line)).collect(),

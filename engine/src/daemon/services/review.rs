@@ -104,7 +104,7 @@ async fn of_branch(daemon: &Arc<Daemon>, args: Arguments) -> Result<Command, Rej
         name: format!("Review {name} at {}", commit.short()),
         body: format!("Review commit {commit} of `{name}`, for what it would add to `{target}`.\n"),
         flow: args.flow.or(Some(REVIEW_FLOW.into())),
-        agent: AgentRequest { target: args.target, ..AgentRequest::default() },
+        agent: AgentRequest::new(args.target, None, None),
         kind: Some(TicketKind::Review),
         git_ref: Some(commit.to_string()),
         request: Some(Request::Branch),

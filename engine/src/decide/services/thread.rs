@@ -70,8 +70,8 @@ pub(super) fn heard(draft: &mut Draft, message: &Message) -> Option<()> {
     let (body, request) = (body(message), Some(Request::Thread(thread.clone())));
     let known = ticket(&draft.state, &thread.channel, &thread.root).map(|(it, _)| it.clone());
     if let Some(ticket) = &known {
-        let spec =
-            TicketSpec { request, body_hash: body_hash(&body), ..TicketSpec::clone(&ticket.spec) };
+        let mut spec = TicketSpec::clone(&ticket.spec);
+        (spec.request, spec.body_hash) = (request, body_hash(&body));
         let event = TicketEvent::TicketUpdated { spec: Json::new(spec), body: Some(body) };
         draft.emit_ticket(None, &ticket.id, event);
     } else {
