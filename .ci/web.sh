@@ -1,10 +1,15 @@
 #!/bin/sh
-# Checks the format, the lints and the types of the web board's page, with pinned tools that npm
-# puts in target/parts/web. `.ci/web.sh --write` formats it.
+# Installs the browser of the conformance tier. Then checks the format, the lints and the types of the
+# web board's page, with pinned tools that npm puts in target/parts/web. `--write` formats it.
 set -eu
 cd "$(dirname "$0")/.."
 prefix=$PWD/target/parts/web
 packages='eslint@10.17.0 @eslint/js@10.0.1 globals@17.15.1 prettier@3.10.3 typescript@7.1.2'
+
+if ! { command -v chromium && command -v chromedriver; } >/dev/null; then
+    apt-get update -qq
+    apt-get install -qq -y --no-install-recommends chromium chromium-driver
+fi
 
 if [ "$(cat "$prefix/installed.txt" 2>/dev/null)" != "$packages" ]; then
     rm -rf "$prefix"
