@@ -41,8 +41,9 @@ export function strip(run, waitsForYou) {
 }
 
 /** @param {Card} card */
-export function statePill({ state, lane, actions }) {
+export function statePill({ state, lane, actions, succeeded }) {
   if (actions.includes("approve")) return pill("approval", "warn");
+  if (lane === "finished" && !succeeded) return pill(state, "warn");
   if (state === "claimed") return lane === "needs_you" ? pill("waiting", "warn") : pill("running");
   return pill(state, lane === "needs_you" && state !== "failed" ? "warn" : tone(state));
 }

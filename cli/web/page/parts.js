@@ -9,8 +9,8 @@ import { go, here, toTicket } from "./route.js";
 
 const TONES = {
   good: ["merged", "done", "passed", "pass", "accepted", "SHIP", "finished"],
-  bad: ["failed", "fail", "rejected", "BLOCK"],
-  warn: ["needs_review", "needs_you", "cancelled"],
+  bad: ["failed", "fail", "rejected", "BLOCK", "timed_out", "stalled", "signalled", "not_started"],
+  warn: ["needs_review", "needs_you", "cancelled", "out_of_quota", "outage", "lost"],
   busy: ["claimed", "running"],
 };
 
@@ -53,7 +53,12 @@ export function section(title, ...content) {
 
 /** @param {string} colour @param {Child[]} content */
 export function notice(colour, ...content) {
-  return h("div.notice", { "data-tone": colour }, icon("alert"), h("div", {}, content));
+  return h(
+    "div.notice",
+    { "data-tone": colour },
+    icon(colour === "idle" ? "info" : "alert"),
+    h("div", {}, content),
+  );
 }
 
 /** @param {[value: string, text: string][]} choices @param {string | null} chosen */
