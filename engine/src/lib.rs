@@ -32,6 +32,8 @@ pub mod decide;
 #[doc(hidden)]
 pub mod doctor;
 mod effects;
+#[cfg(test)]
+mod format;
 pub mod input;
 pub mod journal;
 pub mod log;
