@@ -113,6 +113,14 @@ fn without_an_agent_each_verb_names_the_next_step() {
 }
 
 #[test]
+fn an_agent_that_is_not_installed_is_named_at_its_first_launch() {
+    let world = machine_with(&[]);
+    world.ok(&["init"]);
+    let said = String::from_utf8(world.run(&["add", "Fix it", "--wait"]).stdout).unwrap();
+    assert_has(said.split_once("it will run again").unwrap().0, "`claude` was not found");
+}
+
+#[test]
 fn add_sets_a_repository_up_only_when_told_to() {
     let world = with_makefile(machine_with(&["claude"]));
     assert_has(world.refused("invalid_arguments", &["add", "Fix it"]), "--init");

@@ -52,10 +52,14 @@ pub fn progress(event: &EventView) -> Option<String> {
         || format!("{}  {}{}", paint(DIM, clock(event.at_ms)), subject(event), describe(event));
     // A process's start and end are news only where no stage speaks for it.
     let is_setup = event.data["execution"].as_str().is_some_and(|key| key.contains(".setup."));
+    // The cause is otherwise told only when the last launch has failed.
+    let could_not_start = event.data["ending"]["kind"] == "not_started";
     let repeats_a_rejection = event.data["body"]
         .as_str()
         .is_some_and(|body| body.starts_with("Goal completion rejected"));
-    ((is_setup || !BOOKKEEPING.contains(&event.kind.as_str())) && !repeats_a_rejection).then(line)
+    ((is_setup || could_not_start || !BOOKKEEPING.contains(&event.kind.as_str()))
+        && !repeats_a_rejection)
+        .then(line)
 }
 
 fn subject(event: &EventView) -> String {
