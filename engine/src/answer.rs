@@ -11,6 +11,7 @@ use crate::text::clip;
 /// The `data` or the `error` of a reply.
 pub type Answer = Result<Value, Rejection>;
 
+/// Why a request was refused.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, thiserror::Error)]
 #[error("{message}")]
 #[non_exhaustive]
@@ -21,6 +22,7 @@ pub struct Rejection {
     pub details: Value,
 }
 
+/// The kind of a refusal, for programs to branch on.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
@@ -45,6 +47,7 @@ impl std::fmt::Display for Code {
 }
 
 impl Code {
+    /// A refusal of this kind, without details.
     pub fn because(self, message: impl ToString) -> Rejection {
         Rejection { code: self, message: message.to_string(), details: json!({}) }
     }

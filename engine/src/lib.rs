@@ -11,13 +11,13 @@
 //! for, reports back with an [`input::Observation`], and wakes at [`decide::next_deadline`]. The
 //! events, and the state that they fold to, are in [`assize_projections`].
 //!
+//! Items that are hidden from these pages serve the `assize` command, and may change in any release.
+//!
 //! # Example
 //!
 //! This is `examples/embed.rs`.
 //!
 //! ```
-//!
-//! Items that are hidden from these pages serve the `assize` command, and may change in any release.
 #![doc = include_str!("../examples/embed.rs")]
 //! ```
 

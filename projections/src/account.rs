@@ -3,6 +3,7 @@
 
 use serde::{Deserialize, Serialize};
 
+/// What an agent's program said of one execution.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 #[non_exhaustive]
@@ -35,6 +36,7 @@ pub struct Usage {
     pub cost_micro_usd: Option<u64>,
 }
 
+/// An error that an agent's program gave.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Failure {
@@ -50,6 +52,7 @@ impl Failure {
     }
 }
 
+/// The kind of such an error, which decides whether to wait, start again or stop.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
@@ -83,6 +86,7 @@ pub struct Provenance {
     pub model_source: ModelSource,
 }
 
+/// How far a model's name can be trusted.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
@@ -119,6 +123,7 @@ impl Usage {
         self.combine(earlier, |now, then| now?.checked_sub(then.unwrap_or(0)).or(now))
     }
 
+    /// Input and output together. What is unknown counts as none.
     pub fn tokens(self) -> u64 {
         self.input_tokens.unwrap_or(0).saturating_add(self.output_tokens.unwrap_or(0))
     }
@@ -137,6 +142,7 @@ pub fn micro_usd(usd: f64) -> Option<u64> {
     (usd.is_finite() && usd >= 0.0).then(|| (usd * 1e6).round() as u64)
 }
 
+/// In dollars.
 pub fn usd(micro_usd: u64) -> f64 {
     micro_usd as f64 / 1e6
 }

@@ -11,10 +11,13 @@ use crate::hours::Hours;
 use crate::services::{GitHub, Slack};
 use crate::spend::Budget;
 
+/// The flow of a ticket that names none.
 pub const DEFAULT_FLOW: &str = "default";
+/// The flow of a goal that names none.
 pub const GOAL_FLOW: &str = "goal";
 /// As a target: the first of `agent.fallback` that has quota.
 pub const AUTO: &str = "auto";
+/// The project of a ticket that names none. It always exists.
 pub const DEFAULT_PROJECT: &str = "default";
 
 const QUOTA_PATTERNS: [&str; 5] = [
@@ -28,6 +31,7 @@ const QUOTA_PATTERNS: [&str; 5] = [
 const MINUTE_MS: u64 = 60_000;
 const HOUR_MS: u64 = 60 * MINUTE_MS;
 
+/// All of a repository's settings, flows, prompts and projects.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 #[non_exhaustive]
@@ -197,6 +201,7 @@ impl Target {
     }
 }
 
+/// A group of tickets.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Project {
@@ -225,6 +230,7 @@ pub struct Agent {
     pub resumes: Option<Conversation>,
 }
 
+/// Why a request for an agent cannot be met.
 #[derive(Debug, PartialEq, thiserror::Error)]
 #[non_exhaustive]
 pub enum AgentError {

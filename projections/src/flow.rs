@@ -5,12 +5,14 @@ use std::ops::RangeInclusive;
 use bincode::{Decode, Encode};
 use serde::{Deserialize, Serialize};
 
+/// The stages that a run walks, in order.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Flow {
     pub stages: Vec<Stage>,
 }
 
+/// Some work, the check that judges it, and what a failure does.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Stage {
@@ -34,6 +36,7 @@ impl Stage {
     }
 }
 
+/// The work of a stage.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
@@ -88,6 +91,7 @@ impl AgentRequest {
     }
 }
 
+/// What decides a stage's verdict.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
@@ -131,6 +135,7 @@ impl Check {
     }
 }
 
+/// Reviewers, of whom a quorum must pass the work.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Panel {
@@ -151,6 +156,7 @@ impl Panel {
     }
 }
 
+/// What a run does when a stage fails.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum FailAction {
@@ -196,10 +202,12 @@ impl Flow {
         })
     }
 
+    /// The index of the stage.
     pub fn last_sync(&self) -> Option<u32> {
         self.indexed().rfind(|(_, stage)| stage.action == Action::Sync).map(|(index, _)| index)
     }
 
+    /// The index of the stage.
     pub fn merge(&self) -> Option<u32> {
         let mut stages = self.indexed();
         stages

@@ -7,6 +7,7 @@ use crate::event::{Comment, Fact, RunEvent, Stamp, TicketEvent, TicketSpec};
 use crate::ids::{RunId, Seq};
 use crate::run::Run;
 
+/// A ticket's full story, folded on demand from its own events.
 #[derive(Debug, Clone, Default, PartialEq)]
 #[non_exhaustive]
 pub struct History {
@@ -19,6 +20,7 @@ pub struct History {
     pub events: u64,
 }
 
+/// One version of a ticket's words.
 #[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
 pub struct Text {
@@ -27,6 +29,7 @@ pub struct Text {
     pub body: Arc<str>,
 }
 
+/// What a worker left on its run.
 #[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
 pub struct Note {

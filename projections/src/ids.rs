@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 /// An event's place in the log, from 1 and without gaps. 0 stands before the first event.
 pub type Seq = u64;
 
+/// Text that is not the id that it was read as.
 #[derive(Debug, PartialEq, thiserror::Error)]
 #[error("`{text}` is not {expected}")]
 pub struct InvalidId {
@@ -288,6 +289,7 @@ impl CommitId {
         Self::new("")
     }
 
+    /// `None` in a workspace that git does not track.
     pub fn tracked(&self) -> Option<&Self> {
         (!self.0.is_empty()).then_some(self)
     }

@@ -7,6 +7,7 @@ use crate::config::Config;
 use crate::event::{Channel, Fact, Outcome, RunEvent, TicketEvent, Wait};
 use crate::ids::{Seq, TicketId};
 
+/// An event that a command of the user's has yet to be told of.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Notice {
     pub about: Seq,
@@ -14,6 +15,7 @@ pub struct Notice {
     pub ticket: TicketId,
 }
 
+/// The notices that are still to be sent.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Outbox {
     notices: OrdSet<Notice>,

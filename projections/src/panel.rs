@@ -6,8 +6,10 @@ use crate::event::{Confidence, Verdict};
 use crate::flow::Panel;
 use crate::run::Attempt;
 
+/// The reason of a seat that stayed silent.
 pub const NO_VERDICT: &str = "no verdict reported";
 
+/// A panel's votes. It is derived from the reports, and never stored.
 #[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
 pub struct Tally {

@@ -7,6 +7,7 @@ pub const REVIEW_FLOW: &str = "pr-review";
 /// Built in: one agent, whose answer is not judged and whose commits do not land.
 pub const ANSWER_FLOW: &str = "slack-answer";
 
+/// The `github` settings.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 #[non_exhaustive]
@@ -23,6 +24,7 @@ pub struct GitHub {
     pub repositories: Vec<Repository>,
 }
 
+/// One repository on GitHub, and how its pull requests are reviewed.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 #[non_exhaustive]
@@ -49,6 +51,7 @@ pub enum Publisher {
     Agent,
 }
 
+/// The `slack` settings.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 #[non_exhaustive]

@@ -9,6 +9,7 @@ use crate::config::{Config, Problem};
 use crate::event::SystemEvent;
 use crate::ids::{ConfigHash, LogId};
 
+/// What holds for the whole installation: its id, its config, pauses and cooldowns.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Settings {

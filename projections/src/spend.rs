@@ -9,6 +9,7 @@ use crate::ids::TicketId;
 /// Days are those of UTC, so that a replay decides the same on any machine.
 pub const DAY_MS: u64 = 24 * 60 * 60 * 1000;
 
+/// What agents have used, by ticket, target and day.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Spend {
@@ -19,6 +20,7 @@ pub struct Spend {
     pub by_day: OrdMap<u64, Total>,
 }
 
+/// What some executions used together.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Total {

@@ -82,6 +82,7 @@ impl State {
         }
     }
 
+    /// Only while it is live. A finished run is in its ticket's history.
     pub fn run(&self, id: &RunId) -> Option<&Run> {
         self.runs.get(id).map(Arc::as_ref)
     }

@@ -42,6 +42,7 @@ impl TextError {
         }
     }
 
+    /// What to do about it.
     pub fn hint(&self) -> &'static str {
         match self {
             Self::Io(_) => "check its path and its permissions",

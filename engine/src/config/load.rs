@@ -10,6 +10,7 @@ use super::settings::Settings;
 use super::{OWN_DIRECTORY, SLOOP_DIRECTORY, flow, project};
 use crate::site::xdg_dir;
 
+/// What [`load`] made of a repository's files.
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Loaded {

@@ -38,6 +38,7 @@ const NODE_MANAGERS: [(&str, &str, &str); 5] = [
 const PYTEST_SETTINGS: [&str; 5] =
     ["pyproject.toml", "setup.cfg", "tox.ini", "requirements.txt", "requirements-dev.txt"];
 
+/// The agents that are installed, and the way in which a repository is tested.
 #[derive(Debug, Clone, Default, PartialEq)]
 #[non_exhaustive]
 pub struct Survey {
@@ -46,6 +47,7 @@ pub struct Survey {
     pub tests: Option<Tests>,
 }
 
+/// A test command that a repository's files suggest.
 #[derive(Debug, Clone, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Tests {

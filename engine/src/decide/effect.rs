@@ -16,6 +16,7 @@ use crate::input::ErrandId;
 /// A backlog of old worktrees must not crowd out live work.
 const REMOVALS_AT_ONCE: usize = 1;
 
+/// Something that a host is to do, and to report back on with an observation.
 #[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
 pub enum Effect {
@@ -40,6 +41,7 @@ pub enum Effect {
     PollSlack,
 }
 
+/// One piece of git work for a run. It may be asked for again after a crash.
 #[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
 pub enum GitTask {

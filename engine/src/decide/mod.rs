@@ -57,6 +57,7 @@ pub const RULES_VERSION: u32 = 1;
 
 const REFUSAL_LIMIT: usize = 2048;
 
+/// What the rules made of one input. Nothing of it is durable yet.
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Decision {

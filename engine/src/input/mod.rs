@@ -14,6 +14,7 @@ pub use self::command::*;
 pub use self::news::*;
 use crate::answer::Answer;
 
+/// One thing for the rules to decide, and when it happened.
 #[derive(Debug, Clone, PartialEq, Encode, Decode)]
 #[cfg_attr(test, derive(serde::Serialize))]
 pub struct Input {
@@ -22,6 +23,7 @@ pub struct Input {
     pub stimulus: Stimulus,
 }
 
+/// Somebody asked, the world answered, or time passed.
 #[derive(Debug, Clone, PartialEq, Encode, Decode)]
 #[cfg_attr(test, derive(serde::Serialize))]
 #[non_exhaustive]
@@ -94,6 +96,7 @@ pub enum Observation {
 }
 
 impl Stimulus {
+    /// A command without an idempotency key.
     pub fn command(caller: Caller, command: Command) -> Self {
         Self::Command { caller, command: Json::new(command), idempotency_key: None }
     }
@@ -153,12 +156,14 @@ impl Commit {
         (self.seq + self.events.len() as u64).saturating_sub(1)
     }
 
+    /// Its events, each with its number and time.
     pub fn stamped(&self) -> impl DoubleEndedIterator<Item = (Stamp, &Event)> {
         let events = self.events.iter().enumerate();
         events
             .map(|(n, event)| (Stamp { seq: self.seq + n as u64, at_ms: self.input.at_ms }, event))
     }
 
+    /// Applies its events to `state`, which must end just before them.
     pub fn fold_into(&self, state: &mut State) {
         for event in &self.events {
             state.apply(self.input.at_ms, &event.fact);

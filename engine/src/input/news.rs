@@ -4,6 +4,7 @@ use assize_projections::event::{MessageId, OwnReview, Receipt, Thread};
 use assize_projections::ids::{CommitId, RunId, TicketId};
 use serde::{Deserialize, Serialize};
 
+/// What a poll or an errand learnt.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
@@ -52,6 +53,7 @@ pub struct ErrandId {
     pub attempt: u32,
 }
 
+/// Why a request to GitHub or Slack failed.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, thiserror::Error)]
 #[error("{message}")]
 #[non_exhaustive]
@@ -60,6 +62,7 @@ pub struct Setback {
     pub message: String,
 }
 
+/// Whether a failed request is worth repeating.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
@@ -98,6 +101,7 @@ pub struct Sighting {
     pub request_event: Option<u64>,
 }
 
+/// What became of a pull request that we opened.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]

@@ -91,6 +91,7 @@ pub fn commits_on(log: &dyn Log, state: &State, topic: &Topic) -> Result<Vec<Com
     read()
 }
 
+/// The commits that concern a ticket or its runs, in order.
 pub fn commits_about(
     log: &dyn Log,
     state: &State,

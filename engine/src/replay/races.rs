@@ -37,6 +37,7 @@ impl Default for RaceQuery {
     }
 }
 
+/// Two inputs whose order decided something.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Race {
@@ -48,6 +49,7 @@ pub struct Race {
     pub swapped_outcome: String,
 }
 
+/// What `races` answers.
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Races {

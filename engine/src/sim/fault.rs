@@ -8,6 +8,7 @@ use super::dice::Dice;
 
 macro_rules! faults {
     ($($(#[$doc:meta])* $name:ident: $ceiling:literal,)*) => {
+        /// Something that the simulator makes go wrong.
         #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
         #[serde(rename_all = "snake_case")]
         #[non_exhaustive]

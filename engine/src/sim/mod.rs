@@ -32,6 +32,7 @@ use crate::input::Commit;
 /// How far one core may get ahead of the slowest.
 const WORLDS_AHEAD: usize = 64;
 
+/// What [`simulate`] did and found.
 #[derive(Debug, Clone, Default, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Report {
@@ -45,6 +46,7 @@ pub struct Report {
     pub hash: String,
 }
 
+/// A promise that a simulated world saw broken.
 #[derive(Debug, Clone, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Violation {

@@ -33,6 +33,7 @@ impl Archive {
         Ok(Self { site: Site::of_export(path), log, state })
     }
 
+    /// Answers a verb that only reads. `verb` and `args` are those of the socket.
     pub fn answer(&self, verb: &str, args: Value) -> Answer {
         if verb == "log_verify" {
             let head = self.log.head();

@@ -15,6 +15,7 @@ pub(super) struct BoardQuery {
     limit: Option<usize>,
 }
 
+/// What `board` answers.
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct BoardView {

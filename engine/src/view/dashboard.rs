@@ -11,6 +11,7 @@ use crate::decide::{next_deadline, slots_in_use, trigger_json};
 
 const RECENT: usize = 10;
 
+/// What `show` answers without a reference.
 #[derive(Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Dashboard {
@@ -36,6 +37,7 @@ pub struct Dashboard {
     pub recent_limit: usize,
 }
 
+/// The process that answered, and whether it starts runs.
 #[derive(Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct DaemonStatus {
@@ -44,6 +46,7 @@ pub struct DaemonStatus {
     pub draining: bool,
 }
 
+/// What decides whether a queued run may start.
 #[derive(Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Gate {
@@ -55,6 +58,7 @@ pub struct Gate {
     pub closed_until_ms: Option<u64>,
 }
 
+/// A target on which nothing starts for now.
 #[derive(Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Cooldown {
@@ -64,6 +68,7 @@ pub struct Cooldown {
     pub outage: bool,
 }
 
+/// A repository or a channel, and why it cannot be served.
 #[derive(Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct ServiceProblem {
@@ -71,6 +76,7 @@ pub struct ServiceProblem {
     pub message: String,
 }
 
+/// Whether the log can be written.
 #[derive(Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Storage {

@@ -51,6 +51,7 @@ impl EventsQuery {
     }
 }
 
+/// What `events` answers: some events, and where to go on.
 #[derive(Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct EventsPage {
@@ -76,6 +77,7 @@ pub struct Standing {
     pub reason: Option<String>,
 }
 
+/// One event, as `assize events --json` prints it.
 #[derive(Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct EventView {

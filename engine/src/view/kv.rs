@@ -7,6 +7,7 @@ use crate::answer::{Code, Rejection};
 use crate::log;
 use crate::text::clip;
 
+/// A key and its value.
 #[derive(Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct KvEntry {

@@ -28,6 +28,7 @@ pub struct LogsQuery {
     pub after: Option<u64>,
 }
 
+/// What `logs` answers: some output, and where to go on.
 #[derive(Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct LogsPage {
@@ -43,6 +44,7 @@ pub struct LogsPage {
     pub terminal: bool,
 }
 
+/// One piece of what a process printed. It need not end with a line.
 #[derive(Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct LogEntry {

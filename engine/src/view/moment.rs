@@ -15,6 +15,7 @@ use crate::text::{clip, parse_duration};
 /// No log is this long, and every `at_ms` since 2001 is larger.
 const SMALLEST_TIME_MS: u64 = 1_000_000_000_000;
 
+/// A place in the log, by an event's number or by a time.
 #[derive(Debug, Clone, Copy, PartialEq)]
 #[non_exhaustive]
 pub enum Moment {

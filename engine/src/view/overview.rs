@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Gate, Reader, ServiceProblem};
 
+/// What `overview` answers.
 #[derive(Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Overview {

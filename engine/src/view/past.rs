@@ -10,6 +10,7 @@ use crate::answer::{Answer, Code};
 use crate::log::{self, LogError, Topic};
 use crate::replay::state_around;
 
+/// The last event that an answer about the past takes in.
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct AsOf {

@@ -10,6 +10,7 @@ use crate::log::Topic;
 use crate::replay::{self, Change, Contender, Impossible, RaceQuery, Races};
 use crate::text::{clip, parse_duration};
 
+/// What `log head` answers.
 #[derive(Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct HeadView {
@@ -19,6 +20,7 @@ pub struct HeadView {
     pub state_hash: String,
 }
 
+/// What `replay` answers.
 #[derive(Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct ReplayView {
@@ -35,6 +37,7 @@ pub struct ReplayView {
     pub difference: Option<DifferenceView>,
 }
 
+/// An input, with the events that it led to then and would lead to now.
 #[derive(Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct DifferenceView {
@@ -44,6 +47,7 @@ pub struct DifferenceView {
     pub decided: Vec<EventView>,
 }
 
+/// What `replay --swap` answers.
 #[derive(Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct SwapView {
@@ -62,6 +66,7 @@ pub struct SwapView {
     pub final_difference: Vec<Change>,
 }
 
+/// What `diff` answers.
 #[derive(Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct DiffView {

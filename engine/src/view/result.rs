@@ -14,6 +14,7 @@ pub struct TicketResult {
     pub metadata: ResultMetadata,
 }
 
+/// How a result came about.
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct ResultMetadata {

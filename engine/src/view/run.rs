@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::{Classification, NoteView, Reader, StageRow, Stall, UsageView, notes};
 use crate::answer::{Code, Rejection};
 
+/// What `show RUN` answers.
 #[derive(Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct RunView {
@@ -51,6 +52,7 @@ pub struct RunView {
     pub notes: Vec<NoteView>,
 }
 
+/// One process of a run.
 #[derive(Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct ExecutionRow {

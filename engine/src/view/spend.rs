@@ -14,6 +14,7 @@ pub(super) struct SpendQuery {
     limit: Option<usize>,
 }
 
+/// What `spend` answers.
 #[derive(Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct SpendView {
@@ -27,6 +28,7 @@ pub struct SpendView {
     pub per_day: BudgetView,
 }
 
+/// What one day, target or ticket has used.
 #[derive(Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct SpendRow {

@@ -14,6 +14,7 @@ use super::Reader;
 use crate::decide::describe_ending;
 use crate::effects::process::output::OUTPUT;
 
+/// How an attempt at a stage stands.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
@@ -31,6 +32,7 @@ pub enum StageState {
     Discarded,
 }
 
+/// One attempt at a stage, or a stage that has had none.
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct StageRow {
@@ -58,6 +60,7 @@ pub struct StageRow {
     pub set_aside: Vec<SetAside>,
 }
 
+/// One reviewer of a panel.
 #[derive(Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct SeatRow {
@@ -71,6 +74,7 @@ pub struct SeatRow {
     pub ending: Option<String>,
 }
 
+/// One turn of a goal.
 #[derive(Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct TurnRow {
@@ -82,6 +86,7 @@ pub struct TurnRow {
     pub reason: Option<String>,
 }
 
+/// Changes that were taken out of the worktree, and the commit that keeps them.
 #[derive(Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct SetAside {

@@ -24,6 +24,7 @@ pub struct TicketRow {
     pub run_id: Option<RunId>,
 }
 
+/// What `show TICKET` answers.
 #[derive(Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct TicketView {
@@ -54,6 +55,7 @@ pub struct TicketView {
     pub result: Option<TicketResult>,
 }
 
+/// A comment on a ticket.
 #[derive(Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct CommentView {
@@ -62,6 +64,7 @@ pub struct CommentView {
     pub at_ms: u64,
 }
 
+/// A note that a worker left on its run.
 #[derive(Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct NoteView {

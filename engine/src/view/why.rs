@@ -15,6 +15,7 @@ use crate::text::clip;
 const MOST_LINKS: usize = 1000;
 const MOST_PARENTS: usize = 16;
 
+/// What `why` answers.
 #[derive(Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Why {
@@ -28,6 +29,7 @@ pub struct Why {
     pub complete: bool,
 }
 
+/// One event in a chain of causes.
 #[derive(Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Link {

@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use crate::event::{Block, RunEnd, TicketSpec, Trigger, display_as_word};
 use crate::ids::{RunId, Seq, TicketId};
 
+/// A column of the board.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum TicketState {
@@ -49,6 +50,7 @@ impl TicketState {
     }
 }
 
+/// The small row that the state keeps for a ticket. Its body is in its history.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Ticket {
@@ -85,6 +87,7 @@ pub struct Ticket {
     pub held_slots: Vec<(Seq, Seq)>,
 }
 
+/// A trigger that has not yet started a run.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Queued {
@@ -129,6 +132,7 @@ impl Ticket {
 
 type Rank = (i64, Seq);
 
+/// Every ticket, with the indexes by which the rules find them.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Board {
     by_id: OrdMap<TicketId, Seq>,
@@ -149,6 +153,7 @@ pub struct Board {
 }
 
 impl Board {
+    /// By its exact id. [`Self::find`] takes what a user typed.
     pub fn get(&self, id: &TicketId) -> Option<&Ticket> {
         self.by_age.get(self.by_id.get(id)?).map(Arc::as_ref)
     }
@@ -168,10 +173,12 @@ impl Board {
         (1..=ticket.runs).contains(&number).then(|| RunId { ticket: ticket.id.clone(), number })
     }
 
+    /// The ticket that was posted from `file`.
     pub fn by_file(&self, file: &str) -> Option<&Ticket> {
         self.get(self.by_file.get(file)?)
     }
 
+    /// The ticket that was added under `key`.
     pub fn by_key(&self, key: &str) -> Option<&Ticket> {
         self.get(self.by_key.get(key)?)
     }
@@ -218,6 +225,7 @@ impl Board {
         self.counts[state as usize]
     }
 
+    /// How many tickets there are, archived ones included.
     pub fn total(&self) -> usize {
         self.by_age.len()
     }

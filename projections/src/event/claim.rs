@@ -76,6 +76,7 @@ impl Claim {
     }
 }
 
+/// A worker that we did not start, and the length of its lease.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Outside {
@@ -89,6 +90,7 @@ impl Outside {
     }
 }
 
+/// Where a run works, and where its work is to land.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Workspace {

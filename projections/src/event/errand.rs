@@ -21,6 +21,7 @@ pub enum Request {
     Thread(Thread),
 }
 
+/// The head of a pull request that a ticket is to review.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Pull {
@@ -36,6 +37,7 @@ pub struct Pull {
     pub publish: Publisher,
 }
 
+/// What asked for a review.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
@@ -46,6 +48,7 @@ pub enum PullTrigger {
     Command,
 }
 
+/// A conversation in Slack.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Thread {
@@ -139,6 +142,7 @@ pub struct Review {
     pub signature: Signature,
 }
 
+/// One fault that a review found.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Finding {
@@ -233,6 +237,7 @@ pub enum Receipt {
     Proposed(Proposed),
 }
 
+/// What an agent turned out to have posted on a pull request.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Collection {
@@ -245,6 +250,7 @@ pub struct Collection {
     pub stale: Option<String>,
 }
 
+/// A review on GitHub that is provably a run's own.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct OwnReview {
     pub id: u64,

@@ -77,6 +77,7 @@ impl Evidence {
     }
 }
 
+/// Why git could not do a run's task.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct GitFailure {
@@ -92,6 +93,7 @@ impl GitFailure {
     }
 }
 
+/// Only a conflict or a refused fast-forward can be repaired.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]

@@ -23,6 +23,7 @@ pub use self::system::*;
 pub use self::ticket::*;
 use crate::ids::{RunId, Seq, TicketId};
 
+/// Something that happened, and why. Its number and time come from its commit.
 #[derive(Debug, Clone, PartialEq, Encode, Decode)]
 pub struct Event {
     /// The earlier event that led to this one. `None` when it came from outside.
@@ -30,6 +31,7 @@ pub struct Event {
     pub fact: Fact,
 }
 
+/// What happened, and to what.
 #[derive(Debug, Clone, PartialEq, Encode, Decode)]
 pub enum Fact {
     System(SystemEvent),
@@ -61,6 +63,7 @@ pub enum Concern<'a> {
     Nothing,
 }
 
+/// An input that the rules turned down.
 #[derive(
     Debug,
     Clone,

@@ -178,6 +178,7 @@ pub enum RunEvent {
     },
 }
 
+/// What a run has given up its slot for.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, Encode, Decode)]
 #[serde(tag = "for", rename_all = "snake_case")]
 #[non_exhaustive]
@@ -196,6 +197,7 @@ pub enum Wait {
     PullRequest { until_ms: u64 },
 }
 
+/// Whether a turn's report reaches the goal.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Judgement {
@@ -215,6 +217,7 @@ impl Judgement {
     }
 }
 
+/// What a review ticket concluded.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "UPPERCASE")]
 pub enum ReviewVerdict {
@@ -222,6 +225,7 @@ pub enum ReviewVerdict {
     Block,
 }
 
+/// How a process ended.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, Encode, Decode)]
 #[serde(tag = "kind", rename_all = "snake_case")]
 #[non_exhaustive]
@@ -302,6 +306,7 @@ impl Report {
     }
 }
 
+/// Of a stage, or of one reviewer.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, Encode, Decode)]
 #[serde(rename_all = "snake_case")]
 pub enum Verdict {
@@ -319,6 +324,7 @@ pub enum Confidence {
     High,
 }
 
+/// What a stage's verdict rests on.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, Encode, Decode)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
@@ -332,6 +338,7 @@ pub enum VerdictSource {
     PullRequest,
 }
 
+/// Why a stage or a process runs again.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, Encode, Decode)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
@@ -349,6 +356,7 @@ pub enum RetryReason {
     ConversationGone,
 }
 
+/// How a run ended, and why.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct RunEnd {
@@ -383,6 +391,7 @@ impl RunEnd {
     }
 }
 
+/// What a run came to. The ticket's state follows from it.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Outcome {
@@ -397,6 +406,7 @@ pub enum Outcome {
     Reclaimed,
 }
 
+/// Why a run stopped before its flow's end.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]

@@ -109,6 +109,7 @@ impl Block {
     }
 }
 
+/// A label for what stands in the way. Only a person lifts a block, whatever its kind.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
@@ -121,6 +122,7 @@ pub enum BlockKind {
     Budget,
 }
 
+/// What a person, a worker or the engine said on a ticket.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Comment {
@@ -134,6 +136,7 @@ impl Comment {
     }
 }
 
+/// A command of the user's that is told of events.
 #[derive(
     Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, Encode, Decode,
 )]
@@ -243,6 +246,7 @@ impl Trigger {
     }
 }
 
+/// What queued a trigger.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]

@@ -21,6 +21,7 @@ use crate::event::{
 use crate::flow::Duty;
 use crate::ids::{CommitId, ExecutionKey, Role, RunId, Seq};
 
+/// All that has happened to one run.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Run {
@@ -174,6 +175,7 @@ pub enum SeatWorktrees {
     Removed,
 }
 
+/// The verdict on an attempt.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Finish {
@@ -188,6 +190,7 @@ pub struct Finish {
     pub retry: Option<RetryReason>,
 }
 
+/// One process of a run.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Execution {
@@ -207,6 +210,7 @@ pub struct Execution {
     pub retried: bool,
 }
 
+/// When and how a process ended, and what it printed.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct ExecutionEnd {

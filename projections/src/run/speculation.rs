@@ -8,6 +8,7 @@ use super::Run;
 use crate::event::{RunEvent, Stamp, Tree};
 use crate::ids::{CommitId, RunId};
 
+/// A run's standing on top of another's work, which had yet to land.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Speculation {
@@ -21,6 +22,7 @@ pub struct Speculation {
     first_attempt: u32,
 }
 
+/// Whether that work landed.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub enum Fate {
     Open,
