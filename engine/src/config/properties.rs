@@ -1,10 +1,13 @@
-//! What is written reads back the same, however it is spelt and saved.
+//! What is written reads back the same, however it is spelt and saved, and no damage makes a
+//! parser panic.
 
 use proptest::collection::vec;
 use proptest::prelude::*;
+use proptest::sample::{Index, select};
 use proptest::test_runner::RngSeed;
 use serde_json::{Value, json};
 
+use super::Template;
 use super::decode::{parse_size, size};
 use super::report::Report;
 use super::testing::{Repository, encodings, ticket};
@@ -34,6 +37,60 @@ fn spelt(key: &str, capitals: u32) -> String {
     let spell =
         |(n, c): (usize, char)| if capitals >> n & 1 == 1 { c.to_ascii_uppercase() } else { c };
     key.char_indices().map(spell).collect()
+}
+
+/// A template without its comments, and with stretches replaced by troublesome text.
+fn damaged(template: Template) -> impl Strategy<Value = String> {
+    const TROUBLE: &[&str] = &[
+        "",
+        "\n",
+        "\r",
+        "\t",
+        " ",
+        "- ",
+        ": ",
+        "? ",
+        ",",
+        "[",
+        "]",
+        "{",
+        "}",
+        "\"",
+        "'",
+        "\\",
+        "#",
+        "&a ",
+        "*a",
+        "<<: ",
+        "!",
+        "%",
+        "|",
+        ">",
+        "~",
+        "\n---\n",
+        "\n...\n",
+        "é",
+        "🦀",
+        "\u{feff}",
+        "\u{85}",
+        "0",
+        "-1",
+        "99999999999999999999",
+        "sync",
+        "merge",
+        "\\ud83e",
+    ];
+    let lines = template.text().split_inclusive('\n').filter(|line| !line.trim().starts_with('#'));
+    let whole = String::from_iter(lines);
+    let edits = vec((any::<Index>(), 0..12usize, select(TROUBLE)), 0..6);
+    edits.prop_map(move |edits| {
+        let mut text = whole.clone();
+        for (at, length, trouble) in edits {
+            let start = text.floor_char_boundary(at.index(text.len() + 1));
+            text.replace_range(start..text.floor_char_boundary(start + length), trouble);
+        }
+        text
+    })
 }
 
 proptest! {
@@ -90,5 +147,22 @@ proptest! {
         let amount = count << shift;
         prop_assert_eq!(parse_duration(&duration(amount * 1000)), Some(amount * 1000));
         prop_assert_eq!(parse_size(&size(amount)), Some(amount));
+    }
+
+    #[test]
+    fn no_input_panics_and_every_problem_has_a_hint(
+        config in damaged(Template::Config),
+        flow in damaged(Template::Flow),
+        markdown in damaged(Template::Ticket),
+        noise in any::<Vec<u8>>(),
+    ) {
+        let repository = Repository::with_config(&config)
+            .with("../home/assize/config.yaml", "defaults: { flow: { test_cmd: [make] } }")
+            .with("prompts/review.md", "Well?")
+            .with("flows/x.yaml", flow)
+            .with("flows/noise.yaml", String::from_utf8_lossy(&noise).replace('\0', ""))
+            .with("projects/x.md", &markdown);
+        let problems = [repository.problems(), ticket(markdown).problems, ticket(noise).problems];
+        prop_assert!(problems.iter().flatten().all(|problem| !problem.hint.is_empty()));
     }
 }

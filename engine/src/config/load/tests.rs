@@ -1,11 +1,7 @@
 use assize_projections::flow::Check;
-use proptest::prelude::*;
-use proptest::sample::{Index, select};
-use proptest::test_runner::RngSeed;
 
 use super::*;
-use crate::config::Template;
-use crate::config::testing::{Repository, encodings, ticket};
+use crate::config::testing::{Repository, encodings};
 
 const AGENT: &str = "agent:\n  targets:\n    a: { cmd: [a] }\n";
 const PANEL: &str = "- name: review\n  action: { exec: [true] }\n  result_check:\n    \
@@ -119,84 +115,5 @@ fn every_encoding_of_every_file_gives_the_same_config() {
     assert_eq!(clean.instructions.as_deref(), Some("Be\nbrief.\n"));
     for way in 0..5 {
         assert_eq!(saved(&|text| encodings(text)[way].clone()).config(), clean);
-    }
-}
-
-/// A template without its comments, and with stretches replaced by troublesome text.
-fn damaged(template: Template) -> impl Strategy<Value = String> {
-    const TROUBLE: &[&str] = &[
-        "",
-        "\n",
-        "\r",
-        "\t",
-        " ",
-        "- ",
-        ": ",
-        "? ",
-        ",",
-        "[",
-        "]",
-        "{",
-        "}",
-        "\"",
-        "'",
-        "\\",
-        "#",
-        "&a ",
-        "*a",
-        "<<: ",
-        "!",
-        "%",
-        "|",
-        ">",
-        "~",
-        "\n---\n",
-        "\n...\n",
-        "é",
-        "🦀",
-        "\u{feff}",
-        "\u{85}",
-        "0",
-        "-1",
-        "99999999999999999999",
-        "sync",
-        "merge",
-        "\\ud83e",
-    ];
-    let lines = template.text().split_inclusive('\n').filter(|line| !line.trim().starts_with('#'));
-    let whole = String::from_iter(lines);
-    let edits = prop::collection::vec((any::<Index>(), 0..12usize, select(TROUBLE)), 0..6);
-    edits.prop_map(move |edits| {
-        let mut text = whole.clone();
-        for (at, length, trouble) in edits {
-            let start = text.floor_char_boundary(at.index(text.len() + 1));
-            text.replace_range(start..text.floor_char_boundary(start + length), trouble);
-        }
-        text
-    })
-}
-
-proptest! {
-    #![proptest_config(ProptestConfig {
-        failure_persistence: None,
-        rng_seed: RngSeed::Fixed(1),
-        ..ProptestConfig::default()
-    })]
-
-    #[test]
-    fn no_input_panics_and_every_problem_has_a_hint(
-        config in damaged(Template::Config),
-        flow in damaged(Template::Flow),
-        markdown in damaged(Template::Ticket),
-        noise in any::<Vec<u8>>(),
-    ) {
-        let repository = Repository::with_config(&config)
-            .with("../home/assize/config.yaml", "defaults: { flow: { test_cmd: [make] } }")
-            .with("prompts/review.md", "Well?")
-            .with("flows/x.yaml", flow)
-            .with("flows/noise.yaml", String::from_utf8_lossy(&noise).replace('\0', ""))
-            .with("projects/x.md", &markdown);
-        let problems = [repository.problems(), ticket(markdown).problems, ticket(noise).problems];
-        prop_assert!(problems.iter().flatten().all(|problem| !problem.hint.is_empty()));
     }
 }
