@@ -10,7 +10,7 @@ use crate::input::Input;
 use crate::log::{self, Log, LogError};
 
 /// How often a group is decided again because another writer got in first.
-const MOST_CONFLICTS: u32 = 16;
+const MOST_CONFLICTS: u32 = 256;
 
 /// A log, and the state that its durable part folds to.
 pub struct Journal {
@@ -32,11 +32,11 @@ impl Journal {
     }
 
     /// Decides `inputs` in order, and returns their answers once every event is durable. After an
-    /// error none of them has happened.
+    /// error none of them has happened, unless it is [`LogError::InDoubt`].
     pub fn submit(&mut self, inputs: &[Input]) -> Result<Vec<Option<Answer>>, LogError> {
         let mut conflicts = 0;
         loop {
-            match self.try_submit(inputs) {
+            match self.try_submit(inputs, conflicts > 0) {
                 Err(LogError::Conflict { .. }) if conflicts < MOST_CONFLICTS => conflicts += 1,
                 settled => return settled,
             }
@@ -44,7 +44,11 @@ impl Journal {
         }
     }
 
-    fn try_submit(&mut self, inputs: &[Input]) -> Result<Vec<Option<Answer>>, LogError> {
+    fn try_submit(
+        &mut self,
+        inputs: &[Input],
+        is_fresh: bool,
+    ) -> Result<Vec<Option<Answer>>, LogError> {
         let mut ahead = self.state.clone();
         let (mut group, mut answers) = (Vec::new(), Vec::new());
         for input in inputs {
@@ -53,7 +57,10 @@ impl Journal {
             group.extend(decision.commit);
             answers.push(decision.answer);
         }
-        self.log.append(self.state.seq, &group)?;
+        // Even an answer that changes nothing must not rest on a state from before the question.
+        if !(group.is_empty() && is_fresh) {
+            self.log.append(self.state.seq, &group)?;
+        }
         self.state = ahead;
         Ok(answers)
     }

@@ -87,6 +87,25 @@ impl DiskLog {
         lock(&self.durable).clone()
     }
 
+    /// `records` must follow the log's end, and hold `group`.
+    pub(super) fn append_records(
+        &self,
+        mirror: &mut Mirror,
+        records: &[Record],
+        group: &[Commit],
+    ) -> Result<(), LogError> {
+        if !records.is_empty() {
+            self.keep_in_place(mirror)?;
+            let starts = [mirror.durable.end].into_iter().chain(records.iter().map(|it| it.end));
+            mirror.append(records)?;
+            for (before, commit) in starts.zip(group) {
+                lock(&self.recent).push(before, Vec::from_iter(Topic::all_in(commit)));
+            }
+            lock(&self.durable).end = mirror.durable.end;
+        }
+        Ok(())
+    }
+
     /// The records that hold any event after `after`.
     pub(super) fn records_after(
         &self,
@@ -131,15 +150,7 @@ impl Log for DiskLog {
             return Err(LogError::Conflict { expected });
         }
         let records = encode_group(mirror.durable.end, group)?;
-        if !records.is_empty() {
-            self.keep_in_place(&mut mirror)?;
-            let starts = [mirror.durable.end].into_iter().chain(records.iter().map(|it| it.end));
-            mirror.append(&records)?;
-            for (before, commit) in starts.zip(group) {
-                lock(&self.recent).push(before, Vec::from_iter(Topic::all_in(commit)));
-            }
-            lock(&self.durable).end = mirror.durable.end;
-        }
+        self.append_records(&mut mirror, &records, group)?;
         Ok(mirror.durable.end.head)
     }
 

@@ -49,7 +49,7 @@ pub fn write_export(
 }
 
 /// Makes `to` of the records that `fill` writes, or leaves it as it was.
-fn write_whole(
+pub(super) fn write_whole(
     to: &Path,
     fill: impl FnOnce(&mut dyn FnMut(&Record) -> io::Result<()>) -> Result<Head, LogError>,
 ) -> Result<Head, LogError> {

@@ -7,6 +7,7 @@ mod handle;
 mod index;
 mod memory;
 mod mirror;
+mod postgres;
 mod query;
 mod recent;
 mod record;
@@ -27,6 +28,7 @@ pub use self::disk::DiskLog;
 pub use self::export::{export, import, write_export};
 pub use self::file::FileLog;
 pub use self::memory::MemoryLog;
+pub use self::postgres::{Address, PostgresLog};
 pub use self::query::{
     catch_up, commit_at, commits_about, commits_on, history, seq_at_time, state_at, value_at,
 };
@@ -77,6 +79,21 @@ pub enum LogError {
     NotEmpty { head: Seq },
     #[error("an exported log cannot be changed")]
     ReadOnly,
+    #[error(
+        "it is no PostgreSQL address; write it like `postgres://USER:PASSWORD@HOST/DATABASE`, with `sslmode` as `disable`, `prefer` or `require`"
+    )]
+    NotAnAddress,
+    #[error("the database cannot be used: {0}")]
+    Database(String),
+    /// The group is in the log once or not at all, and a later append finds out which.
+    #[error("the database did not confirm a write: {0}")]
+    InDoubt(String),
+    #[error(
+        "the database lacks event {seq} as this machine saw it, so it holds another log or was restored from an older backup"
+    )]
+    Diverged { seq: Seq },
+    #[error("the database's log is damaged at event {seq}")]
+    DamagedInDatabase { seq: Seq },
 }
 
 pub type Visit<'a> = &'a mut dyn FnMut(Commit) -> ControlFlow<()>;
@@ -86,6 +103,7 @@ pub trait Log: Send + Sync {
     fn head(&self) -> Head;
 
     /// Makes `group` durable, all of it or none, if the log still ends at event `expected`.
+    /// After a `Conflict`, reads give what the others have appended.
     fn append(&self, expected: Seq, group: &[Commit]) -> Result<Head, LogError>;
 
     /// Visits, in order, the commits that hold any event after `after`.

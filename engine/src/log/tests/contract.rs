@@ -14,6 +14,14 @@ macro_rules! for_every_log {
                 super::$check(&site.open());
             })*
         }
+        mod in_postgres {
+            use crate::log::tests::{postgres, server::Server};
+            $(#[test] #[ignore = "needs PostgreSQL"] fn $check() {
+                let server = Server::start();
+                let (log, _cache) = postgres::open(&postgres::address(&server));
+                super::$check(&log);
+            })*
+        }
     };
 }
 

@@ -5,6 +5,8 @@ mod damage;
 mod durability;
 mod export;
 mod live;
+mod postgres;
+mod server;
 mod snapshots;
 
 use std::collections::BTreeMap;
