@@ -143,6 +143,11 @@ pub enum Verb {
     Pause,
     /// Start runs again
     Resume,
+    /// List the machines that share this board, or drain one
+    Nodes {
+        #[command(subcommand)]
+        action: Option<Nodes>,
+    },
     /// Start this repository's daemon if need be, and say where it is
     Daemon(Daemon),
     /// Stop the daemon
@@ -221,6 +226,14 @@ pub struct Daemon {
     /// Leave the terminal, and say on standard output how the start went
     #[arg(long, hide = true, requires = "foreground")]
     pub detach: bool,
+}
+
+#[derive(Subcommand)]
+pub enum Nodes {
+    /// Let a node finish its runs, and give it no new one
+    Drain { node: String },
+    /// Give a drained node work again
+    Resume { node: String },
 }
 
 #[derive(Subcommand)]

@@ -3,8 +3,8 @@
 use std::path::Path;
 
 use assize_engine::answer::{Code, Rejection};
-use assize_engine::daemon::lock_state;
-use assize_engine::log::{self, Head, LogError};
+use assize_engine::daemon::{Storage, lock_state};
+use assize_engine::log::{Head, LogError};
 use assize_engine::view::ReplayView;
 use serde_json::{Value, json};
 
@@ -49,17 +49,15 @@ fn copied(head: Head, file: &Path) -> Value {
 }
 
 fn export(session: &Session, file: &Path) -> Outcome {
-    let state_dir = site()?.state_dir;
-    if !log::exists(&state_dir) {
-        return Err(Code::NotFound
-            .because("this repository has no log yet; `assize add` begins one")
-            .into());
-    }
-    let head = log::export(&state_dir, file).map_err(|error| match error {
+    let head = Storage::of(&site()?)?.export(file).map_err(|error| match error {
         LogError::Io(_) | LogError::NewerFormat(_) => Code::InvalidArguments.because(error),
+        LogError::Database(_) => Code::StorageUnavailable.because(error),
         damage => {
             Code::Internal.because(format!("{damage}; `assize log verify` heals what it can"))
         }
+    })?;
+    let head = head.ok_or_else(|| {
+        Code::NotFound.because("this repository has no log yet; `assize add` begins one")
     })?;
     let name = harmless(&file.to_string_lossy());
     session.answer(copied(head, file), |_: &Value| {
@@ -75,21 +73,26 @@ fn export(session: &Session, file: &Path) -> Outcome {
 fn import(session: &Session, file: &Path) -> Outcome {
     let site = site()?;
     let _lock = lock_state(&site)?;
-    let head = log::import(&site.state_dir, file).map_err(|error| -> Rejection {
+    let storage = Storage::of(&site)?;
+    let (head, set_aside) = storage.import(file).map_err(|error| -> Rejection {
         match error {
             LogError::NotEmpty { .. } => Code::Conflict.because(format!(
                 "{error}. `assize --log FILE` reads an export without importing it; to replace \
-                 this log, first move {} away",
-                site.state_dir.display()
+                 this log, {}",
+                storage.how_to_empty()
             )),
+            LogError::Database(_) => Code::StorageUnavailable.because(error),
             _ => Code::InvalidArguments.because(format!("{error}; nothing was imported")),
         }
     })?;
     session.answer(copied(head, file), |_: &Value| {
         format!(
             "{} events were imported. Once a daemon starts, it takes up the runs that were live or \
-             queued, with the commands that the log gives them.",
-            head.seq
+             queued, with the commands that the log gives them.{}",
+            head.seq,
+            set_aside
+                .map(|folder| format!("\nThis machine's old copy is now in {}", folder.display()))
+                .unwrap_or_default()
         )
     })
 }

@@ -7,6 +7,7 @@ mod install;
 mod kv;
 mod log;
 mod logs;
+mod nodes;
 mod setup;
 mod sim;
 mod tickets;
@@ -74,6 +75,7 @@ pub fn dispatch(session: &mut Session, verb: Verb) -> Outcome {
             "paused: live runs go on, and none starts until `assize resume`".into()
         }),
         Verb::Resume => session.ask("resume", none, |_: &Value| "resumed".into()),
+        Verb::Nodes { action } => nodes::nodes(session, action),
         Verb::Daemon(args) => daemon::daemon(session, &args),
         Verb::Stop(args) => daemon::stop(session, args),
         Verb::Sim(args) => sim::sim(session, args),

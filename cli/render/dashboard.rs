@@ -52,8 +52,15 @@ pub fn dashboard(board: &Dashboard, root: &str) -> String {
         let (time, name) = (span(run.claimed_at_ms, None), one_line(&run.ticket_name, 60));
         let waiting =
             run.reason.as_ref().map(|why| format!("    {}\n", paint(DIM, hanging(why, 4))));
-        format!("  {}  {time}  {}  {name}\n{}", run.id, strip(run), waiting.unwrap_or_default())
+        let node = run.node.as_ref().map(|node| format!(" on {node}")).unwrap_or_default();
+        format!(
+            "  {}{node}  {time}  {}  {name}\n{}",
+            run.id,
+            strip(run),
+            waiting.unwrap_or_default()
+        )
     });
+    out += &section("nodes", &super::nodes::rows(&board.nodes, "  "));
     out += &section("runs", &runs.collect::<String>());
     out += &section("landing queue", &landing_queue(board));
     out += &section("attention", &rows(&board.attention, "  "));

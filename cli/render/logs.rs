@@ -19,6 +19,7 @@ const QUOTE_LIMIT: usize = 300;
 
 pub struct Lines {
     raw: bool,
+    has_named_the_node: bool,
     sources: BTreeMap<(ExecutionKey, String), Source>,
 }
 
@@ -43,18 +44,29 @@ struct Source {
 
 impl Lines {
     pub fn new(raw: bool) -> Self {
-        Self { raw, sources: BTreeMap::new() }
+        Self { raw, has_named_the_node: false, sources: BTreeMap::new() }
     }
 
     /// `only` says that no other page is printed.
     pub fn page(&mut self, page: &LogsPage, last: bool, only: bool) -> String {
         let mut out = String::new();
+        if let Some(node) =
+            page.node.as_ref().filter(|_| page.elsewhere && !self.has_named_the_node)
+        {
+            self.has_named_the_node = true;
+            let notice = format!(
+                "the output of {} is on node {}; this is the end of it, for each finished process",
+                page.id,
+                harmless(node)
+            );
+            out += &(paint(DIM, notice) + "\n");
+        }
         if page.elided > 0 {
             let (shown, all) = (page.entries.len(), page.entries.len() + page.elided);
             let notice =
                 format!("showing the last {shown} of {all} entries; --tail N or --follow for more");
             out += &(paint(DIM, notice) + "\n");
-        } else if page.entries.is_empty() && only {
+        } else if page.entries.is_empty() && only && !page.elsewhere {
             out += &paint(DIM, format!("no output from {}", page.id));
         }
         let print =

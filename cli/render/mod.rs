@@ -5,6 +5,7 @@ pub mod board;
 mod dashboard;
 pub mod event;
 pub mod logs;
+pub mod nodes;
 pub mod replay;
 mod run;
 pub mod setup;

@@ -43,6 +43,7 @@ pub fn run(run: &RunView) -> String {
         ("ticket", Some(format!("{}  {}", run.ticket, one_line(&run.ticket_name, 200)))),
         ("reason", run.reason.clone()),
         ("worker", run.worker.clone()),
+        ("node", run.node.clone()),
         ("branch", Some(run.branch.clone()).filter(|name| !name.is_empty())),
         ("worktree", Some(run.worktree.clone()).filter(|path| !path.is_empty())),
         (

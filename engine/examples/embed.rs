@@ -66,7 +66,7 @@ fn main() -> Result {
 
     // A host carries out the effects that the state wants, and wakes at its deadline. An outside
     // worker needs no effect, but its lease runs out.
-    assert_eq!(wanted(board.journal.state()), []);
+    assert_eq!(wanted(board.journal.state(), "example"), []);
     board.now_ms = next_deadline(board.journal.state()).ok_or("no lease")?;
     board.submit(Stimulus::Deadline)?;
     board.claim("west")??;

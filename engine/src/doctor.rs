@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::config::{self, AGENTS};
+use crate::daemon::Storage;
 use crate::daemon::client::Client;
 use crate::effects::agents::openhands;
 use crate::effects::git::{Repository, health};
@@ -84,7 +85,11 @@ pub fn examine(directory: &Path) -> Vec<Finding> {
         }
     }
     daemon(found.under("daemon"), &site);
-    the_log(found.under("log"), &site, log);
+    match Storage::of(&site) {
+        Ok(storage) if storage.database().is_none() => the_log(found.under("log"), &site, log),
+        Ok(storage) => the_database(found.under("log"), &storage),
+        Err(error) => found.under("log").advise(Status::Fault, error),
+    }
     found.all
 }
 
@@ -249,8 +254,18 @@ fn daemon(found: &mut Findings, site: &Site) {
         found.add(Status::Warning, "it is paused, so no run starts", "run `assize resume`");
     }
     if let Some(reason) = dashboard["gate"]["storage"]["reason"].as_str() {
-        let fix = format!("free some space for {}; it then goes on", site.state_dir.display());
+        let fix = match reason.starts_with("the database") {
+            true => "bring the database back; it then goes on".into(),
+            false => format!("free some space for {}; it then goes on", site.state_dir.display()),
+        };
         found.fault(format!("it cannot write its log: {reason}"), fix);
+    }
+}
+
+fn the_database(found: &mut Findings, storage: &Storage) {
+    match storage.last_in_database() {
+        Ok(seq) => found.ok(format!("{} events, in PostgreSQL", seq.unwrap_or(0))),
+        Err(error) => found.fault(error, "see that it is running, and that its address is right"),
     }
 }
 

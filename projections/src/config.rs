@@ -87,6 +87,23 @@ pub struct Config {
     pub ticket_source: Option<Vec<String>>,
     pub github: Option<GitHub>,
     pub slack: Option<Slack>,
+    /// Set if several machines share the board.
+    pub cluster: Option<Cluster>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Cluster {
+    /// The name of the git remote that every node has.
+    pub remote: String,
+    pub lease_ms: u64,
+}
+
+impl Default for Cluster {
+    fn default() -> Self {
+        Self { remote: "origin".into(), lease_ms: 30_000 }
+    }
 }
 
 impl Default for Config {
@@ -128,6 +145,7 @@ impl Default for Config {
             ticket_source: None,
             github: None,
             slack: None,
+            cluster: None,
         }
     }
 }

@@ -20,6 +20,7 @@ pub mod history;
 pub mod hours;
 pub mod ids;
 mod json;
+pub mod nodes;
 pub mod outbox;
 pub mod panel;
 #[doc(hidden)]

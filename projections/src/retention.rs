@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::account::Conversation;
 use crate::event::{Claim, Outcome};
 use crate::ids::{CommitId, RunId, Seq};
-use crate::run::Run;
+use crate::run::{Pushed, Run};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
@@ -24,9 +24,12 @@ pub struct Kept {
     pub unmerged: bool,
     pub leftovers: Option<CommitId>,
     pub conversations: Vec<Conversation>,
+    pub pushed: Pushed,
+    /// Whether the run ended because its node was gone, so that the next takes up its checkpoint.
+    pub stranded: bool,
     /// The event that ended the run.
     pub finished_at: Seq,
-    /// When its retention began. `None` while its ticket waits for a person.
+    /// When its retention began. `None` while its ticket waits for a person or another node.
     since_ms: Option<u64>,
 }
 
@@ -53,11 +56,15 @@ impl Retention {
     }
 
     pub(crate) fn keep(&mut self, run: &Run, outcome: Outcome, at_ms: u64) {
+        let stranded = run.stranded && matches!(outcome, Outcome::Reclaimed | Outcome::Blocked);
         let kept = Kept {
+            pushed: run.pushed.clone(),
+            stranded,
             claim: Arc::clone(&run.claim),
             head: run.head().cloned(),
             resumable: (!run.attempts.is_empty() || run.claim.resume.is_some())
-                && run.speculation.is_none(),
+                && run.speculation.is_none()
+                && !run.stranded,
             stage: run.unfinished_stage(),
             unmerged: run.has_unmerged_commits(),
             leftovers: run.leftovers.clone(),
@@ -66,7 +73,9 @@ impl Retention {
             since_ms: None,
         };
         self.kept.insert(run.id.clone(), Arc::new(kept));
-        if !matches!(outcome, Outcome::Failed | Outcome::NeedsReview | Outcome::Blocked) {
+        if !stranded
+            && !matches!(outcome, Outcome::Failed | Outcome::NeedsReview | Outcome::Blocked)
+        {
             self.start_clock(&run.id, at_ms);
         }
     }

@@ -85,7 +85,14 @@ impl Settings {
             | SystemEvent::DayBegan {}
             | SystemEvent::ChannelRead { .. }
             | SystemEvent::ServiceChecked { .. }
-            | SystemEvent::KvRecorded { .. } => {}
+            | SystemEvent::KvRecorded { .. }
+            | SystemEvent::NodeJoined(_)
+            | SystemEvent::NodeUpdated(_)
+            | SystemEvent::NodeDraining { .. }
+            | SystemEvent::NodeResumed { .. }
+            | SystemEvent::NodeStopping { .. }
+            | SystemEvent::NodeLeft { .. }
+            | SystemEvent::NodeLost { .. } => {}
         }
     }
 

@@ -5,11 +5,12 @@ use serde::{Deserialize, Serialize};
 
 use crate::answers::Answers;
 use crate::board::{Board, TicketState};
-use crate::config::Config;
+use crate::config::{Cluster, Config};
 use crate::errands::Errands;
-use crate::event::{Claim, Concern, Fact, RunEvent, Stamp, SystemEvent, TicketEvent};
+use crate::event::{Claim, Concern, Fact, Outcome, RunEvent, Stamp, SystemEvent, TicketEvent};
 use crate::flow::Flow;
 use crate::ids::{ExecutionId, RunId, Seq, TicketId};
+use crate::nodes::{Node, Nodes, Presence};
 use crate::outbox::Outbox;
 use crate::retention::Retention;
 use crate::run::{Execution, Run};
@@ -44,6 +45,7 @@ pub struct State {
     #[doc(hidden)]
     pub answers: Answers,
     pub spend: Spend,
+    pub nodes: Nodes,
 }
 
 impl State {
@@ -65,7 +67,10 @@ impl State {
             Fact::System(SystemEvent::KvRecorded { key, .. }) => {
                 _ = self.kv.insert(key.clone(), stamp.seq)
             }
-            Fact::System(event) => self.settings.apply(event),
+            Fact::System(event) => {
+                self.settings.apply(event);
+                self.nodes.apply(stamp, event);
+            }
             Fact::Ticket(id, event) => self.apply_to_ticket(stamp, id, event),
             Fact::Run(id, event) => self.apply_to_run(stamp, id, event),
             Fact::Refusal(..) => {}
@@ -90,6 +95,32 @@ impl State {
     /// The live runs that this installation walks, as opposed to outside workers'.
     pub fn own_runs(&self) -> impl Iterator<Item = &Run> {
         self.runs.values().map(Arc::as_ref).filter(|run| !run.is_outside())
+    }
+
+    /// Those of them that `node` walks.
+    pub fn runs_on(&self, node: &str) -> impl Iterator<Item = &Run> {
+        self.own_runs().filter(move |run| run.claim.belongs_to(node) && !run.stranded)
+    }
+
+    /// `None` on a single machine.
+    pub fn cluster(&self) -> Option<&Cluster> {
+        self.settings.config()?.cluster.as_ref()
+    }
+
+    /// Whether `node` may act and report. A single machine always may.
+    pub fn is_present(&self, node: &str) -> bool {
+        self.cluster().is_none() || self.nodes.get(node).is_some_and(Node::is_present)
+    }
+
+    /// Whether it is for `node` to do what only one may.
+    pub fn is_speaker(&self, node: &str) -> bool {
+        self.cluster().is_none() || self.nodes.speaker().is_some_and(|it| it.name() == node)
+    }
+
+    /// Whether `node` is cancelling its runs in order to stop.
+    pub fn is_stopping(&self, node: &str) -> bool {
+        self.settings.stopping
+            || self.nodes.get(node).is_some_and(|it| it.presence == Presence::Stopping)
     }
 
     /// How many runs are ahead of this one in the landing queue.
@@ -154,7 +185,10 @@ impl State {
                 if !run.is_outside() {
                     self.retention.keep(run, end.outcome, stamp.at_ms);
                 }
-                let lapsed = run.is_outside() && run.lease_until_ms.is_none();
+                let lapsed = match run.is_outside() {
+                    true => run.lease_until_ms.is_none(),
+                    false => end.outcome == Outcome::Reclaimed,
+                };
                 self.runs.remove(id);
                 self.leave_queue(id);
                 self.board.settle(&id.ticket, end, lapsed);
@@ -169,9 +203,9 @@ impl State {
             return;
         }
         match (&claim.resume, ticket.last_run()) {
-            (Some(resume), _) => drop(self.retention.take(&resume.run)),
-            (None, Some(previous)) => self.retention.start_clock(&previous, stamp.at_ms),
-            (None, None) => {}
+            (Some(resume), _) if claim.resumes_in_place() => drop(self.retention.take(&resume.run)),
+            (_, Some(previous)) => self.retention.start_clock(&previous, stamp.at_ms),
+            (_, None) => {}
         }
         self.board.claim(id, claim.trigger);
         self.runs.insert(id.clone(), Arc::new(Run::new(id.clone(), stamp, Arc::clone(claim))));

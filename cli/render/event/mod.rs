@@ -14,7 +14,8 @@ use super::{DIM, clock, one_line, paint};
 const QUOTE_LIMIT: usize = 300;
 
 /// What a person waiting for a ticket does not need to see.
-const BOOKKEEPING: [&str; 25] = [
+const BOOKKEEPING: [&str; 26] = [
+    "work_pushed",
     "errand_queued",
     "errand_due",
     "run_concluded",
@@ -79,6 +80,7 @@ pub fn describe(event: &EventView) -> String {
         .or_else(ticket)
         .or_else(system)
         .or_else(refusal)
+        .or_else(|| super::nodes::describe(&tagged))
         .unwrap_or_else(|| quote(&event.data.to_string()))
 }
 

@@ -2,7 +2,7 @@
 
 use assize_engine::text::list;
 use assize_projections::event::{
-    Ending, RetryReason, RunEvent, Tree, Verdict, VerdictSource, Wait,
+    Claim, Ending, RetryReason, RunEvent, Tree, Verdict, VerdictSource, Wait,
 };
 use assize_projections::ids::{ExecutionKey, Role};
 
@@ -11,11 +11,7 @@ use crate::render::{clock, label, state, text};
 
 pub(super) fn of_run(event: &RunEvent) -> Option<String> {
     Some(match event {
-        RunEvent::TicketClaimed(claim) => match (&claim.outside, &claim.resume) {
-            (Some(outside), _) => format!("claimed by {}", outside.worker),
-            (_, Some(resume)) => format!("claimed, to continue the work of {}", resume.run),
-            _ => format!("claimed, with flow {}", claim.flow),
-        },
+        RunEvent::TicketClaimed(claim) => claimed(claim),
         RunEvent::StageStarted { stage, attempt, .. } => {
             format!("{} started", label(stage, *attempt))
         }
@@ -79,6 +75,15 @@ pub(super) fn of_run(event: &RunEvent) -> Option<String> {
         }
         _ => return of_git(event).or_else(|| of_workers(event)).or_else(|| errand::of_run(event)),
     })
+}
+
+fn claimed(claim: &Claim) -> String {
+    let place = claim.node.as_ref().map(|node| format!(" on node {node}")).unwrap_or_default();
+    match (&claim.outside, &claim.resume) {
+        (Some(outside), _) => format!("claimed by {}", outside.worker),
+        (_, Some(resume)) => format!("claimed{place}, to continue the work of {}", resume.run),
+        _ => format!("claimed{place}, with flow {}", claim.flow),
+    }
 }
 
 fn of_workers(event: &RunEvent) -> Option<String> {

@@ -131,7 +131,7 @@ impl Brief {
             target_branch: run
                 .claim
                 .pull()
-                .map_or(workspace.target_branch.clone(), |it| it.base_ref()),
+                .map_or_else(|| workspace.target_name(), |it| it.base_ref()),
             stage: StageBrief {
                 name: stage.name.clone(),
                 attempt: id.key.attempt,

@@ -18,6 +18,9 @@ pub struct Loaded {
     pub config: Result<Config, Vec<Problem>>,
     /// Each file and directory, present or not, whose change could alter `config`.
     pub sources: Vec<PathBuf>,
+    /// Where the log is, if not on this machine. That is no part of what the log holds, so moving it
+    /// changes no state. It is given even if other keys have faults.
+    pub postgres_url_env: Option<String>,
 }
 
 /// The directory that holds the repository's `config.yaml`: ours, or else sloop's.
@@ -35,24 +38,33 @@ pub fn load(root: &Path) -> Loaded {
     load_over(root, xdg_dir("XDG_CONFIG_HOME", ".config").as_deref())
 }
 
+/// Reads it without the user's defaults, which differ from one machine of a cluster to the next.
+pub(crate) fn load_shared(root: &Path) -> Loaded {
+    load_over(root, None)
+}
+
 pub(super) fn load_over(root: &Path, config_home: Option<&Path>) -> Loaded {
     let mut files = Files::new(root);
     let own_file = format!("{OWN_DIRECTORY}/config.yaml");
     files.watch(&own_file);
-    let config = match find(root) {
+    let (config, postgres_url_env) = match find(root) {
         Some(directory) => read(&mut files, directory, config_home),
         None => {
             files.watch(&format!("{SLOOP_DIRECTORY}/config.yaml"));
             files.fault(&own_file, "there is no such file", "run `assize init` to create it");
-            Config::default()
+            (Config::default(), None)
         }
     };
     let Files { sources, problems, .. } = files;
     let config = if problems.is_empty() { Ok(config) } else { Err(digest(problems)) };
-    Loaded { config, sources: sources.into_iter().collect() }
+    Loaded { config, postgres_url_env, sources: sources.into_iter().collect() }
 }
 
-fn read(files: &mut Files, directory: &'static str, config_home: Option<&Path>) -> Config {
+fn read(
+    files: &mut Files,
+    directory: &'static str,
+    config_home: Option<&Path>,
+) -> (Config, Option<String>) {
     let mut settings = Settings::new(directory);
     if let Some(home) = config_home {
         let product = if settings.config.sloop_compatible { "sloop" } else { "assize" };
@@ -64,7 +76,7 @@ fn read(files: &mut Files, directory: &'static str, config_home: Option<&Path>) 
     settings.complete = files.problems.len() == problems_before;
 
     let flows = flow::read_directory(files, &settings);
-    let Settings { mut config, project_dir, .. } = settings;
+    let Settings { mut config, project_dir, postgres_url_env, .. } = settings;
     config.flows = flows;
     // A flow that is broken has its own fault, and must not be called missing too.
     if files.problems.is_empty() {
@@ -76,7 +88,7 @@ fn read(files: &mut Files, directory: &'static str, config_home: Option<&Path>) 
     config.instructions = files.read(&format!("{directory}/instructions.md"), |_, text, _| {
         Some(text).filter(|text| !text.trim().is_empty())
     });
-    config
+    (config, postgres_url_env)
 }
 
 #[cfg(test)]

@@ -4,6 +4,7 @@
 //! the tree. No reader stops at a fault: each records it and goes on, so that one edit can fix all.
 
 mod agent;
+mod cluster;
 mod decode;
 mod field;
 mod files;
@@ -30,10 +31,12 @@ mod testing;
 
 #[doc(hidden)]
 pub use decode::{TextError, read_text};
+pub(crate) use load::load_shared;
 pub use load::{Loaded, directory, load};
 #[doc(hidden)]
 pub use scaffold::{Scaffold, Template, init};
 pub use schema::Schema;
+pub(crate) use settings::normalise;
 #[doc(hidden)]
 pub use survey::{AGENTS, Survey, Tests};
 pub use ticket::read_ticket;

@@ -34,6 +34,8 @@ const KEYS: &[&str] = &[
     "sources",
     "github",
     "slack",
+    "log",
+    "cluster",
 ];
 const SCHEDULER_KEYS: &[&str] = &[
     "max_parallel_tasks",
@@ -64,6 +66,7 @@ pub(super) struct Settings {
     pub config: Config,
     pub directory: &'static str,
     pub project_dir: String,
+    pub postgres_url_env: Option<String>,
     pub test_cmd: Option<Vec<String>>,
     /// What a goal has unless its stage says otherwise.
     pub goal: Goal,
@@ -82,6 +85,7 @@ impl Settings {
             directory,
             project_dir,
             test_cmd: None,
+            postgres_url_env: None,
             goal: Goal::new(8, AgentRequest::default()),
             complete: true,
         }
@@ -122,6 +126,9 @@ impl Settings {
         file.set("slack", &mut config.slack, services::slack);
         let tokens = Vec::from_iter(config.token_variables().cloned());
         config.secrets.extend(tokens);
+        file.set("log", &mut self.postgres_url_env, super::cluster::log);
+        let has_log = file.get("log").is_some();
+        file.set("cluster", &mut config.cluster, |field| super::cluster::cluster(field, has_log));
         file.set("notify", &mut config.notify, Field::argv);
         file.set("sources", &mut config.ticket_source, |field| {
             field.table(&["tickets"])?.get("tickets")?.table(&["exec"])?.read("exec", Field::argv)
@@ -303,7 +310,7 @@ fn worktree_directory(field: Field) -> Option<String> {
 }
 
 /// A relative path without `.`, `..` or spare slashes. The root itself is `.`.
-fn normalise(path: &str) -> Option<String> {
+pub(crate) fn normalise(path: &str) -> Option<String> {
     if path.is_empty() || path.starts_with(['/', '~']) || path.contains(char::is_control) {
         return None;
     }

@@ -128,8 +128,14 @@ impl Client {
             return Err(protocol::too_large());
         }
         let (mut failing_since, mut pause) = (None, Duration::from_millis(2));
+        // Only the same request, sent again, can find out whether a write went through.
+        let mut doubt = None;
         loop {
             let fault = match self.exchange(&line)? {
+                Ok(Err(open)) if open.details["in_doubt"] == true => doubt.insert(open).clone(),
+                Ok(Err(away)) if away.code == Code::StorageUnavailable && doubt.is_some() => {
+                    doubt.clone().unwrap_or(away)
+                }
                 Ok(Err(stopping)) if stopping.code == Code::DaemonUnavailable => stopping,
                 Ok(Err(full)) if full.code == Code::StorageUnavailable && waits_for_storage => full,
                 Ok(answer) => return answer,

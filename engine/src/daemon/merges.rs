@@ -24,7 +24,7 @@ pub async fn watch_for_merges(daemon: &Arc<Daemon>) {
             state.board.in_state(TicketState::NeedsReview).filter_map(|ticket| ticket.last_run())
         {
             if let Some(kept) = state.retention.kept(&run).filter(|kept| kept.unmerged) {
-                let branch = waiting.entry(kept.claim.workspace.target_branch.clone()).or_default();
+                let branch = waiting.entry(kept.claim.workspace.target_ref()).or_default();
                 branch.extend(kept.head.clone().map(|head| (run, head)));
             }
         }

@@ -3,6 +3,7 @@
 pub mod client;
 mod extension;
 mod intake;
+mod membership;
 mod merges;
 mod notify;
 mod perform;
@@ -10,6 +11,9 @@ pub mod protocol;
 mod queries;
 mod server;
 mod services;
+mod start;
+mod storage;
+mod target;
 mod token;
 mod trace;
 mod upkeep;
@@ -20,31 +24,33 @@ use std::fs::{self, File, TryLockError};
 use std::io;
 use std::path::Path;
 use std::sync::Arc;
-use std::time::Duration;
 
 use assize_projections::State;
 use assize_projections::config::Config;
-use assize_projections::ids::LogId;
+
 use serde_json::{Value, json};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::{Mutex, watch};
 
 pub use self::extension::{Extension, Operator};
+use self::membership::Membership;
 use self::server::Door;
+use self::start::Started;
+use self::storage::Opened;
+pub use self::storage::Storage;
 use self::token::Tokens;
-use self::upkeep::{ConfigFiles, config_observation};
+use self::upkeep::ConfigFiles;
 use self::writer::Writer;
 use crate::answer::{Code, Rejection};
-use crate::config;
+
 pub use crate::effects::agents::openhands::bridge;
-use crate::effects::git::Repository;
+
+use crate::effects::now_ms;
 pub use crate::effects::process::supervisor::supervise;
 use crate::effects::redact::Redactor;
 pub use crate::effects::redact::TOKEN_PREFIX;
-use crate::effects::{now_ms, random_hex};
-use crate::input::{Input, Observation, Stimulus};
-use crate::journal::Journal;
-use crate::log::{DiskLog, Log};
+
+use crate::log::Log;
 use crate::site::Site;
 
 /// Why [`serve`] returned. Either way, executions carry on under their supervisors.
@@ -57,7 +63,11 @@ pub enum Exit {
 
 struct Daemon {
     site: Site,
-    log: Arc<DiskLog>,
+    node: String,
+    storage: Opened,
+    log: Arc<dyn Log>,
+    /// `None` if the log is on this machine.
+    membership: Option<Membership>,
     writer: Writer,
     tokens: Tokens,
     clients: services::Clients,
@@ -68,6 +78,10 @@ struct Daemon {
 }
 
 impl Daemon {
+    fn is_in_cluster(&self) -> bool {
+        self.membership.as_ref().is_some_and(|it| it.in_cluster)
+    }
+
     /// The latest that is durable.
     fn state(&self) -> State {
         self.writer.now().state.clone()
@@ -91,7 +105,8 @@ impl Daemon {
             "pid": std::process::id(),
             "version": env!("CARGO_PKG_VERSION"),
             "started_at_ms": self.started_at_ms,
-            "active_runs": self.writer.now().state.own_runs().count(),
+            "active_runs": self.writer.now().state.runs_on(&self.node).count(),
+        "node": self.node,
             "socket": self.site.operator_socket().to_string_lossy(),
             "state_dir": self.site.state_dir.to_string_lossy(),
             "log": self.site.daemon_log().to_string_lossy(),
@@ -135,15 +150,17 @@ pub fn serve(
     crate::effects::process::linux::survive_file_size_limit().map_err(cannot_start)?;
     let _lock = lock_state(&site)?;
     trace::install(site.daemon_log());
-    let log = Arc::new(DiskLog::open(&site.state_dir).map_err(cannot_start)?);
-    let journal = open_journal(&site, Arc::clone(&log) as Arc<dyn Log>)?;
+    let Started { node, storage, journal, membership } = start::start(&site)?;
     let tokens = Tokens::open(&site).map_err(cannot_start)?;
     link_program(&site, program).map_err(cannot_start)?;
 
     let (writer, writing) = Writer::start(journal);
     let daemon = Arc::new(Daemon {
         site,
-        log,
+        node,
+        log: storage.log(),
+        storage,
+        membership,
         writer,
         tokens,
         clients: services::Clients::default(),
@@ -166,6 +183,11 @@ pub fn serve(
     writing
         .join()
         .map_err(|_| Code::Internal.because("the rules panicked; see the daemon's log"))?;
+    if let (Some(membership), Ok(Exit::Stop)) = (&daemon.membership, &exit)
+        && daemon.writer.now().state.runs_on(&daemon.node).next().is_none()
+    {
+        membership.release();
+    }
     if daemon.site.daemon_lock().exists() {
         daemon.log.save_snapshot(&daemon.writer.now().state);
     }
@@ -175,6 +197,9 @@ pub fn serve(
 async fn run(daemon: &Arc<Daemon>, ready: impl FnOnce(Value)) -> io::Result<Exit> {
     let (mut terminate, mut interrupt) =
         (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    if let Some(membership) = &daemon.membership {
+        daemon.present_itself(membership).await.map_err(io::Error::other)?;
+    }
     let workers = server::bind(&daemon.site.worker_socket())?;
     let operators = server::bind(&daemon.site.operator_socket())?;
     tokio::spawn(server::accept(Arc::clone(daemon), workers, Door::Worker));
@@ -188,46 +213,13 @@ async fn run(daemon: &Arc<Daemon>, ready: impl FnOnce(Value)) -> io::Result<Exit
 
     let mut exit = daemon.exit.subscribe();
     Ok(tokio::select! {
-        asked = exit.wait_for(Option::is_some) => asked.ok().and_then(|exit| *exit).unwrap_or(Exit::Stop),
-        () = perform::follow_the_state(Arc::clone(daemon)) => Exit::Stop,
-        () = upkeep::watch_files(Arc::clone(daemon)) => Exit::Stop,
-        _ = terminate.recv() => Exit::Stop,
-        _ = interrupt.recv() => Exit::Stop,
-    })
-}
-
-/// Folds the log and records this start. A broken config stops only a daemon that has never had a
-/// good one: any other must get back to its runs.
-fn open_journal(site: &Site, log: Arc<dyn Log>) -> Result<Journal, Rejection> {
-    let host = || rustix::system::uname().nodename().to_string_lossy().into();
-    let node = std::env::var("ASSIZE_NODE").unwrap_or_else(|_| host());
-    let mut journal = Journal::open(log, &node).map_err(cannot_start)?;
-    let (settings, config) = (&journal.state().settings, config::load(&site.root).config);
-    let (log_id, branch) = match (&settings.log_id, &config) {
-        (_, Err(problems)) if settings.config().is_none() => {
-            return Err(Rejection::of_problems(problems, "the daemon was not started"));
-        }
-        (None, Ok(config)) => {
-            let repository = Repository::new(site, Duration::from_millis(config.git_timeout_ms));
-            let branch = repository.first_branch(config.target_branch.as_deref());
-            (random_hex::<16>().map_err(cannot_start)?, branch.map_err(cannot_start)?)
-        }
-        _ => Default::default(),
-    };
-    let mut observations = [
-        Observation::DaemonStarted { log_id: LogId::new(&log_id), branch },
-        config_observation(config),
-    ];
-    if settings.log_id.is_some() {
-        // Nothing may be claimed under a config that was edited while no daemon ran.
-        observations.reverse();
-    }
-    let inputs =
-        observations.map(|seen| Input { at_ms: now_ms(), stimulus: Stimulus::Observation(seen) });
-    journal
-        .submit(&inputs)
-        .map_err(|error| cannot_start(format!("the log cannot be written: {error}")))?;
-    Ok(journal)
+            asked = exit.wait_for(Option::is_some) => asked.ok().and_then(|exit| *exit).unwrap_or(Exit::Stop),
+            () = perform::follow_the_state(Arc::clone(daemon)) => Exit::Stop,
+            () = upkeep::watch_files(Arc::clone(daemon)) => Exit::Stop,
+            () = membership::keep(Arc::clone(daemon)) => Exit::Stop,
+    _ = terminate.recv() => Exit::Stop,
+            _ = interrupt.recv() => Exit::Stop,
+        })
 }
 
 /// Workers that outlive this daemon keep these paths, so each link is replaced in one step.

@@ -4,7 +4,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use assize_projections::outbox::Notice;
 use assize_projections::{Json, State};
@@ -16,7 +16,8 @@ use tokio::task::{AbortHandle, JoinSet};
 
 use super::merges::watch_for_merges;
 use super::protocol::REPORT_LIMIT;
-use super::{Daemon, blocking, notify, services};
+use super::writer::Durable;
+use super::{Daemon, blocking, notify, services, target};
 use crate::decide::{Effect, GitTask, wanted};
 use crate::effects::folder;
 use crate::effects::git::{self, Workbench};
@@ -37,6 +38,7 @@ enum Key {
     Errand(ErrandId),
     PollGitHub,
     PollSlack,
+    FollowTarget,
 }
 
 impl Key {
@@ -51,6 +53,7 @@ impl Key {
             Effect::Errand(id) => Self::Errand(id.clone()),
             Effect::PollGitHub => Self::PollGitHub,
             Effect::PollSlack => Self::PollSlack,
+            Effect::FollowTarget => Self::FollowTarget,
         }
     }
 }
@@ -59,10 +62,15 @@ impl Key {
 pub async fn follow_the_state(daemon: Arc<Daemon>) {
     let mut durable = daemon.writer.durable.clone();
     let (mut tasks, mut started) = (JoinSet::new(), BTreeMap::<Key, AbortHandle>::new());
+    let mut term = None;
     loop {
-        let state = durable.borrow_and_update().state.clone();
-        let mut keys = BTreeSet::new();
-        for effect in wanted(&state) {
+        let now = Arc::clone(&durable.borrow_and_update());
+        let (state, mut keys) = (&now.state, BTreeSet::new());
+        // What was reported between two terms was refused, so it has to be done again.
+        if std::mem::replace(&mut term, state.nodes.get(&daemon.node).map(|it| it.term)) != term {
+            std::mem::take(&mut started).values().for_each(AbortHandle::abort);
+        }
+        for effect in wanted_here(&daemon, &now) {
             let key = Key::of(&effect);
             started.entry(key.clone()).or_insert_with(|| {
                 tasks.spawn(perform(Arc::clone(&daemon), state.clone(), effect))
@@ -77,6 +85,19 @@ pub async fn follow_the_state(daemon: Arc<Daemon>) {
             return;
         }
     }
+}
+
+fn wanted_here(daemon: &Daemon, now: &Durable) -> Vec<Effect> {
+    if daemon.membership.as_ref().is_some_and(|it| it.is_displaced(&now.state, &daemon.node)) {
+        return Vec::new();
+    }
+    let mut effects = wanted(&now.state, &daemon.node);
+    // A node that is cut off cannot know that it still speaks for the cluster.
+    if daemon.is_in_cluster() && now.storage_fault.is_some() {
+        effects
+            .retain(|it| !matches!(it, Effect::Errand(_) | Effect::PollGitHub | Effect::PollSlack));
+    }
+    effects
 }
 
 async fn perform(daemon: Arc<Daemon>, state: State, effect: Effect) {
@@ -110,6 +131,7 @@ async fn perform(daemon: Arc<Daemon>, state: State, effect: Effect) {
         Effect::Errand(id) => return services::run_errand(&daemon, &state, id).await,
         Effect::PollGitHub => return services::poll_github(&daemon).await,
         Effect::PollSlack => return services::poll_slack(&daemon).await,
+        Effect::FollowTarget => return target::follow(&daemon).await,
         Effect::Notify(notice) => {
             let (daemon, Notice { about, channel, ticket }) = (Arc::clone(&daemon), notice.clone());
             let error = blocking(move || notify::send(&daemon, &state, &notice)).await;
@@ -119,7 +141,7 @@ async fn perform(daemon: Arc<Daemon>, state: State, effect: Effect) {
     daemon.writer.observe(observation).await;
 }
 
-fn execution(daemon: &Daemon, state: &State, id: &ExecutionId) -> Execution {
+pub(super) fn execution(daemon: &Daemon, state: &State, id: &ExecutionId) -> Execution {
     let log_id = state.settings.log_id.as_ref().map_or("", |log_id| log_id.as_str());
     Execution { directory: daemon.site.execution_dir(id), marker: format!("{log_id}/{id}") }
 }
@@ -181,11 +203,11 @@ fn git_timeout(state: &State, claim: &Claim) -> Duration {
 }
 
 async fn answer_git(daemon: &Arc<Daemon>, state: State, run: &RunId, task: GitTask) -> RunEvent {
-    let mut pauses = CHECKOUT_PAUSES.into_iter();
+    let (mut pauses, began) = (CHECKOUT_PAUSES.into_iter(), Instant::now());
     loop {
         let (daemon, state, run, task) =
             (Arc::clone(daemon), state.clone(), run.clone(), task.clone());
-        if let Some(answer) = blocking(move || ask_git(&daemon, &state, &run, &task)).await {
+        if let Some(answer) = blocking(move || ask_git(&daemon, &state, &run, &task, began)).await {
             return answer;
         }
         let pause_ms = pauses.next().or(CHECKOUT_PAUSES.last().copied()).unwrap_or_default();
@@ -193,7 +215,14 @@ async fn answer_git(daemon: &Arc<Daemon>, state: State, run: &RunId, task: GitTa
     }
 }
 
-fn ask_git(daemon: &Daemon, state: &State, id: &RunId, task: &GitTask) -> Option<RunEvent> {
+/// `None` means to ask again: while the checkout is in the way, and for a time while a remote is away.
+fn ask_git(
+    daemon: &Daemon,
+    state: &State,
+    id: &RunId,
+    task: &GitTask,
+    began: Instant,
+) -> Option<RunEvent> {
     let run = state.run(id)?;
     if !run.has_worktree() {
         return Some(match folder::prepare(&daemon.site, &run.claim.workspace) {
@@ -212,7 +241,8 @@ fn ask_git(daemon: &Daemon, state: &State, id: &RunId, task: &GitTask) -> Option
         .unwrap_or_else(|error| {
             let message = daemon.redact(&error.to_string());
             tracing::warn!(run = %id, message, "git failed");
-            Some(git::failure(GitFailureKind::ExecutionError, message, None))
+            let waits = error.may_pass() && began.elapsed() < timeout;
+            (!waits).then(|| git::failure(GitFailureKind::ExecutionError, message, None))
         })
 }
 
@@ -226,6 +256,10 @@ fn remove_workspace(daemon: &Daemon, state: &State, run: &RunId) -> Option<Strin
     }
     let workbench =
         Workbench::open(&daemon.site, &kept.claim.workspace, git_timeout(state, &kept.claim));
-    let error = workbench.and_then(|workbench| workbench.remove(kept.head.as_ref())).err()?;
+    let remove = |workbench: Workbench| {
+        workbench.remove(kept.head.as_ref())?;
+        workbench.remove_pushed(&kept.pushed)
+    };
+    let error = workbench.and_then(remove).err()?;
     Some(daemon.redact(&error.to_string()))
 }

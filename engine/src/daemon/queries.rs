@@ -37,7 +37,7 @@ async fn with_reader(
     let (daemon, durable) = (Arc::clone(daemon), daemon.writer.now());
     blocking(move || {
         let mut reader = Reader::new(&daemon.site, &*daemon.log, &durable.state);
-        reader.storage_fault = durable.storage_fault.as_deref();
+        (reader.storage_fault, reader.node) = (durable.storage_fault.as_deref(), &daemon.node);
         view(&reader)
     })
     .await

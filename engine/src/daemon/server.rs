@@ -109,7 +109,7 @@ async fn converse(daemon: &Arc<Daemon>, mut stream: UnixStream, door: Door) -> i
 
 impl Daemon {
     pub(super) fn leave(&self, exit: Exit) {
-        if exit == Exit::Stop && self.writer.now().state.runs.is_empty() {
+        if exit == Exit::Stop && self.state().runs_on(&self.node).next().is_none() {
             let _ = fs::remove_file(self.site.state_dir.join(SERVER));
         }
         self.exit.send_replace(Some(exit));

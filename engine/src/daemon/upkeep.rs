@@ -11,9 +11,9 @@ use tokio::runtime::Handle;
 use super::{Daemon, blocking};
 use crate::config;
 use crate::effects::process::output;
+use crate::effects::redact::DATABASE_VARIABLE;
 use crate::effects::{Fingerprint, now_ms};
 use crate::input::{Observation, Stimulus};
-use crate::log::Log;
 
 const CONFIG_POLL: Duration = Duration::from_secs(1);
 /// The most by which sled falls behind the mirror when nothing reads it.
@@ -39,17 +39,32 @@ impl Daemon {
     /// Brings the log up to date with the config files. Operators' requests call this first, so an
     /// edit counts from the very next command.
     pub(super) async fn refresh_config(&self) {
+        if self.is_in_cluster() {
+            return;
+        }
         let (mut files, began_ms) = (self.config_files.lock().await, now_ms());
         if files.read.is_some() && files.read == Fingerprint::of(&files.sources, began_ms) {
             return;
         }
         let root = self.site.root.clone();
-        let config::Loaded { config, sources } = blocking(move || config::load(&root)).await;
+        let config::Loaded { config, sources, postgres_url_env } =
+            blocking(move || config::load(&root)).await;
+        let config = config.and_then(|config| {
+            let is_as_begun =
+                config.cluster.is_none() && postgres_url_env.as_ref() == DATABASE_VARIABLE.get();
+            is_as_begun.then_some(config).ok_or_else(|| vec![needs_a_restart()])
+        });
         let read = Fingerprint::of(&sources, began_ms);
         if self.writer.submit(Stimulus::Observation(config_observation(config))).await.is_ok() {
             *files = ConfigFiles { sources, read };
         }
     }
+}
+
+fn needs_a_restart() -> Problem {
+    let message = "`log` and `cluster` in config.yaml are read only when the daemon starts".into();
+    let hint = "run `assize stop`, and move the log with `assize log export` and `import`".into();
+    Problem { file: String::new(), line: 0, message, hint }
 }
 
 /// Returns if the repository or the state is deleted, as then there is nothing left to serve.

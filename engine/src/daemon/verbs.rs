@@ -59,8 +59,8 @@ async fn for_operator(daemon: &Arc<Daemon>, request: Request) -> Answer {
     }
     daemon.refresh_config().await;
     if verb == "log_verify" {
-        let log = Arc::clone(&daemon.log);
-        return Ok(json!(blocking(move || log.verify()).await?));
+        let daemon = Arc::clone(daemon);
+        return Ok(json!(blocking(move || daemon.storage.verify()).await?));
     }
     if OF_THE_DAEMON.contains(&verb.as_str()) {
         return Ok(daemon.describe());
@@ -70,6 +70,7 @@ async fn for_operator(daemon: &Arc<Daemon>, request: Request) -> Answer {
         return blocking(move || extension.answer(operator, &verb, request.args)).await;
     }
     if view::VERBS.contains(&verb.as_str()) {
+        daemon.see_the_latest().await;
         return queries::answer(daemon, verb, request.args).await;
     }
     match decide(daemon, Caller::Operator, request).await {
@@ -81,6 +82,14 @@ async fn for_operator(daemon: &Arc<Daemon>, request: Request) -> Answer {
             lost.details["value"] =
                 read(daemon, move |reader| reader.kv_at(seq)).await?["value"].take();
             Err(lost)
+        }
+        // With nothing to cancel, a daemon need not wait for its database in order to stop.
+        Err(away)
+            if verb == "stop"
+                && away.code == Code::StorageUnavailable
+                && daemon.writer.now().state.runs_on(&daemon.node).next().is_none() =>
+        {
+            Ok(json!({ "stopping": true, "cancelled_runs": [], "pid": std::process::id() }))
         }
         Err(rejection) => Err(rejection),
     }
@@ -96,7 +105,7 @@ async fn follow_through(daemon: &Arc<Daemon>, verb: &str, mut data: Value) -> An
             daemon
                 .writer
                 .wait_until(6 * GRACE, |state| {
-                    !state.settings.stopping || state.own_runs().next().is_none()
+                    !state.is_stopping(&daemon.node) || state.runs_on(&daemon.node).next().is_none()
                 })
                 .await;
             data["pid"] = std::process::id().into();

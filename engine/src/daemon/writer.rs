@@ -11,12 +11,13 @@ use std::time::Duration;
 use assize_projections::State;
 use tokio::sync::{oneshot, watch};
 
+use super::membership::log_time_ms;
 use crate::answer::{Answer, Code, Rejection};
 use crate::decide::next_deadline;
-use crate::effects::now_ms;
 
 use crate::input::{Input, Observation, Stimulus};
 use crate::journal::Journal;
+use crate::log::LogError;
 
 const LARGEST_GROUP: usize = 256;
 
@@ -86,17 +87,19 @@ fn write(
     publisher: &watch::Sender<Arc<Durable>>,
 ) {
     let (mut fault, mut finishing) = (None::<Arc<str>>, false);
+    // Any answer shows that a database is back, but only a write shows that a disk has room.
+    let mut is_away = false;
     while !finishing {
         let deadline = next_deadline(journal.state());
-        let nap =
-            deadline.map_or(LONGEST_NAP, |at| Duration::from_millis(at.saturating_sub(now_ms())));
+        let nap = deadline
+            .map_or(LONGEST_NAP, |at| Duration::from_millis(at.saturating_sub(log_time_ms())));
         let nap = nap.clamp(if fault.is_some() { RETRY } else { Duration::ZERO }, LONGEST_NAP);
         let first = match queue.recv_timeout(nap) {
             Err(RecvTimeoutError::Disconnected) => return,
             received => received.ok(),
         };
 
-        let at_ms = now_ms().max(journal.state().now_ms);
+        let at_ms = log_time_ms().max(journal.state().now_ms);
         let (mut inputs, mut senders) = (Vec::new(), Vec::new());
         if deadline.is_some_and(|deadline| deadline <= at_ms) {
             inputs.push(Input { at_ms, stimulus: Stimulus::Deadline });
@@ -113,7 +116,8 @@ fn write(
 
         let before = journal.state().seq;
         let result = journal.submit(&inputs);
-        if result.is_err() || journal.state().seq > before {
+        if result.is_err() || journal.state().seq > before || (is_away && !inputs.is_empty()) {
+            is_away = matches!(result, Err(LogError::Database(_) | LogError::InDoubt(_)));
             fault = result.as_ref().err().map(|error| error.to_string().into());
             trace(&inputs, journal.state(), fault.as_deref());
             let durable = Durable { state: journal.state().clone(), storage_fault: fault.clone() };
@@ -121,15 +125,25 @@ fn write(
         }
         let mut answers = result.map(Vec::into_iter);
         for sender in senders {
-            let answer = answers.as_mut().map(|rest| rest.next().flatten()).map_err(|error| {
-                Code::StorageUnavailable.because(format!(
-                    "the log cannot be written, so nothing was changed: {error}; agents keep \
-                     working, and all resumes once that is mended"
-                ))
-            });
+            let answer =
+                answers.as_mut().map(|rest| rest.next().flatten()).map_err(|error| refusal(error));
             // Whoever asked may have hung up.
             let _ = sender.map(|sender| sender.send(answer));
         }
+    }
+}
+
+fn refusal(error: &LogError) -> Rejection {
+    let resumes = "agents keep working, and all resumes once that is mended";
+    match error {
+        LogError::InDoubt(_) => Code::StorageUnavailable
+            .because(format!(
+                "{error}; {resumes}. `assize events` then shows whether this took effect"
+            ))
+            .with(serde_json::json!({ "in_doubt": true })),
+        _ => Code::StorageUnavailable.because(format!(
+            "the log cannot be written, so nothing was changed: {error}; {resumes}"
+        )),
     }
 }
 

@@ -2,10 +2,11 @@
 
 use assize_projections::event::{RunEvent, SystemEvent, Wait};
 use assize_projections::ids::RunId;
+use assize_projections::nodes::{Node, Presence};
 use assize_projections::run::{Landing, Run};
 use serde_json::json;
 
-use super::{Draft, board};
+use super::{Draft, board, nodes};
 use crate::answer::{Answer, Code, Rejection};
 use crate::text::list;
 
@@ -51,7 +52,8 @@ pub(super) fn set_paused(draft: &mut Draft, paused: bool) -> Answer {
 /// The walk cancels each run once it sees that the daemon is stopping.
 pub(super) fn stop(draft: &mut Draft, force: bool) -> Answer {
     // A run that waits for people or for a service has no process, and the next daemon finds it there.
-    let active = draft.state.own_runs().filter(|run| {
+    // In a cluster it goes to another node.
+    let active = draft.state.runs_on(draft.node).filter(|run| {
         force
             || !matches!(
                 run.wait,
@@ -59,14 +61,18 @@ pub(super) fn stop(draft: &mut Draft, force: bool) -> Answer {
             )
     });
     let runs: Vec<_> = active.map(|run| run.id.clone()).collect();
-    if !runs.is_empty() {
-        if !force {
-            let (count, names) = (runs.len(), list(&runs, 10));
-            let message =
-                format!("{count} active run(s): {names}; `assize stop --force` cancels them");
-            return Err(Code::Conflict.because(message).with(json!({ "runs": runs })));
+    if !runs.is_empty() && !force {
+        let (count, names) = (runs.len(), list(&runs, 10));
+        let message = format!("{count} active run(s): {names}; `assize stop --force` cancels them");
+        return Err(Code::Conflict.because(message).with(json!({ "runs": runs })));
+    }
+    match (draft.state.nodes.get(draft.node).is_some_and(Node::is_present), runs.is_empty()) {
+        (true, true) => nodes::depart(draft, draft.node, Presence::Left),
+        (true, false) => {
+            _ = draft.emit_system(SystemEvent::NodeStopping { node: draft.node.into() })
         }
-        draft.emit_system(SystemEvent::DaemonStopping {});
+        (false, false) => _ = draft.emit_system(SystemEvent::DaemonStopping {}),
+        (false, true) => {}
     }
     Ok(json!({ "stopping": true, "cancelled_runs": runs }))
 }

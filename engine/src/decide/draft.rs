@@ -15,13 +15,15 @@ use crate::text::clip;
 pub(super) struct Draft<'a> {
     before: &'a State,
     pub state: State,
+    /// The node that is deciding.
+    pub node: &'a str,
     pub now_ms: u64,
     events: Vec<Event>,
 }
 
 impl<'a> Draft<'a> {
-    pub fn new(before: &'a State, now_ms: u64) -> Self {
-        Self { before, state: before.clone(), now_ms, events: Vec::new() }
+    pub fn new(before: &'a State, node: &'a str, now_ms: u64) -> Self {
+        Self { before, state: before.clone(), node, now_ms, events: Vec::new() }
     }
 
     pub fn emit(&mut self, cause: Option<Seq>, fact: Fact) -> Seq {

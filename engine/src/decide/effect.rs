@@ -1,6 +1,8 @@
 //! The effects that a state wants. They are derived, never stored, so after a restart the same
 //! ones are wanted again; each is idempotent, or looks before it acts.
 
+use std::sync::Arc;
+
 use assize_projections::State;
 use assize_projections::board::TicketState;
 use assize_projections::event::{Obstacle, RunEvent, Tree};
@@ -8,6 +10,7 @@ use assize_projections::flow::Duty;
 use assize_projections::ids::{CommitId, ExecutionId, RunId};
 
 use assize_projections::outbox::Notice;
+use assize_projections::run::Run;
 
 use super::services::errand;
 use super::walk::{self, Step};
@@ -39,6 +42,8 @@ pub enum Effect {
     Errand(ErrandId),
     PollGitHub,
     PollSlack,
+    /// Fetch the target branch now and then, and report the config that it holds.
+    FollowTarget,
 }
 
 /// One piece of git work for a run. It may be asked for again after a crash.
@@ -96,6 +101,15 @@ pub enum GitTask {
     },
     /// Report back once the obstacle is gone.
     AwaitCheckout(Obstacle),
+    /// Give the remote `head`: on the run's branch or, for a `trial`, on its throwaway ref.
+    Push {
+        head: CommitId,
+        trial: bool,
+    },
+    /// Make sure that another node's landing of `head` can no longer happen, and say whether it has.
+    WithdrawLanding {
+        head: CommitId,
+    },
 }
 
 impl GitTask {
@@ -113,14 +127,24 @@ impl GitTask {
                 | (Self::EndSpeculation { .. }, RunEvent::SpeculationEnded { .. })
                 | (Self::Land { .. }, RunEvent::Merged { .. } | RunEvent::LandingObstructed(_))
                 | (Self::AwaitCheckout(_), RunEvent::LandingCleared {})
+                | (Self::Push { .. }, RunEvent::WorkPushed { .. })
+                | (
+                    Self::WithdrawLanding { .. },
+                    RunEvent::Merged { .. } | RunEvent::LandingWithdrawn {}
+                )
         )
     }
 }
 
-/// Every effect that should be under way. Pass only a state that is durable.
-pub fn wanted(state: &State) -> Vec<Effect> {
+/// Every effect that should be under way on `node`. Pass only a state that is durable.
+pub fn wanted(state: &State, node: &str) -> Vec<Effect> {
     let mut effects = Vec::new();
-    for run in state.runs.values() {
+    if !state.is_present(node) {
+        return effects;
+    }
+    let speaks = state.is_speaker(node);
+    let is_ours = |run: &&Arc<Run>| if run.stranded { speaks } else { run.claim.belongs_to(node) };
+    for run in state.runs.values().filter(is_ours) {
         for execution in run.live_executions() {
             let id = ExecutionId { run: run.id.clone(), key: execution.key };
             effects.extend(execution.stopping.then(|| Effect::Stop(id.clone())));
@@ -130,10 +154,32 @@ pub fn wanted(state: &State) -> Vec<Effect> {
             effects.push(Effect::Git { run: run.id.clone(), step: run.git_steps, task });
         }
     }
-    let expired = state.retention.expired().keys().take(REMOVALS_AT_ONCE);
-    effects.extend(expired.cloned().map(Effect::RemoveWorkspace));
-    effects.extend(state.outbox.next().cloned().map(Effect::Notify));
-    effects.extend(errand::due(state).map(Effect::Errand));
+    let alone = state.cluster().is_none();
+    let expired =
+        state.retention.expired().iter().filter(|(_, kept)| alone || kept.claim.belongs_to(node));
+    effects.extend(
+        expired.take(REMOVALS_AT_ONCE).map(|(run, _)| Effect::RemoveWorkspace(run.clone())),
+    );
+    effects.extend(
+        errand::due(state).filter(|id| errand::is_for(state, id, node)).map(Effect::Errand),
+    );
+    if speaks {
+        effects.extend(of_the_speaker(state));
+    }
+    effects
+}
+
+/// The same for all nodes together.
+pub(crate) fn wanted_anywhere(state: &State) -> Vec<Effect> {
+    match state.cluster() {
+        Some(_) => state.nodes.present().flat_map(|node| wanted(state, node.name())).collect(),
+        None => wanted(state, ""),
+    }
+}
+
+fn of_the_speaker(state: &State) -> Vec<Effect> {
+    let mut effects = Vec::from_iter(state.outbox.next().cloned().map(Effect::Notify));
+    effects.extend(state.cluster().map(|_| Effect::FollowTarget));
     if let Some(config) = state.settings.config() {
         let github = config.github.as_ref().filter(|github| !github.repositories.is_empty());
         effects.extend(github.map(|_| Effect::PollGitHub));

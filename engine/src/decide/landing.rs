@@ -74,6 +74,7 @@ impl Walk<'_> {
                 Step::Git(GitTask::AwaitCheckout(obstacle.clone()))
             }
             Landing::NotStarted if !tree.unmerged => pass(attempt, Some("nothing to merge")),
+            Landing::NotStarted if let Some(push) = self.push_before_landing(tree) => push,
             Landing::NotStarted if self.run.slot != Slot::Held => Step::Wait,
             Landing::NotStarted => self
                 .take_turn()

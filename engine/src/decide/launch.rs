@@ -73,12 +73,13 @@ impl Walk<'_> {
             let on_target = |event: &&RunEvent| matches!(event, RunEvent::ExecutionStarted { agent: Some(agent), .. } if agent.target == target);
             alongside.iter().filter(on_target).count()
         };
+        let node = self.run.claim.node.as_deref();
         let mut agent = match self.request(index, role) {
             Some(_) if let Some(block) = budget::ticket_block(self.state, &self.run.id.ticket) => {
                 return Err(Withheld::TicketSpent(block));
             }
             Some(_) if budget::day_spent(self.state).is_some() => return Err(Withheld::DaySpent),
-            Some(request) => targets::choose(self.state, self.config, &request, starting)
+            Some(request) => targets::choose(self.state, self.config, &request, node, starting)
                 .map_err(Withheld::Target)?,
             None => None,
         };

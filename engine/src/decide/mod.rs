@@ -18,9 +18,12 @@ pub(crate) mod goal;
 mod kv;
 mod landing;
 mod launch;
+mod nodes;
 mod observe;
 mod outside;
 mod panel;
+mod placement;
+mod push;
 mod register;
 mod retry;
 mod route;
@@ -29,6 +32,7 @@ pub(crate) mod services;
 mod spec;
 mod speculation;
 mod stage;
+mod stranded;
 mod targets;
 mod walk;
 mod worker;
@@ -40,6 +44,7 @@ pub(crate) use self::board::{require_project, trigger_json};
 pub(crate) use self::budget::{day_spent, next_day_ms};
 pub use self::deadline::next_deadline;
 use self::draft::Draft;
+pub(crate) use self::effect::wanted_anywhere;
 pub use self::effect::{Effect, GitTask, wanted};
 pub(crate) use self::launch::describe_ending;
 use self::register::Sender;
@@ -75,7 +80,7 @@ pub fn decide(state: &State, node: &str, mut input: Input) -> Decision {
     if let Some(answer) = earlier_answer(state, &input) {
         return Decision { commit: None, answer: Some(answer), state: state.clone() };
     }
-    let mut draft = Draft::new(state, input.at_ms);
+    let mut draft = Draft::new(state, node, input.at_ms);
     let mut answer = None;
     match &input.stimulus {
         Stimulus::Command { caller, command, .. } => {
@@ -148,12 +153,7 @@ fn obey_operator(draft: &mut Draft, command: &Command) -> Answer {
         Command::Unlink { ticket, after } => edit::link(draft, ticket, after, false),
         Command::Remove { ticket, .. } => edit::archive(draft, ticket),
         Command::Comment { ticket: Some(ticket), text, author } => {
-            let author = outside::check_name(author.as_deref().unwrap_or("operator"))?;
-            let ticket = draft
-                .run_id(ticket)
-                .map(|run| run.ticket)
-                .or_else(|_| draft.ticket(ticket).map(|it| it.id))?;
-            edit::comment(draft, None, &ticket, author, text)
+            comment(draft, ticket, author.as_deref(), text)
         }
         Command::Block { ticket: Some(ticket), kind, reason } => {
             block::block(draft, ticket, block::checked(*kind, reason)?)
@@ -177,6 +177,8 @@ fn obey_operator(draft: &mut Draft, command: &Command) -> Answer {
         Command::Complete { run, summary } => outside::complete(draft, run, summary),
         Command::Reclaim { run } => outside::reclaim(draft, run),
         Command::KvSet { key, value, if_absent } => kv::set(draft, key, value, *if_absent),
+        Command::NodesDrain { node } => nodes::set_draining(draft, node, true),
+        Command::NodesResume { node } => nodes::set_draining(draft, node, false),
         Command::Review { pull_request, again } => {
             services::pull::review_now(draft, pull_request, *again)
         }
@@ -187,6 +189,15 @@ fn obey_operator(draft: &mut Draft, command: &Command) -> Answer {
             )))
         }
     }
+}
+
+fn comment(draft: &mut Draft, ticket: &str, author: Option<&str>, text: &str) -> Answer {
+    let author = outside::check_name(author.unwrap_or("operator"))?;
+    let ticket = draft
+        .run_id(ticket)
+        .map(|run| run.ticket)
+        .or_else(|_| draft.ticket(ticket).map(|it| it.id))?;
+    edit::comment(draft, None, &ticket, author, text)
 }
 
 fn subject(state: &State, caller: &Caller, command: &Command) -> Subject {

@@ -7,74 +7,95 @@ use assize_projections::config::Config;
 use assize_projections::event::{
     Ending, Fact, Output, Refusal, RunEvent, Subject, SystemEvent, TicketEvent,
 };
-use assize_projections::ids::{CommitId, ConfigHash, ExecutionId, Role, RunId, Seq};
+use assize_projections::ids::{CommitId, ConfigHash, ExecutionId, LogId, Role, RunId, Seq};
 
 use assize_projections::outbox::Notice;
 use serde_json::Value;
 
-use super::Draft;
 use super::account::{classify, cooling, settle};
 use super::goal::report;
 use super::walk::{self, Step};
+use super::{Draft, nodes, schedule};
 use crate::input::Observation;
 
 pub(super) fn record(draft: &mut Draft, observation: &Observation) {
-    let (run, accepted) = match observation {
-        Observation::DaemonStarted { log_id, branch } => {
-            let (log_id, branch, state) = (log_id.clone(), branch.clone(), &draft.state);
-            if state.settings.log_id.is_none() {
-                draft.emit_system(SystemEvent::LogCreated { log_id, branch });
-            } else if state.own_runs().next().is_some() || state.settings.stopping {
-                draft.emit_system(SystemEvent::DaemonRestarted {
-                    live_runs: state.own_runs().count() as u32,
-                });
+    match observation {
+        Observation::DaemonStarted { log_id, branch } => daemon_started(draft, log_id, branch),
+        Observation::ConfigRead(config) => {
+            if config.cluster.is_none() || nodes::may_report_config(draft) {
+                config_read(draft, config);
+                nodes::follow_config(draft);
             }
-            return;
         }
-        Observation::Heard(news) => return super::services::hear(draft, news),
-        Observation::ConfigRead(config) => return config_read(draft, config),
         Observation::ConfigBroken(problems) => {
-            if draft.state.settings.problems != problems.0 {
+            if draft.state.settings.problems != problems.0 && nodes::may_report_config(draft) {
                 draft.emit_system(SystemEvent::ConfigRejected { problems: problems.clone() });
             }
-            return;
         }
+        Observation::NodeReady { member, term } => nodes::ready(draft, member, *term),
+        // If the running hours closed on its way here, the refusal lets the state see that they have.
+        Observation::CaughtUp if !schedule::has_just_missed_the_hours(draft) => {}
+        _ if draft.state.is_present(draft.node) && accept(draft, observation).is_some() => {}
+        _ => {
+            let refusal = Refusal::ObservationRefused { observation: observation.name().into() };
+            draft.emit(None, Fact::Refusal(subject(observation), refusal));
+        }
+    }
+}
+
+/// `None` refuses it, on the record.
+fn accept(draft: &mut Draft, observation: &Observation) -> Option<()> {
+    match observation {
+        Observation::Heard(news) => super::services::hear(draft, news),
         Observation::Notified { ticket, about, channel, error } => {
             let (about, channel, error) = (*about, *channel, error.clone());
             if draft.state.outbox.next() == Some(&Notice { about, channel, ticket: ticket.clone() })
             {
-                draft.emit_ticket(
-                    Some(about),
-                    ticket,
-                    TicketEvent::NotificationSent { about, channel, error },
-                );
+                let sent = TicketEvent::NotificationSent { about, channel, error };
+                draft.emit_ticket(Some(about), ticket, sent);
             }
-            return;
         }
-        Observation::ExecutionEnded { execution, ending, output, last_object, account } => (
-            &execution.run,
-            execution_ended(
-                draft,
-                execution,
-                ending,
-                output,
-                last_object.as_ref(),
-                account.as_deref(),
-            ),
-        ),
+        Observation::ExecutionEnded { execution, ending, output, last_object, account } => {
+            let (printed, account) = (last_object.as_ref(), account.as_deref());
+            execution_ended(draft, execution, ending, output, printed, account)?;
+        }
         Observation::GitAnswered { run, step, answer } => {
-            (run, git_answered(draft, run, *step, answer))
+            _ = git_answered(draft, run, *step, answer)?
         }
-        Observation::BranchMerged { run, commit } => (run, branch_merged(draft, run, commit)),
+        Observation::BranchMerged { run, commit } => _ = branch_merged(draft, run, commit)?,
         Observation::WorkspaceRemoved { run, error } => {
             let cause = draft.state.retention.expired().get(run).map(|kept| kept.finished_at);
             let event = RunEvent::WorkspaceRemoved { error: error.clone() };
-            (run, cause.map(|cause| draft.emit_run(Some(cause), run, event)))
+            return cause.map(|cause| draft.emit_run(Some(cause), run, event)).map(drop);
         }
-    };
-    if accepted.is_none() {
-        let refusal = Refusal::ObservationRefused { observation: observation.name().into() };
-        draft.emit(None, Fact::Refusal(Subject::Run(run.clone()), refusal));
+        Observation::LeaseLapsed { node, term } => nodes::lapse(draft, node, *term),
+        Observation::DaemonStarted { .. }
+        | Observation::ConfigRead(_)
+        | Observation::ConfigBroken(_)
+        | Observation::NodeReady { .. }
+        | Observation::CaughtUp => return None,
+    }
+    Some(())
+}
+
+fn subject(observation: &Observation) -> Subject {
+    match observation {
+        Observation::ExecutionEnded { execution: ExecutionId { run, .. }, .. }
+        | Observation::GitAnswered { run, .. }
+        | Observation::BranchMerged { run, .. }
+        | Observation::WorkspaceRemoved { run, .. } => Subject::Run(run.clone()),
+        _ => Subject::System,
+    }
+}
+
+fn daemon_started(draft: &mut Draft, log_id: &LogId, branch: &str) {
+    let (settings, live_runs) =
+        (&draft.state.settings, draft.state.runs_on(draft.node).count() as u32);
+    if settings.log_id.is_none() {
+        draft
+            .emit_system(SystemEvent::LogCreated { log_id: log_id.clone(), branch: branch.into() });
+    } else if live_runs > 0 || settings.stopping {
+        draft.emit_system(SystemEvent::DaemonRestarted { live_runs });
     }
 }
 

@@ -48,9 +48,10 @@ pub(super) fn claim(
     if draft.state.settings.paused {
         return Err(Code::Conflict.because("the daemon is paused; `assize resume` continues"));
     }
-    let (run, mut claim) =
-        schedule::claim(&draft.state, &ticket, None).ok_or_else(Rejection::no_config)?;
-    (claim.workspace, claim.outside) = (Workspace::default(), Some(Outside::new(worker, ttl_ms)));
+    let (run, mut claim) = schedule::claim(&draft.state, &ticket, None, draft.node)
+        .ok_or_else(Rejection::no_config)?;
+    (claim.workspace, claim.node) = (Workspace::default(), None);
+    claim.outside = Some(Outside::new(worker, ttl_ms));
     draft.emit_run(None, &run, RunEvent::TicketClaimed(Json::new(claim)));
     Ok(json!({
         "ticket": super::register::ticket_json(&draft.ticket(ticket.id.as_str())?),

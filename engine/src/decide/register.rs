@@ -2,7 +2,7 @@
 
 use assize_projections::Json;
 use assize_projections::board::{Ticket, TicketState};
-use assize_projections::event::{TicketEvent, TicketSpec, Trigger};
+use assize_projections::event::{Place, TicketEvent, TicketSpec, Trigger};
 use assize_projections::ids::{RunId, Seq, TicketId};
 use serde_json::{Value, json};
 
@@ -65,11 +65,24 @@ pub(super) fn submit(draft: &mut Draft, submissions: &[Submission], sender: Send
             Sender::Index => hold &= draft.state.board.get(&ids[n]).is_none(),
             Sender::Person | Sender::Editor => {}
         }
+        if config.cluster.is_some() && names_something_local(&specs[n]) {
+            let before = draft.state.board.get(&ids[n]).map(|ticket| &ticket.spec);
+            let before = before
+                .filter(|it| (&it.place, &it.git_ref) == (&specs[n].place, &specs[n].git_ref));
+            specs[n].node =
+                before.and_then(|it| it.node.clone()).or_else(|| Some(draft.node.into()));
+        }
         entries[n] = enter(draft, cause, &ids[n], &specs[n], &submissions[n], hold)?;
     }
     let warnings = submissions.iter().flat_map(|submission| &submission.warnings);
     let warnings = warnings.chain(draft.state.settings.problems.iter());
     Ok(answer(entries, warnings.map(ToString::to_string).collect()))
+}
+
+/// Any node can fetch a pull request.
+fn names_something_local(spec: &TicketSpec) -> bool {
+    let is_a_pull = spec.request.as_ref().is_some_and(|request| request.pull().is_some());
+    matches!(spec.place, Place::Folder(_)) || (spec.git_ref.is_some() && !is_a_pull)
 }
 
 /// The first ticket's fields are also at the top, where a client that sent one looks for them.

@@ -4,17 +4,16 @@ use std::sync::Arc;
 
 use assize_projections::board::{Queued, Ticket, TicketState};
 use assize_projections::config::Config;
-use assize_projections::event::{
-    Claim, Place, Resume, RunEvent, SystemEvent, TicketEvent, Trigger, TriggerKind, Workspace,
-};
+use assize_projections::event::{Claim, Place, RunEvent, SystemEvent, TicketEvent, Trigger};
 use assize_projections::flow::{AgentRequest, Flow};
 use assize_projections::ids::{RunId, Seq};
-use assize_projections::run::Slot;
+use assize_projections::nodes::Node;
+use assize_projections::run::{Run, Slot};
 use assize_projections::{Json, State};
 
 use super::targets::{self, Unavailable};
 use super::walk::{self, Step};
-use super::{Draft, board, budget, services, speculation};
+use super::{Draft, board, budget, nodes, placement, services, speculation, stranded};
 
 /// Why a ready ticket with a trigger cannot have a free slot.
 #[derive(Debug, PartialEq)]
@@ -23,12 +22,17 @@ pub(crate) enum Hindrance {
     Target(Unavailable),
     DaySpent,
     FolderInUse(RunId),
+    /// What it needs is on this other node.
+    OnlyOn(String),
+    /// The node has none of these targets.
+    NotInstalled(Vec<String>),
 }
 
 pub(super) fn advance(draft: &mut Draft) {
     speculation::review(draft);
     // One run's step can free the landing span or a slot for another, so go round until all rest.
     while walk_runs(draft) || fill_slot(draft) {}
+    nodes::release_stopped(draft);
     board::drop_spent_triggers(draft);
 }
 
@@ -51,7 +55,11 @@ fn walk_runs(draft: &mut Draft) -> bool {
                     .run(id)
                     .filter(|_| ends)
                     .map(|run| run.told_to_end_at.unwrap_or(run.last_seq));
-                services::step(draft, last.or(Some(cause)), id, event);
+                let hands_back = stranded::hands_back(&draft.state, id, &event);
+                let seq = services::step(draft, last.or(Some(cause)), id, event);
+                if hands_back {
+                    stranded::queue_successor(draft, seq, &id.ticket);
+                }
             }
             speculation::review(draft);
         }
@@ -59,30 +67,59 @@ fn walk_runs(draft: &mut Draft) -> bool {
     !movable.is_empty()
 }
 
-pub(crate) fn slots_in_use(state: &State) -> usize {
-    state.runs.values().filter(|run| run.slot == Slot::Held).count()
+pub(crate) fn slots_in_use(state: &State, node: &str) -> usize {
+    state.runs_on(node).filter(|run| run.slot == Slot::Held).count()
 }
 
-/// Whether a slot was taken. A run that was only waiting goes before any new one, at any hour.
+enum Taker<'a> {
+    Waiting(&'a Run),
+    New(&'a Ticket, &'a Queued),
+}
+
+/// Who gets a slot on `node`, if one is free. A run that was only waiting goes before any new one,
+/// at any hour.
+fn taker<'a>(state: &'a State, node: &str, now_ms: u64) -> Option<Taker<'a>> {
+    let config = state.settings.config().filter(|_| state.is_present(node))?;
+    if slots_in_use(state, node) >= config.max_parallel_tasks as usize || state.is_stopping(node) {
+        return None;
+    }
+    let waiting = state.runs_on(node).filter(|run| run.slot == Slot::Wanted);
+    if let Some(run) = waiting.min_by_key(|run| run.last_seq) {
+        return Some(Taker::Waiting(run));
+    }
+    let member = state.cluster().and(state.nodes.get(node));
+    if state.settings.paused
+        || member.is_some_and(|member| member.draining)
+        || config.running_hours.as_ref().is_some_and(|hours| !hours.is_open(now_ms))
+    {
+        return None;
+    }
+    next_ticket(state, config, member).map(|(ticket, queued)| Taker::New(ticket, queued))
+}
+
+/// Whether this node could have taken a ticket at the last event, and can no longer.
+pub(super) fn has_just_missed_the_hours(draft: &Draft) -> bool {
+    let (state, node) = (&draft.state, draft.node);
+    state.settings.config().is_some_and(|config| config.running_hours.is_some())
+        && taker(state, node, state.now_ms).is_some()
+        && taker(state, node, draft.now_ms).is_none()
+}
+
+/// Whether a slot was taken. A node fills only its own, so one that has fallen silent gets no work.
 fn fill_slot(draft: &mut Draft) -> bool {
     let state = &draft.state;
-    let Some(config) = state.settings.config() else { return false };
-    if slots_in_use(state) >= config.max_parallel_tasks as usize || state.settings.stopping {
+    let (ticket, queued) = match taker(state, draft.node, draft.now_ms) {
+        None => return false,
+        Some(Taker::New(ticket, queued)) => (ticket, queued),
+        Some(Taker::Waiting(run)) => {
+            let (cause, id) = (run.last_seq, run.id.clone());
+            draft.emit_run(Some(cause), &id, RunEvent::RunResumed {});
+            return true;
+        }
+    };
+    let Some((run, claim)) = claim(state, ticket, Some(&queued.trigger), draft.node) else {
         return false;
-    }
-    let waiting = state.runs.values().filter(|run| run.slot == Slot::Wanted);
-    if let Some(run) = waiting.min_by_key(|run| run.last_seq) {
-        let (cause, id) = (run.last_seq, run.id.clone());
-        draft.emit_run(Some(cause), &id, RunEvent::RunResumed {});
-        return true;
-    }
-    if state.settings.paused
-        || config.running_hours.as_ref().is_some_and(|hours| !hours.is_open(draft.now_ms))
-    {
-        return false;
-    }
-    let Some((ticket, queued)) = next_ticket(state, config) else { return false };
-    let Some((run, claim)) = claim(state, ticket, Some(&queued.trigger)) else { return false };
+    };
     let pinned = ticket.trigger.as_ref() == Some(queued);
     let (cause, trigger) = (queued.at, Arc::clone(&queued.trigger));
     let claimed =
@@ -108,9 +145,13 @@ fn rearm(draft: &mut Draft, cause: Seq, trigger: &Trigger, pinned: Option<&RunId
     };
 }
 
-fn next_ticket<'a>(state: &'a State, config: &Config) -> Option<(&'a Ticket, &'a Queued)> {
+fn next_ticket<'a>(
+    state: &'a State,
+    config: &Config,
+    node: Option<&Node>,
+) -> Option<(&'a Ticket, &'a Queued)> {
     let board = &state.board;
-    let can_start = |ticket: &&Ticket| hindrance(state, config, ticket).is_none();
+    let can_start = |ticket: &&Ticket| hindrance(state, config, ticket, node).is_none();
     let mut pinned = board.queued_in_state(TicketState::Ready).filter(can_start);
     pinned.find_map(|ticket| Some((ticket, ticket.trigger.as_ref()?))).or_else(|| {
         board.open_triggers().filter(|queued| queued.not_before_ms.is_none()).find_map(|queued| {
@@ -130,9 +171,18 @@ fn next_ticket<'a>(state: &'a State, config: &Config) -> Option<(&'a Ticket, &'a
     })
 }
 
-pub(crate) fn hindrance(state: &State, config: &Config, ticket: &Ticket) -> Option<Hindrance> {
+/// `node` is `None` on a single machine.
+pub(crate) fn hindrance(
+    state: &State,
+    config: &Config,
+    ticket: &Ticket,
+    node: Option<&Node>,
+) -> Option<Hindrance> {
     if let Some(at_ms) = ticket.trigger.as_ref().and_then(|queued| queued.not_before_ms) {
         return Some(Hindrance::NotBefore(at_ms));
+    }
+    if let Some(misfit) = node.and_then(|node| placement::misfit(state, config, ticket, node)) {
+        return Some(misfit);
     }
     if let Place::Folder(_) = ticket.spec.place
         && let Some(other) =
@@ -150,11 +200,14 @@ pub(crate) fn hindrance(state: &State, config: &Config, ticket: &Ticket) -> Opti
             state.own_runs().filter(|run| run.executions.iter().all(|it| it.agent.is_none()));
         let agents = fresh.filter(|run| run.slot == Slot::Held).filter_map(|run| {
             let (config, flow) = state.snapshot_of(&run.claim)?;
-            targets::choose(state, config, &first_request(flow, &run.claim.agent)?, |_| 0).ok()?
+            let request = first_request(flow, &run.claim.agent)?;
+            targets::choose(state, config, &request, run.claim.node.as_deref(), |_| 0).ok()?
         });
         agents.filter(|agent| agent.target == target).count()
     };
-    targets::choose(state, config, &request, about_to_start).err().map(Hindrance::Target)
+    targets::choose(state, config, &request, node.map(Node::name), about_to_start)
+        .err()
+        .map(Hindrance::Target)
 }
 
 fn first_request(flow: &Flow, ticket: &AgentRequest) -> Option<AgentRequest> {
@@ -166,59 +219,22 @@ pub(super) fn claim(
     state: &State,
     ticket: &Ticket,
     trigger: Option<&Trigger>,
+    node: &str,
 ) -> Option<(RunId, Claim)> {
-    let (config, spec) = (state.settings.config()?, &ticket.spec);
+    let spec = &ticket.spec;
     let run = RunId { ticket: ticket.id.clone(), number: ticket.runs.checked_add(1)? };
-    let (workspace, resume) =
-        match trigger.and_then(|trigger| resumption(state, config, ticket, trigger)) {
-            Some((workspace, resume)) => (workspace, Some(resume)),
-            None => (new_workspace(state, config, ticket, &run)?, None),
-        };
+    let (workspace, resume) = placement::workspace(state, ticket, trigger, &run, node)?;
     let continued = match spec.request.as_ref().and_then(|request| request.pull()) {
         Some(pull) => services::pull::previous_run(state, pull),
         None => resume.as_ref().map(|resume| resume.run.clone()),
     };
     let continued = continued.and_then(|run| state.retention.kept(&run));
+    // An agent's program keeps its conversations on its own machine.
+    let continued = continued.filter(|kept| kept.claim.belongs_to(node));
     let mut claim =
         Claim::new(spec, ticket.text_at, state.settings.config_hash.clone()?, workspace);
     claim.conversations = continued.map(|kept| kept.conversations.clone()).unwrap_or_default();
     (claim.trigger, claim.resume) = (trigger.map_or(0, |trigger| trigger.number), resume);
+    claim.node = state.cluster().map(|_| node.into());
     Some((run, claim))
-}
-
-fn new_workspace(
-    state: &State,
-    config: &Config,
-    ticket: &Ticket,
-    run: &RunId,
-) -> Option<Workspace> {
-    let name = format!("{run}-{}", state.settings.log_id.as_ref()?.short());
-    let mut workspace = Workspace::default();
-    (workspace.branch, workspace.worktree) = match ticket.spec.place {
-        Place::Worktree => (format!("assize/{name}"), format!("{}/{name}", config.worktree_dir)),
-        _ => (String::new(), name),
-    };
-    workspace.place = ticket.spec.place.clone();
-    workspace.target_branch = state.settings.target_branch()?.into();
-    workspace.foreign = ticket.spec.request.as_ref().is_some_and(|it| it.pull().is_some());
-    Some(workspace)
-}
-
-/// `None` also when the stage has left the flow since it was named: then nothing may be skipped.
-fn resumption(
-    state: &State,
-    config: &Config,
-    ticket: &Ticket,
-    trigger: &Trigger,
-) -> Option<(Workspace, Resume)> {
-    let stage = config.flows.get(&ticket.spec.flow)?.index_of(trigger.from_stage.as_ref()?)?;
-    let run = ticket.last_run()?;
-    let kept = state
-        .retention
-        .kept(&run)
-        .filter(|kept| kept.claim.workspace.place == ticket.spec.place)?;
-    let mut resume = Resume::new(run, stage);
-    resume.leftovers.clone_from(&kept.leftovers);
-    resume.interrupted = trigger.kind == TriggerKind::Unblock;
-    Some((kept.claim.workspace.clone(), resume))
 }

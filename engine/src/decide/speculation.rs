@@ -14,14 +14,14 @@ use assize_projections::ids::RunId;
 use assize_projections::run::{Fate, Run, Speculation};
 
 use super::walk::{Step, Walk};
-use super::{Draft, GitTask};
+use super::{Draft, GitTask, push};
 
 /// A run whose bases keep failing waits for its turn instead.
 const MOST_SPECULATIONS: u32 = 16;
 
 /// The stages between the sync and the merge, if all are plain commands. Agents and people are too
 /// dear to ask about a tree that may never land.
-fn plain_commands(flow: &Flow) -> Option<&[Stage]> {
+pub(super) fn plain_commands(flow: &Flow) -> Option<&[Stage]> {
     let between = flow.stages.get(flow.last_sync()? as usize + 1..flow.merge()? as usize)?;
     let is_plain = |stage: &Stage| {
         matches!(stage.action, Action::Exec(_))
@@ -47,6 +47,7 @@ fn run_ahead<'a>(state: &'a State, run: &Run) -> Option<&'a Run> {
     let mut ahead = ahead.filter_map(|id| state.run(id));
     let next = ahead.find(|other| !other.is_ending() && !is_stopped_by_failure(state, other))?;
     let known = next.in_line
+        && push::is_in_reach(next, run)
         && next.speculation.as_ref().is_none_or(|its| its.fate != Fate::Abandoned)
         && next.claim.workspace.target_branch == run.claim.workspace.target_branch
         && plain_commands(state.snapshot_of(&next.claim)?.1).is_some();

@@ -19,16 +19,23 @@ pub(crate) enum Unavailable {
     Cooling(Vec<String>),
 }
 
-/// The first candidate that has quota, if it also has room beside `starting` more executions. A
-/// full target is waited for, not passed over: fallback is for outages. `Ok(None)` if `config`
-/// cannot serve the request at all.
+/// The first candidate on `node` that has quota, if it also has room beside `starting` more
+/// executions. A full target is waited for, not passed over: fallback is for outages. `Ok(None)` if
+/// `config` cannot serve the request at all.
 pub(super) fn choose(
     state: &State,
     config: &Config,
     request: &AgentRequest,
+    node: Option<&str>,
     starting: impl Fn(&str) -> usize,
 ) -> Result<Option<Agent>, Unavailable> {
-    let Ok(candidates) = config.candidates(request) else { return Ok(None) };
+    let Ok(mut candidates) = config.candidates(request) else { return Ok(None) };
+    // A node that has lost them all since it took the run finds that out by trying.
+    if let Some(node) = node.and_then(|name| state.nodes.get(name))
+        && candidates.iter().any(|agent| node.has_target(&agent.target))
+    {
+        candidates.retain(|agent| node.has_target(&agent.target));
+    }
     let Some(agent) =
         candidates.iter().find(|agent| !state.settings.cooling.contains_key(&agent.target))
     else {

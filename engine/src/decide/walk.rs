@@ -12,7 +12,7 @@ use assize_projections::run::{Landing, Run, Slot};
 
 use super::launch::describe_ending;
 use super::retry::Progress;
-use super::{GitTask, budget, outside, speculation};
+use super::{GitTask, budget, outside, speculation, stranded};
 
 #[derive(Debug)]
 pub(super) enum Step {
@@ -37,7 +37,9 @@ pub(super) struct Walk<'a> {
 }
 
 pub(super) fn next(state: &State, run: &Run) -> Step {
-    if let Some(step) = speculation::conclude(state, run) {
+    if !run.stranded
+        && let Some(step) = speculation::conclude(state, run)
+    {
         return step;
     }
     if run.is_ending() || run.corrupt_at.is_some() {
@@ -47,7 +49,12 @@ pub(super) fn next(state: &State, run: &Run) -> Step {
         let lapsed = run.lease_until_ms.is_none().then(|| outside::lapse(state, run, outside));
         return lapsed.map_or(Step::Wait, |end| RunEvent::RunFinished(end).into());
     }
-    if state.settings.stopping && run.landing != Landing::Started {
+    if run.stranded {
+        return stranded::next(state, run);
+    }
+    if state.is_stopping(run.claim.node.as_deref().unwrap_or_default())
+        && run.landing != Landing::Started
+    {
         return RunEvent::CancelRequested {}.into();
     }
     if run.live_executions().next().is_some() || state.errands.holding(&run.id.ticket).is_some() {
@@ -112,7 +119,8 @@ impl Walk<'_> {
         if run.git_failure.is_none() && self.failure_is_in_doubt() {
             return Step::Wait;
         }
-        if let Some(step) = self.answer_for_git().or_else(|| self.route_failure()) {
+        let first = self.answer_for_git().or_else(|| self.push_between_stages());
+        if let Some(step) = first.or_else(|| self.route_failure()) {
             return step;
         }
         match &run.wait {
@@ -184,7 +192,7 @@ impl Walk<'_> {
     }
 
     fn set_up(&self) -> Option<Step> {
-        let in_new_worktree = self.run.has_worktree() && self.run.claim.resume.is_none();
+        let in_new_worktree = self.run.has_worktree() && !self.run.claim.resumes_in_place();
         if self.setup().is_none() || !in_new_worktree || !self.run.attempts.is_empty() {
             return None;
         }

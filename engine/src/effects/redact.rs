@@ -1,6 +1,6 @@
 //! Keeping secrets out of text that is bound for the log.
 
-use std::sync::LazyLock;
+use std::sync::{LazyLock, OnceLock};
 
 use regex_lite::Regex;
 use serde_json::Value;
@@ -16,6 +16,10 @@ const SHORTEST_GUESSED: usize = 8;
 static TOKEN: LazyLock<Option<Regex>> =
     LazyLock::new(|| Regex::new(&format!("{TOKEN_PREFIX}[0-9a-f]+")).ok());
 
+/// The variable that holds the address of this process's database. Config cannot say which that
+/// is, since it may have changed, or come from a branch.
+pub static DATABASE_VARIABLE: OnceLock<String> = OnceLock::new();
+
 pub struct Redactor {
     /// Longest first, so that a secret that contains another goes whole.
     secrets: Vec<String>,
@@ -25,7 +29,8 @@ impl Redactor {
     /// Knows the values, in this process's environment, of the `named` variables and of those whose
     /// names give them away.
     pub fn new<'a>(named: impl IntoIterator<Item = &'a String>) -> Self {
-        let named = Vec::from_iter(named);
+        let mut named = Vec::from_iter(named);
+        named.extend(DATABASE_VARIABLE.get());
         let variables = std::env::vars_os();
         let variables =
             variables.filter_map(|(k, v)| Some((k.into_string().ok()?, v.into_string().ok()?)));

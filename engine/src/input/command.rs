@@ -160,6 +160,12 @@ pub enum Command {
         pull_request: Box<Sighting>,
         again: bool,
     },
+    NodesDrain {
+        node: String,
+    },
+    NodesResume {
+        node: String,
+    },
 }
 
 /// What `edit` changes. `None` leaves a field as it is.

@@ -7,6 +7,7 @@ use assize_projections::account::Account;
 use assize_projections::config::{Config, Problem};
 use assize_projections::event::{Channel, Ending, Event, Output, RunEvent, Stamp};
 use assize_projections::ids::{CommitId, ExecutionId, LogId, RunId, Seq, TicketId};
+use assize_projections::nodes::Member;
 use assize_projections::{Json, State};
 use bincode::{Decode, Encode};
 
@@ -93,6 +94,19 @@ pub enum Observation {
     },
     /// From GitHub or Slack.
     Heard(Json<News>),
+    /// The deciding node holds its lease, and wants to serve `term`: the one that it believes it is
+    /// in or, once it has ended what was left of that one, the next.
+    NodeReady {
+        member: Json<Member>,
+        term: u32,
+    },
+    /// By the database's clock.
+    LeaseLapsed {
+        node: String,
+        term: u32,
+    },
+    /// The deciding node has read what the others appended, and takes what work it has room for.
+    CaughtUp,
 }
 
 impl Stimulus {
@@ -132,6 +146,9 @@ impl Observation {
             Self::WorkspaceRemoved { .. } => "workspace_removed",
             Self::Notified { .. } => "notified",
             Self::Heard(news) => news.name(),
+            Self::NodeReady { .. } => "node_ready",
+            Self::LeaseLapsed { .. } => "lease_lapsed",
+            Self::CaughtUp => "caught_up",
         }
     }
 }

@@ -29,6 +29,7 @@ pub use self::export::{export, import, write_export};
 pub use self::file::FileLog;
 pub use self::memory::MemoryLog;
 pub use self::postgres::{Address, PostgresLog};
+pub(crate) use self::postgres::{Lease, Roll, SOLE};
 pub use self::query::{
     catch_up, commit_at, commits_about, commits_on, history, seq_at_time, state_at, value_at,
 };
@@ -150,6 +151,15 @@ pub trait Log: Send + Sync {
 /// Whether a log has been begun in `state_dir`.
 pub fn exists(state_dir: &Path) -> bool {
     [mirror::MIRROR, mirror::HEAD].iter().any(|name| state_dir.join(name).exists())
+}
+
+/// Moves the log in `state_dir`, which must not be in use, into a new folder there.
+pub(crate) fn retire(state_dir: &Path) -> io::Result<PathBuf> {
+    let folder = tempfile::Builder::new().prefix("log.moved-").tempdir_in(state_dir)?.keep();
+    for name in [store::STORE, mirror::HEAD, mirror::MIRROR] {
+        mirror::if_found(std::fs::rename(state_dir.join(name), folder.join(name)))?;
+    }
+    Ok(folder)
 }
 
 /// Adds `path` to an error, since the system's message does not say which file it means.

@@ -153,7 +153,15 @@ fn of_installation(state: &State) -> Vec<String> {
     let cooling = settings.cooling.keys().map(|target| format!("{target} is cooling down"));
     let open = state.board.open_triggers().count();
     let open = (open > 0).then(|| format!("{open} run(s) of any ready ticket are queued"));
-    config.chain(flags).chain(cooling).chain(open).collect()
+    let nodes = state.nodes.all().map(|node| {
+        format!(
+            "node {} is {}{}",
+            node.name(),
+            node.presence,
+            if node.draining { ", and draining" } else { "" }
+        )
+    });
+    config.chain(flags).chain(cooling).chain(open).chain(nodes).collect()
 }
 
 fn live_run<'a>(state: &'a State, ticket: &Ticket) -> Option<&'a Run> {
@@ -238,6 +246,7 @@ fn of_run(state: &State, ticket: &Ticket, run: &Run) -> Vec<String> {
     };
     let mut sentences = vec![format!("{id} {doing}")];
     sentences.extend(run.claim.resume.as_ref().map(|it| format!("{id} continues {}", it.run)));
+    sentences.extend(run.claim.node.as_ref().map(|node| format!("{id} is on node {node}")));
     if run.claim.ticket_at != ticket.text_at {
         sentences.push(format!("{id} works from an earlier version of the ticket"));
     }

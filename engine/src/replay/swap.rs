@@ -10,7 +10,7 @@ use super::meaning::{Change, changes};
 use super::order::{Contender, Name, held_run, needed_by, prerequisites};
 use super::timeline::{Timeline, moved, refused};
 use crate::answer::{Code, Rejection};
-use crate::decide::{Effect, next_deadline, wanted};
+use crate::decide::{Effect, next_deadline, wanted_anywhere};
 use crate::effects::process::linux::GRACE;
 use crate::input::{Caller, Commit, Input, Observation, Stimulus};
 use crate::log::{self, Log, LogError, Topic};
@@ -190,7 +190,7 @@ impl Course {
 
     fn note_effects(&mut self) {
         let state = &self.timeline.state;
-        for effect in wanted(state) {
+        for effect in wanted_anywhere(state) {
             if self.asked_at(&effect).is_none() {
                 self.asked.push((effect, state.now_ms));
             }

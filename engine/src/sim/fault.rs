@@ -86,10 +86,30 @@ RacingOperator: 50,
 ServiceError: 50,
 /// An agent posts its review with a forged footer, the wrong markers, twice or not at all.
 WaywardReview: 90,
+/// A node stands still, often just as it lands, and may wake long after its lease has lapsed.
+    FrozenNode: 40,
+    /// A node learns of another's commit only when it next looks for itself.
+    MissedNotification: 10,
+    /// The database commits a group, and its node never hears so.
+    LostAcknowledgement: 5,
+    /// The operator drains a node, or gives it work again.
+    DrainedNode: 15,
 // The scenario's own steps bring the rest, so they have no rate.
     ConfigEdit: 0,
     BrokenConfig: 0,
     OperatorInterference: 0,
+}
+
+impl Fault {
+    pub(super) fn needs_a_cluster(self) -> bool {
+        matches!(
+            self,
+            Self::FrozenNode
+                | Self::MissedNotification
+                | Self::LostAcknowledgement
+                | Self::DrainedNode
+        )
+    }
 }
 
 impl std::fmt::Display for Fault {

@@ -8,7 +8,7 @@ use assize_projections::spend::Budget;
 use super::dice::{DAY_MS, Dice, HOUR_MS, MINUTE_MS, SECOND_MS, START_MS};
 
 pub const FLOWS: [&str; 4] = [DEFAULT_FLOW, "second", "third", GOAL_FLOW];
-const TARGETS: [&str; 2] = ["main", "spare"];
+pub const TARGETS: [&str; 2] = ["main", "spare"];
 
 pub fn config(dice: &mut Dice) -> Config {
     let mut config = Config::default();
@@ -101,7 +101,7 @@ pub fn everyday_config() -> Config {
 pub fn edit(dice: &mut Dice, before: &Config) -> Config {
     let mut edited = before.clone();
     match dice.below(8) {
-        0 => edited = config(dice),
+        0 => (edited, edited.cluster) = (config(dice), before.cluster.clone()),
         1 => _ = edited.flows.remove(FLOWS[2]),
         2 => _ = edited.targets.remove(TARGETS[1]),
         3 | 4 => {

@@ -12,6 +12,8 @@ pub struct Scenario {
     /// How hard each fault strikes, in percent of its worst. One that is absent never does.
     pub severities: BTreeMap<Fault, u32>,
     pub steps: Vec<Step>,
+    /// More than one make a cluster.
+    pub nodes: usize,
 }
 
 /// One thing that the operator does.
@@ -97,9 +99,11 @@ impl Deed {
 impl Scenario {
     pub fn from_seed(seed: u64) -> Self {
         let mut dice = Dice::new(seed);
+        let nodes = if seed % 4 == 3 { dice.within(2..=3) as usize } else { 1 };
         // Some bugs show only while another fault is absent, so each world goes without a few.
+        let possible = Fault::ALL.iter().filter(|fault| nodes > 1 || !fault.needs_a_cluster());
         let severities =
-            Fault::ALL.iter().map(|fault| (*fault, dice.below(150).saturating_sub(49))).collect();
+            possible.map(|fault| (*fault, dice.below(150).saturating_sub(49))).collect();
         let deck = Deed::deck();
         let steps = (0..dice.within(10..=80))
             .map(|_| {
@@ -107,6 +111,6 @@ impl Scenario {
                 Step { delay_ms: dice.up_to_ms(most_ms), deed: dice.pick(&deck), seed: dice.seed() }
             })
             .collect();
-        Self { seed: dice.seed(), severities, steps }
+        Self { seed: dice.seed(), severities, steps, nodes }
     }
 }

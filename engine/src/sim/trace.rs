@@ -70,6 +70,17 @@ pub enum Truth {
         last_line: String,
     },
     MergedOnGitHub(RunId),
+    /// A node of a cluster began a process or a git task in the workspace of `run`.
+    WorkedOn {
+        run: RunId,
+        node: String,
+    },
+    /// It began to poll, to write to GitHub or Slack, or to notify.
+    Spoke {
+        node: String,
+    },
+    /// The run needed a commit that neither its node nor the remote had.
+    OutOfReach(RunId, CommitId),
     /// The sender of a request with a key heard its answer.
     Answered {
         key: String,

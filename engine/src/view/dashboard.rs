@@ -6,8 +6,8 @@ use assize_projections::ids::RunId;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Dispatch, Reader, RunView, TicketRow, rfc3339};
-use crate::decide::{next_deadline, slots_in_use, trigger_json};
+use super::{Dispatch, NodeRow, Reader, RunView, TicketRow, rfc3339};
+use crate::decide::{next_deadline, trigger_json};
 
 const RECENT: usize = 10;
 
@@ -26,6 +26,9 @@ pub struct Dashboard {
     pub tickets: BTreeMap<TicketState, u64>,
     pub runs: Vec<RunView>,
     pub landing_queue: Vec<RunId>,
+    /// Empty on a single machine.
+    #[serde(default)]
+    pub nodes: Vec<NodeRow>,
     pub queued_triggers: Vec<Value>,
     pub next_wake: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -88,6 +91,7 @@ impl Reader<'_> {
     pub(super) fn dashboard(&self, limit: Option<usize>) -> Dashboard {
         let (state, board, settings) = (self.state, &self.state.board, &self.state.settings);
         let limit = limit.unwrap_or(RECENT);
+
         let queued = TicketState::ALL.into_iter().flat_map(|state| board.queued_in_state(state));
         let pinned =
             queued.filter_map(|t| Some(trigger_json(&t.trigger.as_ref()?.trigger, Some(&t.id))));
@@ -97,7 +101,7 @@ impl Reader<'_> {
             daemon: DaemonStatus {
                 pid: std::process::id(),
                 paused: settings.paused,
-                draining: settings.stopping,
+                draining: state.is_stopping(self.node),
             },
             gate: self.gate(),
             target_branch: settings.target_branch().map(Into::into),
@@ -106,6 +110,7 @@ impl Reader<'_> {
             tickets: TicketState::ALL.map(|state| (state, board.count(state))).into(),
             runs: state.runs.values().map(|run| self.run_view(run)).collect(),
             landing_queue: state.landing_queue.to_vec(),
+            nodes: self.nodes().nodes,
             queued_triggers: pinned.chain(open).collect(),
             next_wake: next_deadline(state).map(rfc3339),
             dispatch: self.dispatch(),
@@ -138,11 +143,12 @@ impl Reader<'_> {
     }
 
     pub(super) fn gate(&self) -> Gate {
-        let (state, settings) = (self.state, &self.state.settings);
+        let settings = &self.state.settings;
         let hours = settings.config().and_then(|config| config.running_hours.as_ref());
+        let (active_agents, max_agents) = self.slots();
         Gate {
-            active_agents: slots_in_use(state),
-            max_agents: settings.config().map_or(0, |config| config.max_parallel_tasks),
+            active_agents,
+            max_agents,
             cooldowns: settings
                 .cooling
                 .iter()

@@ -42,6 +42,11 @@ pub struct LogsPage {
     /// How many entries `tail` left out before these.
     pub elided: usize,
     pub terminal: bool,
+    /// In a cluster, the node that has the output.
+    pub node: Option<String>,
+    /// Whether that is another node, so that these are only the tails that the log keeps.
+    #[serde(default)]
+    pub elsewhere: bool,
 }
 
 /// One piece of what a process printed. It need not end with a line.
@@ -114,6 +119,8 @@ impl Reader<'_> {
             entries: entries.collect(),
             stage: query.stage.clone(),
             terminal: run.end.is_some(),
+            node: run.claim.node.clone(),
+            elsewhere: !run.claim.belongs_to(self.node),
             alias: id.clone(),
             id,
             next_cursor,

@@ -8,6 +8,7 @@ mod events;
 mod kv;
 mod logs;
 mod moment;
+mod nodes;
 mod overview;
 mod past;
 mod patch;
@@ -37,6 +38,7 @@ pub use self::events::*;
 pub use self::kv::*;
 pub use self::logs::*;
 pub use self::moment::Moment;
+pub use self::nodes::*;
 pub use self::overview::Overview;
 pub use self::past::AsOf;
 pub use self::project::*;
@@ -97,6 +99,8 @@ pub(crate) struct Reader<'a> {
     pub now_ms: u64,
     /// Why the log cannot be written, if it cannot.
     pub storage_fault: Option<&'a str>,
+    /// The node that is answering. Empty if none is, as for an export.
+    pub node: &'a str,
 }
 
 impl<'a> Reader<'a> {
@@ -108,6 +112,7 @@ impl<'a> Reader<'a> {
             latest: state,
             now_ms: crate::effects::now_ms(),
             storage_fault: None,
+            node: "",
         }
     }
     pub fn show(&self, reference: Option<&str>, limit: Option<usize>) -> Result<Shown, Rejection> {

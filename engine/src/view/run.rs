@@ -1,7 +1,7 @@
 //! A run, and the processes that it started.
 
 use assize_projections::account::{Failure, Provenance};
-use assize_projections::event::{Ending, Halt};
+use assize_projections::event::{Ending, Halt, Place};
 use assize_projections::ids::{CommitId, ExecutionKey, RunId, TicketId};
 use assize_projections::run::{Execution, Fate, Landing, Run};
 use serde::{Deserialize, Serialize};
@@ -35,6 +35,8 @@ pub struct RunView {
     pub worktree: String,
     /// An outside worker's name.
     pub worker: Option<String>,
+    /// In a cluster, the node that has its worktree and its output.
+    pub node: Option<String>,
     pub target_branch: String,
     pub head: Option<CommitId>,
     pub landed: Option<CommitId>,
@@ -108,9 +110,13 @@ impl Reader<'_> {
             branch: workspace.branch.clone(),
             worktree: match run.is_outside() {
                 true => String::new(),
+                false if !run.claim.belongs_to(self.node) && workspace.place == Place::Worktree => {
+                    workspace.worktree.clone()
+                }
                 false => self.site.workspace_dir(workspace).display().to_string(),
             },
             worker: run.claim.outside.as_ref().map(|outside| outside.worker.clone()),
+            node: run.claim.node.clone(),
             target_branch: workspace.target_branch.clone(),
             head: run.head().and_then(CommitId::tracked).cloned(),
             landed: match &run.landing {

@@ -93,7 +93,7 @@ impl Reader<'_> {
             ..Dispatch::new(hours.next_opening(self.now_ms), "running_hours")
         });
         let is_cooling = |ticket| {
-            let hindrance = hindrance(self.state, config, ticket);
+            let hindrance = hindrance(self.state, config, ticket, None);
             matches!(hindrance, Some(Hindrance::Target(Unavailable::Cooling(_))))
         };
         let cooled =

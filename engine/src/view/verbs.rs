@@ -9,7 +9,7 @@ use crate::answer::{Answer, Code, arguments};
 
 pub(crate) const VERBS: &[&str] = &[
     "why", "diff", "replay", "races", "log_head", "show", "status", "list", "wait", "board",
-    "logs", "events", "spend", "kv_get", "kv_list", "overview", "cards", "graph", "patch",
+    "logs", "events", "spend", "kv_get", "kv_list", "overview", "cards", "graph", "patch", "nodes",
 ];
 
 /// The verbs that take `as_of`.
@@ -99,6 +99,7 @@ impl Reader<'_> {
             "cards" => json!(self.cards(&arguments(verb, args)?)?),
             "graph" => json!(self.graph(&arguments(verb, args)?)?),
             "patch" => json!(self.patch(&arguments(verb, args)?)?),
+            "nodes" => arguments(verb, args).map(|NoQuery {}| json!(self.nodes()))?,
             "kv_get" => json!(self.kv_get(&arguments::<KvQuery>(verb, args)?.key)?),
             "kv_list" => {
                 json!({ "entries": self.kv_list(&arguments::<KvQuery>(verb, args)?.key)? })

@@ -1,13 +1,15 @@
 //! Why a ticket or a run is where it is, and which command helps.
 
 use assize_projections::board::{Ticket, TicketState};
+use assize_projections::config::Config;
 use assize_projections::event::{Outcome, Wait};
+use assize_projections::nodes::Node;
 use assize_projections::run::{Fate, Landing, Run, Slot, Speculation};
 
 use super::Reader;
 use crate::clock::local;
 use crate::decide::{
-    Hindrance, Unavailable, day_spent, hindrance, is_stopped_by_failure, next_day_ms, slots_in_use,
+    Hindrance, Unavailable, day_spent, hindrance, is_stopped_by_failure, next_day_ms,
     waits_for_a_target,
 };
 use crate::text::list;
@@ -77,7 +79,7 @@ impl Reader<'_> {
             return format!("ready but no queued trigger; enqueue with `assize run {id}`");
         };
         let closed = config.running_hours.as_ref().filter(|hours| !hours.is_open(self.now_ms));
-        match (hindrance(self.state, config, ticket), closed) {
+        match (self.hindrance(config, ticket), closed) {
             (Some(Hindrance::NotBefore(at_ms)), _) => {
                 format!("scheduled for {}; `assize run {id}` runs it now", local(at_ms))
             }
@@ -108,13 +110,38 @@ impl Reader<'_> {
                     "queued until {run} has left its folder; `assize cancel {run}` ends that run"
                 )
             }
+            (Some(Hindrance::OnlyOn(node)), _) => format!(
+                "queued for node {node}, which has its files; `assize nodes` shows how that stands"
+            ),
+            (Some(Hindrance::NotInstalled(targets)), _) => format!(
+                "queued until a node that takes work has {} installed; see `assize nodes`",
+                list(&targets, 5)
+            ),
+            (None, None)
+                if config.cluster.is_some() && !self.state.nodes.all().any(Node::takes_work) =>
+            {
+                "queued, but no node takes work; see `assize nodes`".into()
+            }
             (None, None) => {
-                let (busy, slots) = (slots_in_use(self.state), config.max_parallel_tasks);
+                let (busy, slots) = self.slots();
                 format!(
                     "queued for a slot ({busy} of {slots} busy); `scheduler.max_parallel_tasks` sets how many"
                 )
             }
         }
+    }
+
+    /// In a cluster, what hinders the node that comes nearest to taking it.
+    fn hindrance(&self, config: &Config, ticket: &Ticket) -> Option<Hindrance> {
+        let nodes = self.state.nodes.all().filter(|node| node.takes_work());
+        let each = nodes.map(|node| hindrance(self.state, config, ticket, Some(node)));
+        let nearest = each.min_by_key(|found| match found {
+            None => 0,
+            Some(Hindrance::OnlyOn(_)) => 3,
+            Some(Hindrance::NotInstalled(_)) => 2,
+            Some(_) => 1,
+        });
+        nearest.unwrap_or_else(|| hindrance(self.state, config, ticket, None))
     }
 
     fn out_of_quota(&self, targets: &[String]) -> String {
@@ -139,6 +166,9 @@ impl Reader<'_> {
         let id = &run.id;
         Some(match (&run.landing, &run.wait, run.claim.outside.as_ref().zip(run.lease_until_ms)) {
             _ if run.is_ending() => "its processes are being ended".into(),
+            (Landing::Started, ..) if run.stranded => {
+                "its node is gone; another is finding out whether it landed".into()
+            }
             _ if let Some(pending) = self.state.errands.holding(&id.ticket) => {
                 match &pending.last_error {
                     None => format!("waiting to {}", pending.errand.task),

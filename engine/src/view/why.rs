@@ -237,6 +237,8 @@ fn is_notable(fact: &Fact) -> bool {
         | RunEvent::CancelRequested {}
         | RunEvent::BlockRequested { .. }
         | RunEvent::LeaseExpired {}
+        | RunEvent::RunStranded {}
+        | RunEvent::LandingWithdrawn {}
         | RunEvent::WorkCompleted { .. }
         | RunEvent::RunFinished(_) => true,
         _ => false,

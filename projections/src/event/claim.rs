@@ -25,9 +25,21 @@ pub struct Claim {
     /// Set for a worker that we did not start. Such a run has no workspace and walks no flow.
     pub outside: Option<Outside>,
     pub request: Option<Request>,
+    /// In a cluster, the node that walks it.
+    #[serde(default)]
+    pub node: Option<String>,
 }
 
 impl Claim {
+    /// On a single machine every run is that machine's, whatever it is called.
+    pub fn belongs_to(&self, node: &str) -> bool {
+        self.node.as_ref().is_none_or(|own| own == node)
+    }
+
+    /// Whether it carries on in the very workspace of an earlier run.
+    pub fn resumes_in_place(&self) -> bool {
+        self.resume.as_ref().is_some_and(|resume| resume.commit.is_none())
+    }
     /// For a run that starts afresh on `spec`, which event `ticket_at` holds.
     pub fn new(
         spec: &TicketSpec,
@@ -49,6 +61,7 @@ impl Claim {
             git_ref: spec.git_ref.clone(),
             outside: None,
             request: spec.request.clone(),
+            node: None,
         }
     }
 
@@ -71,8 +84,7 @@ impl Claim {
 
     /// The ref against which its work is read as a change.
     pub fn diff_base(&self) -> String {
-        self.pull()
-            .map_or_else(|| format!("refs/heads/{}", self.workspace.target_branch), Pull::base_ref)
+        self.pull().map_or_else(|| self.workspace.target_ref(), Pull::base_ref)
     }
 }
 
@@ -102,9 +114,46 @@ pub struct Workspace {
     pub target_branch: String,
     /// Whether it holds a pull request, of which nothing may run by itself.
     pub foreign: bool,
+    /// Set for a worktree in a cluster.
+    #[serde(default)]
+    pub remote: Option<Remote>,
 }
 
-/// A run that continues in the workspace of an earlier one.
+impl Workspace {
+    /// The target branch as it is typed here, such as `main` or `origin/main`.
+    pub fn target_name(&self) -> String {
+        let remote = self.remote.as_ref().map(|remote| format!("{}/", remote.name));
+        remote.unwrap_or_default() + &self.target_branch
+    }
+
+    /// The local ref that stands for the target branch.
+    pub fn target_ref(&self) -> String {
+        match &self.remote {
+            Some(remote) => format!("refs/remotes/{}/{}", remote.name, self.target_branch),
+            None => format!("refs/heads/{}", self.target_branch),
+        }
+    }
+}
+
+/// The git remote through which a workspace's commits travel.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Remote {
+    pub name: String,
+    /// Where the work is pushed after each stage.
+    pub branch: String,
+    /// The branch of its pull request, if its flow opens one. Only finished work goes there, and
+    /// it stays the same when another node takes over.
+    pub proposal_branch: Option<String>,
+}
+
+impl Remote {
+    pub fn new(name: String, branch: String, proposal_branch: Option<String>) -> Self {
+        Self { name, branch, proposal_branch }
+    }
+}
+
+/// A run that continues the work of an earlier one.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Resume {
@@ -114,10 +163,16 @@ pub struct Resume {
     pub leftovers: Option<CommitId>,
     /// Whether that run was only interrupted, so that its commits count for this one's first stage.
     pub interrupted: bool,
+    /// The commit on the remote from which a new worktree is made. `None` continues in that run's.
+    #[serde(default)]
+    pub commit: Option<CommitId>,
+    /// What the workspace's branch on the remote holds already.
+    #[serde(default)]
+    pub pushed: Option<CommitId>,
 }
 
 impl Resume {
     pub fn new(run: RunId, stage: u32) -> Self {
-        Self { run, stage, leftovers: None, interrupted: false }
+        Self { run, stage, leftovers: None, interrupted: false, commit: None, pushed: None }
     }
 }

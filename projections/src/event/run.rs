@@ -176,6 +176,16 @@ pub enum RunEvent {
     PullRequestMerged {
         commit: CommitId,
     },
+    /// The remote has `head`: on the run's branch or, for a `trial`, on a throwaway ref from which
+    /// the runs behind it in the landing queue can speculate.
+    WorkPushed {
+        head: CommitId,
+        trial: bool,
+    },
+    /// Its node is gone. It ends as soon as it is known not to be landing.
+    RunStranded {},
+    /// The landing that a stranded run had started did not happen, and no longer can.
+    LandingWithdrawn {},
 }
 
 /// What a run has given up its slot for.
@@ -402,7 +412,7 @@ pub enum Outcome {
     NeedsReview,
     Cancelled,
     Blocked,
-    /// Taken back from an outside worker, whose lease ran out or was revoked.
+    /// Taken back from an outside worker or a node, whose lease ran out or was given up.
     Reclaimed,
 }
 

@@ -5,6 +5,7 @@ use super::{MessageId, Trigger};
 use crate::Json;
 use crate::config::{Config, Problem};
 use crate::ids::{ConfigHash, LogId};
+use crate::nodes::Member;
 
 /// What happens to the installation as a whole.
 #[derive(
@@ -86,5 +87,27 @@ pub enum SystemEvent {
     ServiceChecked {
         subject: String,
         problem: Option<String>,
+    },
+    /// A node begins a term. No process of an earlier term is alive on it.
+    NodeJoined(Json<Member>),
+    /// Its version or its targets have changed, or it is no longer stopping.
+    NodeUpdated(Json<Member>),
+    /// It finishes its runs, and takes no new one.
+    NodeDraining {
+        node: String,
+    },
+    NodeResumed {
+        node: String,
+    },
+    /// It was told to stop, and leaves once its runs are cancelled.
+    NodeStopping {
+        node: String,
+    },
+    NodeLeft {
+        node: String,
+    },
+    /// Its lease lapsed. Its processes may still be alive, and nothing that they say counts.
+    NodeLost {
+        node: String,
     },
 }

@@ -215,6 +215,8 @@ pub struct TicketSpec {
     /// The run whose worker added it.
     pub origin: Option<RunId>,
     pub request: Option<Request>,
+    /// In a cluster, the node on which its folder or its `git_ref` was named.
+    pub node: Option<String>,
     /// A hash of the body, by which an unchanged ticket is recognised.
     pub body_hash: String,
 }
@@ -260,6 +262,8 @@ pub enum TriggerKind {
     At,
     Every,
     Overnight,
+    /// In place of a run whose node is gone.
+    Restart,
 }
 
 stored_as_json!(Block, Comment);

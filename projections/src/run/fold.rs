@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use super::{Attempt, Execution, ExecutionEnd, Finish, Landing, Run, SeatWorktrees, Slot, Turn};
+use super::{
+    Attempt, Execution, ExecutionEnd, Finish, Landing, Pushed, Run, SeatWorktrees, Slot, Turn,
+};
 use crate::event::{Claim, Place, RetryReason, RunEvent, Stamp, Tree, Wait};
 use crate::flow::Duty;
 use crate::ids::{ExecutionKey, Role, RunId};
@@ -33,6 +35,8 @@ impl Run {
             in_line: false,
             speculation: None,
             speculations: 0,
+            pushed: Pushed::inherited(&claim),
+            stranded: false,
             cancelled: false,
             told_to_end_at: None,
             blocking: None,
@@ -55,6 +59,14 @@ impl Run {
         }
         if self.step(stamp, event).is_none() {
             self.corrupt_at.get_or_insert(stamp.seq);
+        }
+        if matches!(
+            event,
+            RunEvent::WorkPushed { .. }
+                | RunEvent::StageFinished { .. }
+                | RunEvent::TreeInspected(_)
+        ) {
+            self.note_checkpoint();
         }
         if self.is_ending() {
             self.told_to_end_at.get_or_insert(stamp.seq);
@@ -98,6 +110,9 @@ impl Run {
             | RunEvent::SpeculationConfirmed {}
             | RunEvent::SpeculationAbandoned {}
             | RunEvent::SpeculationEnded { .. } => self.step_speculation(stamp, event)?,
+            RunEvent::WorkPushed { .. }
+            | RunEvent::RunStranded {}
+            | RunEvent::LandingWithdrawn {} => self.step_remote(event)?,
             RunEvent::LandingQueued {} | RunEvent::LandingLeft {} => self.in_line = false,
             RunEvent::TurnStarted { .. }
             | RunEvent::TurnReported { .. }
@@ -366,6 +381,8 @@ impl Run {
             (Landing::Started, RunEvent::Merged { commit }) => {
                 let tree = self.tree.as_mut()?;
                 (tree.head, tree.unmerged) = (commit.clone(), false);
+                // The push that lands also deletes the run's own refs.
+                self.pushed = Pushed::default();
                 Landing::Landed(commit.clone())
             }
             _ => return None,

@@ -2,6 +2,7 @@
 
 mod agents;
 mod fold;
+mod remote;
 mod speculation;
 
 use std::sync::Arc;
@@ -11,6 +12,7 @@ use serde::{Deserialize, Serialize};
 #[doc(hidden)]
 pub use self::agents::keeps_conversation;
 #[doc(hidden)]
+pub use self::remote::{Checkpoint, Pushed};
 pub use self::speculation::{Fate, Speculation};
 use crate::account::Account;
 use crate::config::Agent;
@@ -74,6 +76,9 @@ pub struct Run {
     /// How many it has started.
     #[doc(hidden)]
     pub speculations: u32,
+    pub pushed: Pushed,
+    /// Whether its node is gone.
+    pub stranded: bool,
     pub cancelled: bool,
     /// The event that told it to end.
     #[doc(hidden)]

@@ -5,6 +5,7 @@
 
 mod agent_clis;
 mod browser;
+mod cluster;
 mod github_api;
 pub mod model;
 mod web_board;

@@ -82,6 +82,10 @@ agent:
 # No new agent starts once one of these is reached. Only claude and opencode report a cost.
 # budget: { per_ticket_usd: 5, per_ticket_tokens: 20000000, per_day_usd: 50, per_day_tokens: 200000000 }
 
+# Several machines can share the board, through PostgreSQL and a git remote.
+# log: { postgres_url_env: ASSIZE_POSTGRES_URL }
+# cluster: { remote: origin, lease: 30s }
+
 worktree_dir: .worktrees  # one checkout for each run: keep your linters out of it
 worktree_retention: 7d    # how long a finished run's worktree stays, or `never` to keep it
 ticket_dir: .agents/assize/tickets

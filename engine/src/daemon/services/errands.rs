@@ -54,8 +54,11 @@ async fn attempt(
             github()?.repository(repository).check_rights(true).await.map(|_| Receipt::Done)
         }
         (Task::Propose(proposal), _) => {
+            obtain(daemon, state, ticket, proposal).await?;
             propose(daemon, github()?.repository(&proposal.repository), proposal).await
         }
+        // Every run of a cluster fetches the target branch for itself.
+        (Task::CatchUp { .. }, _) if state.cluster().is_some() => Ok(Receipt::Done),
         (Task::CatchUp { repository }, _) => {
             let run = state.board.get(ticket).and_then(|it| state.runs.get(&it.live_run()?));
             catch_up(
@@ -120,6 +123,22 @@ async fn fetch(daemon: &Arc<Daemon>, api: Api<'_>, pull: &Pull) -> Outcome<Recei
         false => Err(SetbackKind::Passing
             .because(format!("refs/pull/{}/head does not lead to {}", pull.number, pull.head))),
     }
+}
+
+/// In a cluster, the commits that are proposed may have been made on another node.
+async fn obtain(
+    daemon: &Daemon,
+    state: &State,
+    ticket: &TicketId,
+    proposal: &Proposal,
+) -> Outcome<()> {
+    let run = state.board.get(ticket).and_then(|it| state.run(&it.live_run()?));
+    let Some(claim) = run.map(|run| Arc::clone(&run.claim)).filter(|it| it.node.is_some()) else {
+        return Ok(());
+    };
+    let (site, timeout, head) = (daemon.site.clone(), git_timeout(daemon), proposal.head.clone());
+    let done = blocking(move || Workbench::open(&site, &claim.workspace, timeout)?.obtain(&head));
+    done.await.map_err(|error| SetbackKind::Passing.because(error))
 }
 
 async fn propose(daemon: &Arc<Daemon>, api: Api<'_>, proposal: &Proposal) -> Outcome<Receipt> {

@@ -38,6 +38,18 @@ pub(in crate::decide) fn due(state: &State) -> impl Iterator<Item = ErrandId> {
     })
 }
 
+/// A pull request is fetched into the repository where it will be reviewed. That only reads, and
+/// every other errand is the speaker's.
+pub(in crate::decide) fn is_for(state: &State, id: &ErrandId, node: &str) -> bool {
+    let fetches =
+        state.errands.get(&id.ticket, id.number).is_some_and(|it| it.errand.task == Task::Fetch);
+    let run = state.board.get(&id.ticket).and_then(|ticket| state.run(&ticket.live_run()?));
+    match run.filter(|_| fetches) {
+        Some(run) => run.claim.belongs_to(node),
+        None => state.is_speaker(node),
+    }
+}
+
 pub(super) fn queue(draft: &mut Draft, cause: Option<Seq>, ticket: &TicketId, task: Task) -> Seq {
     enter(draft, cause, ticket, task, false)
 }

@@ -15,6 +15,7 @@ use assize_projections::event::{
     Outcome, Request, RunEnd, RunEvent, SystemEvent, Task, TicketEvent, Wait,
 };
 use assize_projections::ids::{RunId, Seq};
+use assize_projections::run::Run;
 
 use super::Draft;
 use crate::answer::Answer;
@@ -95,9 +96,11 @@ fn preflight(draft: &Draft, id: &RunId) -> Option<Task> {
 fn finish(draft: &mut Draft, cause: Option<Seq>, id: &RunId, mut end: RunEnd) -> Seq {
     let lapsed = draft.state.errands.dealings(&id.ticket).lapsed.clone();
     let mut parting = None;
-    if let Some(run) =
-        draft.state.run(id).filter(|run| run.conclusion.is_none() && !run.is_outside())
-    {
+    // The run that takes over from one that is handed back will answer in its place.
+    let answers = |run: &&Run| {
+        run.conclusion.is_none() && !run.is_outside() && end.outcome != Outcome::Reclaimed
+    };
+    if let Some(run) = draft.state.run(id).filter(answers) {
         let task = match &run.claim.request {
             Some(Request::Thread(_)) => thread::answer(&draft.state, run, &end),
             Some(_) => publish::conclude(&draft.state, run, &mut end),

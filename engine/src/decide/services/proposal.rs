@@ -58,7 +58,10 @@ pub(super) fn task(draft: &Draft, id: &RunId) -> Option<Task> {
     let words = review::last_words(run).unwrap_or_default();
     let text = format!("{}\n\n{words}", evidence(run, flow)?);
     let mut proposal = Proposal::new(flow.proposes_to()?.into(), workspace, run.head()?.clone());
-    proposal.pushed = before.filter(|it| it.branch == workspace.branch).map(|it| it.head);
+    if let Some(branch) = workspace.remote.as_ref().and_then(|it| it.proposal_branch.as_ref()) {
+        proposal.branch.clone_from(branch);
+    }
+    proposal.pushed = before.filter(|it| it.branch == proposal.branch).map(|it| it.head);
     proposal.title = clip(&ticket.spec.name.replace(char::is_control, " "), TITLE_LIMIT).into();
     proposal.body = markup::framed(DISCLOSURE, text.trim(), &footer, BODY_LIMIT);
     Some(Task::Propose(proposal))

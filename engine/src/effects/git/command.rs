@@ -52,10 +52,19 @@ pub enum GitError {
          `scheduler.git_timeout`"
     )]
     TimedOut { verb: String, limit: String },
+    #[error("the remote cannot be reached: {0}")]
+    Unreachable(String),
     #[error("{0}")]
     Unusable(String),
     #[error("{0}")]
     Io(#[from] io::Error),
+}
+
+impl GitError {
+    /// Whether it says only that a remote is silent.
+    pub fn may_pass(&self) -> bool {
+        matches!(self, Self::Unreachable(_))
+    }
 }
 
 pub struct Git {

@@ -100,7 +100,10 @@ impl Workbench<'_> {
     ) -> Result<RunEvent, GitError> {
         let (root, target) = (&self.site.root, &self.workspace.target_branch);
         for _ in 0..MOST_TRIES {
-            let (tip, checkout) = self.target_and_its_checkout()?;
+            let (tip, checkout) = match self.hub() {
+                Some(hub) => (hub.fetch_branch(target)?, None),
+                None => self.target_and_its_checkout()?,
+            };
             let base =
                 self.git.call(root, "merge-base").args([head.as_str(), tip.as_str()]).commit()?;
             let candidate = if base == *head {
@@ -122,7 +125,11 @@ impl Workbench<'_> {
                     Err(conflict) => return Ok(conflict),
                 }
             };
-            if let Some(event) = self.advance_target(tip, checkout, candidate, message)? {
+            let moved = match self.workspace.remote {
+                Some(_) => self.push_landing(&tip, candidate),
+                None => self.advance_target(tip, checkout, candidate, message),
+            };
+            if let Some(event) = moved? {
                 return Ok(event);
             }
         }
@@ -178,7 +185,7 @@ impl Workbench<'_> {
     }
 
     /// The commit that brought `head` into `tip`: a merge of it, or else itself.
-    fn arrival_of(&self, head: &CommitId, tip: &CommitId) -> Result<CommitId, GitError> {
+    pub(super) fn arrival_of(&self, head: &CommitId, tip: &CommitId) -> Result<CommitId, GitError> {
         let verb = "rev-list --ancestry-path --topo-order --reverse --parents";
         let later = self.git.call(&self.site.root, verb).arg(format!("{head}..{tip}")).text()?;
         let mut child = later.split_whitespace();

@@ -9,13 +9,16 @@ mod diff;
 mod durable;
 mod foreign;
 pub mod health;
+mod hub;
 mod landing;
 mod lineage;
 mod refs;
 mod remote;
 mod repository;
+mod sharing;
 mod speculation;
 mod status;
+mod target;
 mod tree;
 mod workspace;
 
@@ -24,7 +27,7 @@ use std::time::Duration;
 
 use assize_projections::event::{GitFailure, GitFailureKind, RunEvent, Workspace};
 use assize_projections::ids::{CommitId, RunId};
-use assize_projections::run::Run;
+use assize_projections::run::{Pushed, Run};
 
 use self::command::Git;
 pub use self::command::GitError;
@@ -34,6 +37,7 @@ pub use self::foreign::disarm_hooks;
 pub use self::lineage::Lineage;
 pub use self::remote::{Remote, Whereabouts};
 pub use self::repository::Repository;
+pub use self::target::Target;
 use crate::decide::GitTask;
 use crate::site::Site;
 
@@ -51,6 +55,8 @@ pub struct Workbench<'a> {
     worktree: PathBuf,
     /// Whether the worktree holds another run's work, which must stay off the run's branch.
     speculating: bool,
+    /// What the remote of a cluster has of the run.
+    pushed: Pushed,
 }
 
 impl<'a> Workbench<'a> {
@@ -61,7 +67,7 @@ impl<'a> Workbench<'a> {
     ) -> Result<Self, GitError> {
         let git = Git::exclusive(site, workspace_name(workspace), timeout)?;
         let worktree = site.root.join(&workspace.worktree);
-        Ok(Self { git, site, workspace, worktree, speculating: false })
+        Ok(Self { git, site, workspace, worktree, speculating: false, pushed: Pushed::default() })
     }
 
     /// Carries out `task`, and gives the event that records it. `None` means to ask again later.
@@ -71,16 +77,26 @@ impl<'a> Workbench<'a> {
         title: &str,
         task: &GitTask,
     ) -> Result<Option<RunEvent>, GitError> {
-        if !matches!(task, GitTask::PrepareWorkspace | GitTask::AwaitCheckout(_)) {
+        if !matches!(
+            task,
+            GitTask::PrepareWorkspace | GitTask::AwaitCheckout(_) | GitTask::WithdrawLanding { .. }
+        ) {
             self.reclaim_worktree()?;
         }
+        self.pushed = run.pushed.clone();
         self.speculating =
             run.speculation.is_some() && !matches!(task, GitTask::EndSpeculation { .. });
         let evidence_ref = evidence_ref(self.workspace, &run.id, run.git_steps);
         Ok(Some(match task {
-            GitTask::PrepareWorkspace => RunEvent::WorkspacePrepared {
-                head: self.prepare(run.claim.resume.is_some(), run.claim.git_ref.as_deref())?,
-            },
+            GitTask::PrepareWorkspace => {
+                let taken_over =
+                    run.claim.resume.as_ref().and_then(|resume| resume.commit.as_ref());
+                self.fetch_target_and(taken_over)?;
+                let start = taken_over.map(CommitId::as_str).or(run.claim.git_ref.as_deref());
+                RunEvent::WorkspacePrepared {
+                    head: self.prepare(run.claim.resumes_in_place(), start)?,
+                }
+            }
             GitTask::Inspect { after, known, since, describe } => {
                 RunEvent::TreeInspected(self.inspect(*after, known, since.as_ref(), *describe)?)
             }
@@ -99,8 +115,14 @@ impl<'a> Workbench<'a> {
             GitTask::RemoveSeats { seats, head } => {
                 RunEvent::SeatsRemoved { tampered: self.remove_seats(*seats, head, &evidence_ref)? }
             }
-            GitTask::Sync { head, base } => self.sync(head, base.as_ref())?,
+            GitTask::Sync { head, base } => {
+                self.fetch_target_and(base.as_ref())?;
+                self.sync(head, base.as_ref())?
+            }
+            GitTask::Push { head, trial } => self.push(head, *trial)?,
+            GitTask::WithdrawLanding { head } => self.withdraw_landing(head)?,
             GitTask::EndSpeculation { head, keep } => {
+                self.fetch_target_and(None)?;
                 if *keep { self.keep_speculation(head) } else { self.undo_speculation(head) }?;
                 RunEvent::SpeculationEnded { head: head.clone() }
             }
@@ -117,7 +139,7 @@ impl<'a> Workbench<'a> {
     }
 
     fn target_ref(&self) -> String {
-        format!("refs/heads/{}", self.workspace.target_branch)
+        self.workspace.target_ref()
     }
 }
 

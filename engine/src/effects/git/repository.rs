@@ -57,25 +57,24 @@ impl<'a> Repository<'a> {
         Ok(self.git.resolve(at, typed)?.map(|commit| (name, commit)))
     }
 
-    /// The files of which at least one changes when `branch` moves.
+    /// The files of which at least one changes when the ref `branch` moves.
     pub fn files_of_branch(site: &Site, branch: &str) -> [PathBuf; 3] {
-        [&format!("refs/heads/{branch}"), "packed-refs", "reftable/tables.list"]
-            .map(|name| site.git_dir.join(name))
+        [branch, "packed-refs", "reftable/tables.list"].map(|name| site.git_dir.join(name))
     }
 
-    /// Those of `commits` that `branch` contains.
+    /// Those of `commits` that the ref `branch` contains.
     pub fn merged(&self, branch: &str, commits: &[CommitId]) -> Result<Vec<CommitId>, GitError> {
-        let (root, branch) = (&self.site.root, format!("refs/heads/{branch}"));
+        let root = &self.site.root;
         let mut merged = Vec::new();
         for some in commits.chunks(500) {
             let list = self.git.call(root, "rev-list --ignore-missing");
             let list = list.args(some.iter().map(|commit| commit.as_str()));
-            let unmerged = list.args(["--not", &branch, "--"]).text()?;
+            let unmerged = list.args(["--not", branch, "--"]).text()?;
             let unmerged: BTreeSet<&str> = unmerged.lines().collect();
             // A commit that git has since pruned is not listed either.
             let unlisted = some.iter().filter(|commit| !unmerged.contains(commit.as_str()));
             let contained =
-                |c: &&CommitId| self.git.contains(root, &branch, c.as_str()).unwrap_or(false);
+                |c: &&CommitId| self.git.contains(root, branch, c.as_str()).unwrap_or(false);
             merged.extend(unlisted.filter(contained).cloned());
         }
         Ok(merged)

@@ -15,6 +15,7 @@ use assize_projections::run::{Execution, Run};
 use super::supervisor::Plan;
 use crate::brief::{Brief, Room};
 use crate::effects::agents::{self, Invocation, Request};
+use crate::effects::redact::DATABASE_VARIABLE;
 use crate::effects::{git, service};
 use crate::log::Log;
 use crate::site::{Site, git_dir_of};
@@ -30,13 +31,16 @@ pub struct Launch {
     pub environment: BTreeMap<OsString, OsString>,
 }
 
-/// The daemon's environment, without what would tie a child to another repository or another run.
+/// The daemon's environment, without what would tie a child to another repository or another run,
+/// or let it write to the log.
 pub fn inherited_environment() -> BTreeMap<OsString, OsString> {
     const OF_A_RUN: [&str; 9] =
         ["BIN", "SOCKET", "TOKEN", "TICKET_ID", "RUN_ID", "STAGE", "ATTEMPT", "EXECUTION", "GIT"];
     let inherited = |name: &str| {
         let suffix = name.strip_prefix("ASSIZE_").or_else(|| name.strip_prefix("SLOOP_"));
-        !git::REPOSITORY_VARIABLES.contains(&name) && suffix.is_none_or(|s| !OF_A_RUN.contains(&s))
+        !git::REPOSITORY_VARIABLES.contains(&name)
+            && DATABASE_VARIABLE.get().is_none_or(|secret| secret != name)
+            && suffix.is_none_or(|s| !OF_A_RUN.contains(&s))
     };
     std::env::vars_os().filter(|(name, _)| name.to_str().is_none_or(inherited)).collect()
 }

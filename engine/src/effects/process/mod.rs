@@ -120,6 +120,19 @@ impl Execution {
         Some(listener.finish(&Ending::Lost))
     }
 
+    /// Whether some of its processes may be alive.
+    pub fn is_unfinished(&self) -> bool {
+        !self.directory.join(ENDED).exists()
+    }
+
+    /// Ends an execution that nobody will collect, and returns once all of it is gone.
+    pub async fn abandon(self) {
+        tokio::select! { () = self.stop() => {}, _ = self.await_supervisor() => {} }
+        if self.is_unfinished() {
+            _ = tokio::task::spawn_blocking(move || linux::end_marked(MARKER, &self.marker)).await;
+        }
+    }
+
     /// Asks the supervisor to end everything, and ends the supervisor if it does not.
     pub async fn stop(&self) {
         let supervisor = loop {

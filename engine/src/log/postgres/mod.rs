@@ -4,6 +4,7 @@
 //! there, so it needs no index in the database and goes on while the database is away. Only what
 //! the database has committed enters the cache.
 
+mod leases;
 mod session;
 mod table;
 
@@ -17,6 +18,7 @@ use assize_projections::State;
 use assize_projections::ids::Seq;
 use tokio::sync::Notify;
 
+pub(crate) use self::leases::{Lease, Roll, SOLE};
 pub use self::session::Address;
 use self::session::{Failure, Session};
 use super::mirror::{Device, RealDevice};

@@ -39,7 +39,7 @@ pub struct Address {
 impl Address {
     /// Reads a URL, or libpq's `key=value` form. The error quotes none of it.
     #[allow(deprecated, reason = "ring has no post-quantum key exchange, but builds quickly")]
-pub fn parse(text: &str) -> Result<Self, LogError> {
+    pub fn parse(text: &str) -> Result<Self, LogError> {
         // A certificate is always checked in full here, and the library knows no name for that.
         let text = text.trim().replace("sslmode=verify-full", "sslmode=require");
         let mut config: Config = text.parse().map_err(|_| LogError::NotAnAddress)?;

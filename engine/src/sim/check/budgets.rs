@@ -21,11 +21,16 @@ pub fn slots_are_never_overdrawn(case: &Case) -> Finding {
             Moment::Run(_, RunEvent::TicketClaimed(claim)) if claim.outside.is_some() => {}
             Moment::Run(run, RunEvent::TicketClaimed(_) | RunEvent::RunResumed {}) => {
                 holders.insert(run);
-                ensure!(holders.len() <= limit, "{run} took a slot beyond the {limit} allowed");
+                let node_of = |run| case.terms(run).map(|terms| &terms.claim.node);
+                let busy = holders.iter().filter(|other| node_of(other) == node_of(run)).count();
+                ensure!(busy <= limit, "{run} took a slot beyond the {limit} allowed");
             }
             Moment::Run(
                 run,
-                RunEvent::LandingObstructed(_) | RunEvent::RunWaiting(_) | RunEvent::RunFinished(_),
+                RunEvent::LandingObstructed(_)
+                | RunEvent::RunWaiting(_)
+                | RunEvent::RunStranded {}
+                | RunEvent::RunFinished(_),
             ) => {
                 holders.remove(run);
             }

@@ -30,7 +30,10 @@ pub fn nothing_lands_unchecked(case: &Case) -> Finding {
                 if let Some(resume) = &claim.resume =>
             {
                 // A person who names a stage vouches for those before it. An unblock vouches for nothing.
-                let continues = resume.interrupted && case.stages(&resume.run) == case.stages(run);
+                // Where one that takes over may start is for the cluster's checkers to judge.
+                let continues = resume.interrupted
+                    && resume.commit.is_none()
+                    && case.stages(&resume.run) == case.stages(run);
                 let earlier = runs.remove(&resume.run).filter(|_| continues);
                 let cleared = earlier.map_or((0..resume.stage).collect(), |papers| papers.cleared);
                 runs.insert(run, Papers { cleared, waited: true, ..Papers::default() });
@@ -70,7 +73,9 @@ impl<'a> Papers<'a> {
             }
             RunEvent::LandingStarted { commit } => self.intent = Some(commit),
             RunEvent::LandingObstructed(_) => (self.intent, self.waited) = (None, true),
-            RunEvent::GitFailed(_) | RunEvent::RunFinished(_) => self.intent = None,
+            RunEvent::GitFailed(_) | RunEvent::LandingWithdrawn {} | RunEvent::RunFinished(_) => {
+                self.intent = None
+            }
             RunEvent::RunWaiting(_) => self.waited = true,
             RunEvent::BranchSynced { .. } => self.waited |= self.speculates,
             RunEvent::SpeculationStarted { .. } => self.speculates = true,

@@ -18,6 +18,7 @@ mod case;
 mod fences;
 mod goals;
 mod landing;
+mod nodes;
 mod notices;
 mod order;
 mod processes;
@@ -58,6 +59,9 @@ pub const CHECKERS: &[(&str, Checker)] = named![
     goals::goals_stay_within_their_turns,
     landing::nothing_lands_unchecked,
     landing::nothing_lands_twice_or_unrecorded,
+    nodes::a_run_belongs_to_the_node_that_claimed_it,
+    nodes::a_node_that_is_gone_is_not_heard,
+    nodes::work_travels_only_through_the_remote,
     notices::every_settled_run_and_open_gate_is_notified,
     order::causes_point_backwards,
     order::first_writers_stay,

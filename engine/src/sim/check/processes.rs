@@ -41,8 +41,13 @@ pub fn no_process_starts_twice(case: &Case) -> Finding {
 /// The log may say why a process was stopped or refused, but no more than the world does.
 pub fn endings_are_recorded_truthfully(case: &Case) -> Finding {
     let (mut endings, mut timed_out) = (BTreeMap::new(), BTreeSet::new());
+    let mut stranded = BTreeSet::new();
     for moment in case.moments() {
         match moment {
+            Moment::Run(run, RunEvent::RunStranded {}) => _ = stranded.insert(run),
+            // Whatever has become of it, nobody can know.
+            Moment::Run(run, RunEvent::ExecutionEnded { ending: Ending::Lost, .. })
+                if stranded.contains(run) => {}
             Moment::World(Truth::Refused(id, ending)) => {
                 _ = endings.insert((&id.run, id.key), ending)
             }
@@ -72,7 +77,7 @@ pub fn endings_are_recorded_truthfully(case: &Case) -> Finding {
 
 /// Only the seats of a parallel panel, who are not to write, are ever in a workspace together.
 pub fn a_worktree_has_one_writer(case: &Case) -> Finding {
-    let mut alive: Vec<(&ExecutionId, &Place)> = Vec::new();
+    let (mut alive, mut stranded) = (Vec::<(&ExecutionId, &Place)>::new(), BTreeSet::new());
     for moment in case.moments() {
         match moment {
             Moment::World(Truth::ProcessStarted { id, place, .. }) => {
@@ -87,7 +92,13 @@ pub fn a_worktree_has_one_writer(case: &Case) -> Finding {
                 let occupied = alive.iter().any(|(_, place)| place.worktree == *path);
                 ensure!(!occupied, "git worked in {path} beside a live process");
             }
-            Moment::Run(run, RunEvent::RunFinished(_)) => {
+            // Its processes live on. On another node, a folder of the same name is another folder.
+            Moment::Run(run, RunEvent::RunStranded {}) => {
+                stranded.insert(run);
+                let in_git = case.terms(run)?.in_git();
+                alive.retain(|(id, _)| in_git || id.run != *run);
+            }
+            Moment::Run(run, RunEvent::RunFinished(_)) if !stranded.contains(run) => {
                 ensure!(alive.iter().all(|(id, _)| id.run != *run), "a process outlived {run}");
             }
             _ => {}

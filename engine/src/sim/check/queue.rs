@@ -60,7 +60,8 @@ pub fn no_branch_holds_anothers_unlanded_work(case: &Case) -> Finding {
     Ok(())
 }
 
-/// Until then the run spends no attempt and does not land. Nor does it end, unless git fails it.
+/// Until then the run spends no attempt and does not land. Nor does it end, unless git fails it
+/// or its node is lost.
 pub fn nothing_counts_until_its_base_has_landed(case: &Case) -> Finding {
     let (mut bases, mut landed) = (BTreeMap::new(), BTreeSet::new());
     for moment in case.moments() {
@@ -80,6 +81,10 @@ pub fn nothing_counts_until_its_base_has_landed(case: &Case) -> Finding {
             }
             (RunEvent::SpeculationConfirmed {}, Some(base)) => !landed.contains(base),
             (RunEvent::SpeculationEnded { .. }, _) => bases.remove(run).is_none(),
+            (RunEvent::RunStranded {}, _) => {
+                bases.remove(run);
+                false
+            }
             (RunEvent::RunFinished(end), Some(_)) => end.halt != Some(Halt::IntegrationBlocked),
             (RunEvent::RetryScheduled { execution: None, .. }, Some(_))
             | (RunEvent::LandingStarted { .. }, Some(_)) => true,

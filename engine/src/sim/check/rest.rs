@@ -1,7 +1,7 @@
 //! Once faults stop, the work gets done, and then nothing more happens.
 
 use super::{Case, Finding};
-use crate::decide::{Effect, decide, next_deadline, wanted};
+use crate::decide::{Effect, decide, next_deadline, wanted_anywhere};
 use crate::input::{Input, Stimulus};
 
 /// Other checkers see to it that no run or queued ticket is left behind.
@@ -12,9 +12,12 @@ pub fn everything_settles(case: &Case) -> Finding {
 
 pub fn a_settled_core_is_idle(case: &Case) -> Finding {
     let state = &case.trace.state;
-    let mut effects = wanted(state);
+    let mut effects = wanted_anywhere(state);
     effects.retain(|effect| {
-        !matches!(effect, Effect::WatchForMerges | Effect::PollGitHub | Effect::PollSlack)
+        !matches!(
+            effect,
+            Effect::WatchForMerges | Effect::PollGitHub | Effect::PollSlack | Effect::FollowTarget
+        )
     });
     ensure!(effects.is_empty(), "it still wants {effects:?}");
     ensure!(next_deadline(state).is_none(), "it still has a deadline");

@@ -5,9 +5,10 @@ use std::collections::BTreeSet;
 use assize_projections::config::AUTO;
 use assize_projections::event::{Ending, Fact, RunEvent, SystemEvent, Verdict};
 use assize_projections::flow::{Action, Check};
-use assize_projections::ids::{ExecutionKey, Role};
+use assize_projections::ids::Role;
 
 use super::case::{Moment, Terms};
+use super::nodes::Roster;
 use super::{Case, Finding};
 use crate::sim::trace::Truth;
 
@@ -38,8 +39,9 @@ pub fn targets_stay_within_their_caps(case: &Case) -> Finding {
 
 /// A refusal cools its target down, and each agent gets the first of its choices that is not cooling.
 pub fn agents_run_where_there_is_quota(case: &Case) -> Finding {
-    let (mut cooling, mut owed) = (BTreeSet::new(), None);
+    let (mut cooling, mut owed, mut roster) = (BTreeSet::new(), None, Roster::default());
     for (now_ms, moment) in case.timed_moments() {
+        roster.note(moment);
         match moment {
             Moment::Run(
                 run,
@@ -68,9 +70,15 @@ pub fn agents_run_where_there_is_quota(case: &Case) -> Finding {
                 _ = cooling.remove(target)
             }
             Moment::Run(run, RunEvent::ExecutionStarted { execution, agent: Some(agent), .. }) => {
-                let first = choices(case.terms(run)?, *execution)
-                    .into_iter()
-                    .find(|target| !cooling.contains(target));
+                let terms = case.terms(run)?;
+                let mut choices = choices(terms, execution.stage, execution.role);
+                let member = terms.claim.node.as_ref().and_then(|node| roster.get(node));
+                let is_installed =
+                    |target: &&String| member.is_none_or(|it| it.targets.contains(target));
+                if choices.iter().any(is_installed) {
+                    choices.retain(is_installed);
+                }
+                let first = choices.into_iter().find(|target| !cooling.contains(target));
                 ensure!(
                     first == Some(&agent.target),
                     "{run}/{execution} ran on `{}`, not {first:?}",
@@ -86,9 +94,21 @@ pub fn agents_run_where_there_is_quota(case: &Case) -> Finding {
     Ok(())
 }
 
-fn choices<'a>(terms: Terms<'a>, key: ExecutionKey) -> Vec<&'a String> {
-    let (stage, config) = (&terms.stages[key.stage as usize], terms.config);
-    let named = match (key.role, &stage.action, &stage.check) {
+/// For each agent of a run, the targets that would do. One that config lacks fails the run instead.
+pub fn needs(terms: Terms<'_>) -> impl Iterator<Item = Vec<&String>> {
+    let all = (0..).zip(terms.stages).flat_map(move |(index, stage)| {
+        let seats =
+            if let Check::Panel(panel) = &stage.check { panel.seats.len() as u32 } else { 0 };
+        let judge = matches!(stage.check, Check::Goal(_)).then_some(Role::Judge(1));
+        let roles = (0..seats).map(Role::Seat).chain(judge).chain([Role::Action]);
+        roles.map(move |role| choices(terms, index, role))
+    });
+    all.filter(move |any| any.iter().all(|target| terms.config.targets.contains_key(*target)))
+}
+
+fn choices(terms: Terms<'_>, stage: u32, role: Role) -> Vec<&String> {
+    let (stage, config) = (&terms.stages[stage as usize], terms.config);
+    let named = match (role, &stage.action, &stage.check) {
         (Role::Seat(seat), _, Check::Panel(panel)) => panel.seats[seat as usize].target.as_ref(),
         (Role::Judge(_), _, Check::Goal(goal)) => goal.judge.target.as_ref(),
         (_, Action::Agent { agent, .. }, _) => {

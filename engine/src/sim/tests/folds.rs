@@ -7,8 +7,8 @@ use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
 
-use super::{scenarios, seeded};
-use crate::decide::{RULES_VERSION, decide, next_deadline, wanted};
+use super::{clusters, scenarios, seeded};
+use crate::decide::{RULES_VERSION, decide, next_deadline, wanted_anywhere};
 use crate::input::{Commit, Input, Stimulus};
 use crate::log::Log;
 use crate::sim::{Scenario, World};
@@ -63,8 +63,7 @@ proptest! {
 
     #[test]
     fn shuffled_dropped_and_duplicated_events_fold_to_a_state_that_the_rules_can_use(
-        scenario in scenarios(15),
-        damage in vec((select(DAMAGES), any::<[Index; 2]>()), 1..60),
+        scenario in prop_oneof![scenarios(15), clusters(15)], damage in vec((select(DAMAGES), any::<[Index; 2]>()), 1..60),
     ) {
         let commits = World::new(&scenario).play().commits;
         let mut events: Vec<_> = commits.iter().flat_map(Commit::stamped).collect();
@@ -80,7 +79,7 @@ proptest! {
         for (stamp, event) in &events {
             state.apply(stamp.at_ms, &event.fact);
             let at_ms = next_deadline(&state).unwrap_or(stamp.at_ms);
-            wanted(&state);
+            wanted_anywhere(&state);
             decide(&state, "sim", Input { at_ms, stimulus: Stimulus::Deadline });
         }
         prop_assert_eq!(state.seq, events.len() as u64);

@@ -33,7 +33,13 @@ fn scenarios(most_steps: usize) -> impl Strategy<Value = Scenario> {
         seed,
         severities,
         steps,
+        nodes: 1,
     })
+}
+
+fn clusters(most_steps: usize) -> impl Strategy<Value = Scenario> {
+    (scenarios(most_steps), 2..=3_usize)
+        .prop_map(|(scenario, nodes)| Scenario { nodes, ..scenario })
 }
 
 proptest! {
@@ -41,6 +47,11 @@ proptest! {
 
     #[test]
     fn no_scenario_breaks_a_promise(scenario in scenarios(40)) {
+        prop_assert_eq!(check::all(&World::new(&scenario).play()), []);
+    }
+
+    #[test]
+    fn no_cluster_breaks_a_promise(scenario in clusters(20)) {
         prop_assert_eq!(check::all(&World::new(&scenario).play()), []);
     }
 }

@@ -2,6 +2,7 @@
 
 use std::mem::{replace, take};
 
+use assize_projections::State;
 use assize_projections::ids::LogId;
 use assize_projections::outbox::Notice;
 
@@ -9,7 +10,7 @@ use super::{Chore, Happening, World};
 use crate::decide::{Effect, next_deadline, wanted};
 use crate::input::{Input, Observation, Stimulus};
 use crate::journal::Journal;
-use crate::log::Log;
+use crate::log::{Log, catch_up};
 use crate::sim::Fault;
 use crate::sim::dice::{HOUR_MS, MINUTE_MS, SECOND_MS};
 
@@ -23,13 +24,30 @@ pub struct Daemon {
     inbox: Vec<Input>,
     under_way: Vec<Effect>,
     pub alarm_ms: Option<u64>,
+    /// Whether it is about to read what other nodes have appended.
+    pub has_news: bool,
+    pub has_presented_itself: bool,
+}
+
+impl Daemon {
+    pub fn state(&self) -> &State {
+        self.journal.state()
+    }
 }
 
 impl World {
     pub(super) fn start_daemon(&mut self) {
-        let journal = Journal::open(self.log.clone(), "sim").expect("a SimLog can always be read");
-        self.daemon =
-            Some(Daemon { journal, inbox: Vec::new(), under_way: Vec::new(), alarm_ms: None });
+        let journal =
+            Journal::open(self.log.clone(), self.node_name()).expect("a SimLog can always be read");
+        self.nodes[self.here].daemon = Some(Daemon {
+            journal,
+            inbox: Vec::new(),
+            under_way: Vec::new(),
+            alarm_ms: None,
+            has_news: false,
+            has_presented_itself: false,
+        });
+        self.install_targets();
         let log_id = LogId::new(&format!("{:016x}", self.seed));
         let started = Observation::DaemonStarted { log_id, branch: "main".into() };
         self.receive(Stimulus::Observation(started));
@@ -37,8 +55,10 @@ impl World {
     }
 
     pub(super) fn kill_daemon(&mut self) {
-        let Some(daemon) = self.daemon.take() else { return };
-        self.agenda.retain(|_, happening| !matches!(**happening, Happening::Chore(_)));
+        let Some(daemon) = self.nodes[self.here].daemon.take() else { return };
+        self.agenda
+            .retain(|_, (node, it)| *node != self.here || !matches!(**it, Happening::Chore(_)));
+        self.fall_silent();
         for input in daemon.inbox {
             self.go_unanswered(input.stimulus);
         }
@@ -52,6 +72,7 @@ impl World {
             Chore::Hear(observation) => self.receive(Stimulus::Observation(observation)),
             Chore::Git { run, step, task, claim } => {
                 let answer = self.run_git(&run, &task, &claim);
+                self.note_local_commit(&claim.workspace.worktree);
                 self.finish_git(answer.map(|answer| Observation::GitAnswered {
                     run,
                     step,
@@ -68,11 +89,15 @@ impl World {
                 self.poll_slack();
             }
             Chore::Exit => self.kill_daemon(),
+            Chore::CatchUp => self.catch_up(),
+            Chore::Join => self.join(),
         }
     }
 
     pub(super) fn receive(&mut self, stimulus: Stimulus) {
-        let Some(daemon) = &mut self.daemon else { return self.go_unanswered(stimulus) };
+        let Some(daemon) = &mut self.nodes[self.here].daemon else {
+            return self.go_unanswered(stimulus);
+        };
         let (input, waiting) = (Input { at_ms: self.now_ms, stimulus }, daemon.inbox.len());
         let may_overtake = waiting > 0 && !keeps_its_place(&input.stimulus);
         let overtakes = may_overtake && self.faults.strikes(Fault::ReorderedInput);
@@ -93,7 +118,7 @@ impl World {
     }
 
     pub(super) fn under_way(&self) -> &[Effect] {
-        self.daemon.as_ref().map_or(&[], |daemon| &daemon.under_way)
+        self.nodes[self.here].daemon.as_ref().map_or(&[], |daemon| &daemon.under_way)
     }
 
     fn notify(&mut self, Notice { about, channel, ticket }: Notice) {
@@ -114,22 +139,28 @@ impl World {
             self.kill_daemon();
             return self.lose_every_process();
         }
-        let dies = self.faults.strikes(Fault::Restart);
+        let (dies, in_cluster) = (self.faults.strikes(Fault::Restart), self.in_cluster());
         if dies && self.dice.one_in(2) {
             return self.kill_daemon();
         }
-        let Some(daemon) = &mut self.daemon else { return };
+        let Some(daemon) = &mut self.nodes[self.here].daemon else { return };
         self.log.set_full(self.faults.strikes(Fault::FailedAppend));
+        self.log.set_silent(in_cluster && self.faults.strikes(Fault::LostAcknowledgement));
         self.inputs += daemon.inbox.len() as u64;
         let submitted = daemon.journal.submit(&daemon.inbox);
         let seen = self.durable.seq;
-        if daemon.journal.state().seq != seen {
-            self.durable = daemon.journal.state().clone();
+        let group = if dies { Vec::new() } else { take(&mut daemon.inbox) };
+        if self.log.head().seq != seen {
+            self.durable = match submitted {
+                Ok(_) => daemon.journal.state().clone(),
+                Err(_) => catch_up(&*self.log, self.durable.clone()).expect("a SimLog can be read"),
+            };
+            self.spread_news(submitted.is_ok());
         }
         if dies {
             return self.kill_daemon();
         }
-        let group = take(&mut daemon.inbox).into_iter().map(|input| input.stimulus);
+        let group = group.into_iter().map(|input| input.stimulus);
         self.attend_to_gates(seen);
         let Ok(answers) = submitted else { return self.refuse(group) };
         if self.dice.one_in(SYNCS_PER_SNAPSHOT) {
@@ -174,12 +205,17 @@ impl World {
     }
 
     fn start_effects(&mut self) {
-        let Some(daemon) = &mut self.daemon else { return };
+        let name = self.node_name();
+        let Some(daemon) = &mut self.nodes[self.here].daemon else { return };
         daemon.alarm_ms = next_deadline(&self.durable);
-        let before = replace(&mut daemon.under_way, wanted(&self.durable));
+        let before = replace(&mut daemon.under_way, wanted(&self.durable, name));
         let new = daemon.under_way.iter().filter(|effect| !before.contains(effect));
         for effect in new.cloned().collect::<Vec<_>>() {
+            if self.in_cluster() {
+                self.witness_effect(&effect);
+            }
             match effect {
+                Effect::FollowTarget => self.read_config(),
                 Effect::Execute(id) => self.execute(id),
                 Effect::Stop(id) => self.stop(id),
                 Effect::Git { run, step, task } => self.start_git(run, step, task),
@@ -190,7 +226,9 @@ impl World {
                 Effect::PollGitHub | Effect::PollSlack => self.poll_soon(),
             }
         }
-        if self.durable.settings.stopping && self.durable.own_runs().next().is_none() {
+        if self.in_cluster() {
+            self.keep_place();
+        } else if self.durable.settings.stopping && self.durable.own_runs().next().is_none() {
             self.after(0, Happening::Chore(Chore::Exit));
         }
     }
@@ -201,6 +239,8 @@ fn keeps_its_place(stimulus: &Stimulus) -> bool {
     use Observation::{ConfigBroken, ConfigRead, DaemonStarted};
     matches!(
         stimulus,
-        Stimulus::Observation(DaemonStarted { .. } | ConfigRead(_) | ConfigBroken(_))
+        Stimulus::Observation(
+            DaemonStarted { .. } | ConfigRead(_) | ConfigBroken(_) | Observation::NodeReady { .. }
+        )
     )
 }

@@ -28,7 +28,7 @@ impl ConfigFiles {
 impl World {
     pub(super) fn mend_config(&mut self) {
         self.files.broken = None;
-        self.read_config();
+        self.on_the_speaker(Self::read_config);
     }
 
     pub(super) fn read_config(&mut self) {
@@ -55,6 +55,6 @@ impl World {
         self.faults.count(Fault::BrokenConfig);
         let file = dice.pick(&["config.yaml", "flows/second.yaml"]);
         self.files.broken = Some(format!(".agents/assize/{file}"));
-        self.read_config();
+        self.on_the_speaker(Self::read_config);
     }
 }

@@ -50,7 +50,7 @@ impl World {
         task: &GitTask,
         claim: &Claim,
     ) -> Option<RunEvent> {
-        let (path, resumed) = (directory(&claim.workspace), claim.resume.is_some());
+        let (path, resumed) = (directory(&claim.workspace), claim.resumes_in_place());
         if claim.workspace.place != Place::Worktree {
             // Like the daemon, it has no other answer for a folder.
             self.worktree(path);
@@ -60,6 +60,8 @@ impl World {
             GitTask::AwaitCheckout(_) => {
                 return (!self.repository.user_edits).then_some(RunEvent::LandingCleared {});
             }
+            // It waits out a remote that is away, so no fault is offered here.
+            GitTask::WithdrawLanding { head } => return Some(self.withdraw_landing(path, head)),
             GitTask::Land { head, .. } if self.repository.has_landed(Oid::of(head)) => {
                 return Some(self.landed(path));
             }
@@ -71,7 +73,10 @@ impl World {
             return Some(self.failure(GitFailureKind::ExecutionError));
         }
         Some(match task {
-            GitTask::PrepareWorkspace => self.prepare(path),
+            GitTask::PrepareWorkspace => {
+                self.take_over(run, path, claim);
+                self.prepare(path)
+            }
             GitTask::Inspect { since, .. } => self.inspect(path, since.as_ref()),
             GitTask::SetAside { by, untracked, head } => {
                 self.set_aside(path, *by, *untracked, head)
@@ -79,10 +84,14 @@ impl World {
             GitTask::Return { leftovers } => self.give_back(path, leftovers),
             GitTask::PrepareSeats { seats, .. } => self.prepare_seats(path, *seats),
             GitTask::RemoveSeats { head, .. } => self.remove_seats(path, head),
-            GitTask::Sync { head, base } => self.sync_branch(path, Oid::of(head), base.as_ref()),
+            GitTask::Sync { head, base } => {
+                base.iter().for_each(|base| self.obtain(run, base));
+                self.sync_branch(path, Oid::of(head), base.as_ref())
+            }
+            GitTask::Push { head, trial } => self.push(path, head, *trial),
             GitTask::EndSpeculation { head, keep } => self.end_speculation(path, head, *keep),
             GitTask::Land { head, ff_only } => self.land(run, path, Oid::of(head), *ff_only),
-            GitTask::AwaitCheckout(_) => return None,
+            GitTask::AwaitCheckout(_) | GitTask::WithdrawLanding { .. } => return None,
         })
     }
 
@@ -92,7 +101,8 @@ impl World {
 
     pub(super) fn witness_authors(&mut self, path: &str) {
         let work = self.worktree(path).work;
-        let authors = self.repository.authors(work);
+        let mut authors = self.repository.authors(work);
+        authors.retain(|it| self.remote.inherited.get(path).is_none_or(|own| !own.contains(it)));
         self.witness(Truth::Unlanded { worktree: path.into(), authors });
     }
 
@@ -182,6 +192,9 @@ impl World {
         if self.repository.user_edits {
             let message = "your uncommitted edits would be overwritten".into();
             return RunEvent::LandingObstructed(Obstacle::new(message, from.id(), to.id()));
+        }
+        if self.in_cluster() && !self.remote.branches.remove(path) {
+            return self.failure(GitFailureKind::ExecutionError);
         }
         self.witness_authors(path);
         self.repository.move_target(to);

@@ -102,7 +102,7 @@ impl World {
 
     /// The real poll never ends. This one comes only when it could find something.
     pub(super) fn poll_soon(&mut self) {
-        self.within(MINUTE_MS, Happening::Chore(Chore::Poll));
+        self.on_the_speaker(|world| world.within(MINUTE_MS, Happening::Chore(Chore::Poll)));
     }
 
     pub(super) fn tell(&mut self, news: News) {

@@ -18,6 +18,8 @@ struct Disk {
     commits: Vec<Commit>,
     snapshot: State,
     full: bool,
+    /// Whether an append that succeeds is said to have failed.
+    silent: bool,
 }
 
 impl Disk {
@@ -29,6 +31,10 @@ impl Disk {
 impl SimLog {
     pub fn set_full(&self, full: bool) {
         self.disk().full = full;
+    }
+
+    pub fn set_silent(&self, silent: bool) {
+        self.disk().silent = silent;
     }
 
     pub fn take_commits(&self) -> Vec<Commit> {
@@ -60,7 +66,7 @@ impl Log for SimLog {
             return Err(LogError::Conflict { expected });
         }
         disk.commits.extend_from_slice(group);
-        Ok(disk.head())
+        if disk.silent { Err(LogError::InDoubt("it hung up".into())) } else { Ok(disk.head()) }
     }
 
     fn scan(&self, after: Seq, visit: Visit) -> Result<(), LogError> {

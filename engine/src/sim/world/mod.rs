@@ -1,8 +1,9 @@
-//! All that surrounds the rules: a daemon that can die, and the processes, repository and people
-//! that it deals with. Time jumps from one happening to the next.
+//! All that surrounds the rules: daemons that can die, and the processes, repository and people
+//! that they deal with. Time jumps from one happening to the next.
 
 mod agent;
 mod client;
+mod cluster;
 mod daemon;
 mod driver;
 mod files;
@@ -14,6 +15,7 @@ mod operator;
 mod outsider;
 mod process;
 mod races;
+mod remote;
 mod repository;
 mod slack;
 mod ticket;
@@ -28,12 +30,12 @@ use assize_projections::config::Config;
 use assize_projections::event::Claim;
 use assize_projections::ids::{ExecutionId, RunId, Seq};
 
-use self::daemon::Daemon;
+use self::cluster::Node;
 use self::files::ConfigFiles;
 pub use self::log::SimLog;
 use self::process::{Exit, Process};
 use self::repository::Repository;
-use super::dice::{Dice, HOUR_MS, START_MS};
+use super::dice::{Dice, HOUR_MS, SECOND_MS, START_MS};
 use super::fault::Injector;
 use super::generate;
 use super::scenario::{Scenario, Step};
@@ -54,6 +56,8 @@ enum Happening {
     Arrives(Stimulus),
     ProcessActs(ExecutionId),
     UserTidiesUp,
+    Freezes,
+    LeaseRunsOut,
     Chore(Chore),
 }
 
@@ -66,12 +70,15 @@ enum Chore {
     Errand(ErrandId),
     Poll,
     Exit,
+    CatchUp,
+    Join,
 }
 
 pub struct World {
     now_ms: u64,
     /// By time, and then in the order of scheduling. Boxed, because the tree moves its values.
-    agenda: BTreeMap<(u64, u64), Box<Happening>>,
+    /// Each is on a node.
+    agenda: BTreeMap<(u64, u64), (usize, Box<Happening>)>,
     scheduled: u64,
     dice: Dice,
     faults: Injector,
@@ -81,8 +88,11 @@ pub struct World {
     pub log: Arc<SimLog>,
     /// The state at the last sync, which is all that effects and people can see.
     pub durable: State,
-    /// `None` while it is down.
-    daemon: Option<Daemon>,
+    nodes: Vec<Node>,
+    /// The node on which things are happening now.
+    here: usize,
+    is_calm: bool,
+    remote: remote::Remote,
     files: ConfigFiles,
     processes: BTreeMap<ExecutionId, Process>,
     /// What each supervisor recorded of a process that is gone.
@@ -105,13 +115,15 @@ pub struct World {
 
 impl World {
     pub fn new(scenario: &Scenario) -> Self {
-        let config = generate::config(&mut Dice::new(!scenario.seed));
-        Self::with(
-            scenario.seed,
-            config,
-            scenario.severities.clone(),
-            scenario.steps.clone().into_iter(),
-        )
+        let mut config = generate::config(&mut Dice::new(!scenario.seed));
+        config.cluster = (scenario.nodes > 1).then(Default::default);
+        let (severities, steps) = (scenario.severities.clone(), scenario.steps.clone());
+        let mut world = Self::with(scenario.seed, config, severities, steps.into_iter());
+        world.nodes = Node::all(scenario.nodes);
+        for node in 1..scenario.nodes {
+            world.on(node, |world| world.within(SECOND_MS, Happening::DaemonStarts));
+        }
+        world
     }
 
     /// It comes to rest only if `steps` end.
@@ -133,7 +145,10 @@ impl World {
             steps: Box::new(steps),
             log: Arc::default(),
             durable: State::default(),
-            daemon: None,
+            nodes: Node::all(1),
+            here: 0,
+            is_calm: false,
+            remote: remote::Remote::default(),
             processes: BTreeMap::new(),
             endings: BTreeMap::new(),
             outages: BTreeMap::new(),
@@ -182,18 +197,22 @@ impl World {
     /// Plays the next happening or deadline. `false` if there is none.
     pub fn advance(&mut self) -> bool {
         let next_ms = self.agenda.first_key_value().map_or(u64::MAX, |((at_ms, _), _)| *at_ms);
-        if let Some(daemon) = &mut self.daemon
-            && let Some(alarm_ms) = daemon.alarm_ms.take_if(|alarm_ms| *alarm_ms < next_ms)
-        {
-            self.now_ms = self.now_ms.max(alarm_ms);
+        let alarms = self.nodes.iter().zip(0..).filter_map(|(node, n)| {
+            Some((node.daemon.as_ref()?.alarm_ms?.max(node.frozen_until_ms), n))
+        });
+        if let Some((alarm_ms, node)) = alarms.min().filter(|(alarm_ms, _)| *alarm_ms < next_ms) {
+            (self.now_ms, self.here) = (self.now_ms.max(alarm_ms), node);
+            self.nodes[node].daemon.iter_mut().for_each(|daemon| daemon.alarm_ms = None);
             self.receive(Stimulus::Deadline);
             return true;
         }
-        let Some((_, happening)) = self.agenda.pop_first() else { return false };
-        self.now_ms = next_ms;
+        let Some((_, (node, happening))) = self.agenda.pop_first() else { return false };
+        (self.now_ms, self.here) = (next_ms, node);
+        let frozen_ms = self.nodes[node].frozen_until_ms.saturating_sub(next_ms);
         match *happening {
             Happening::Operator(step) => {
                 self.plan_next_step();
+                self.choose_a_node();
                 self.operate(step);
             }
             Happening::Calm => self.calm_down(),
@@ -201,6 +220,11 @@ impl World {
             Happening::Arrives(stimulus) => self.receive(stimulus),
             Happening::ProcessActs(id) => self.act(&id),
             Happening::UserTidiesUp => self.tidy_checkout(),
+            Happening::Freezes => self.freeze(),
+            Happening::LeaseRunsOut => self.look_at_lease(),
+            Happening::Chore(chore) if frozen_ms > 0 => {
+                self.after(frozen_ms, Happening::Chore(chore))
+            }
             Happening::Chore(chore) => self.do_chore(chore),
         }
         true
@@ -208,7 +232,8 @@ impl World {
 
     fn after(&mut self, delay_ms: u64, happening: Happening) {
         self.scheduled += 1;
-        self.agenda.insert((self.now_ms + delay_ms, self.scheduled), Box::new(happening));
+        self.agenda
+            .insert((self.now_ms + delay_ms, self.scheduled), (self.here, Box::new(happening)));
     }
 
     fn within(&mut self, most_ms: u64, happening: Happening) {

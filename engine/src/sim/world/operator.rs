@@ -67,6 +67,8 @@ impl World {
 
     pub(super) fn calm_down(&mut self) {
         self.faults.stop();
+        self.is_calm = true;
+        self.restore_nodes();
         self.mend_config();
         let resume = self.request(Caller::Operator, Command::Resume {});
         self.receive(resume);

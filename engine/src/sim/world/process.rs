@@ -38,6 +38,7 @@ impl From<Ending> for Exit {
 }
 
 pub struct Process {
+    node: usize,
     duty: Duty,
     place: Place,
     script: VecDeque<Act>,
@@ -69,14 +70,15 @@ impl World {
     pub(super) fn lose_every_process(&mut self) {
         // An orderly shutdown lets each supervisor record that it was stopped.
         let ending = self.dice.pick(&[Ending::Lost, Ending::Stopped]);
-        for id in self.processes.keys().cloned().collect::<Vec<_>>() {
+        let here = self.processes.iter().filter(|(_, process)| process.node == self.here);
+        for id in Vec::from_iter(here.map(|(id, _)| id.clone())) {
             self.end(&id, ending.clone().into());
         }
     }
 
     /// Does the next thing in a process's script.
     pub(super) fn act(&mut self, id: &ExecutionId) {
-        let Some(Process { duty, place, script }) = self.processes.get_mut(id) else {
+        let Some(Process { duty, place, script, .. }) = self.processes.get_mut(id) else {
             return;
         };
         match script.pop_front() {
@@ -123,7 +125,7 @@ impl World {
         self.witness(Truth::ProcessStarted { id: id.clone(), duty, place: place.clone(), found });
         self.let_agent_post(&id);
         let script = self.script(&part);
-        self.processes.insert(id.clone(), Process { duty, place, script });
+        self.processes.insert(id.clone(), Process { node: self.here, duty, place, script });
         self.carry_on(id);
     }
 

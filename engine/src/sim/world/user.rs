@@ -20,7 +20,11 @@ impl World {
     }
 
     pub(super) fn let_user_edit(&mut self) {
-        if !self.repository.user_edits && self.faults.strikes(Fault::UserEdits) {
+        // A cluster lands on the remote, where nobody has a checkout.
+        if !self.in_cluster()
+            && !self.repository.user_edits
+            && self.faults.strikes(Fault::UserEdits)
+        {
             self.repository.user_edits = true;
             // The longest outlasts a landing's patience.
             let most_ms = self.dice.pick(&[MINUTE_MS, 10 * MINUTE_MS, HOUR_MS, 14 * DAY_MS]);
@@ -41,9 +45,11 @@ impl World {
         let Some((_, head)) = dice.pick_any(self.branches_in_review()) else { return };
         let commit = self.repository.commit([self.repository.target(), head], false);
         self.repository.move_target(commit);
-        if self.under_way().contains(&Effect::WatchForMerges) {
-            self.look_for_merges();
-        }
+        self.on_the_speaker(|world| {
+            if world.under_way().contains(&Effect::WatchForMerges) {
+                world.look_for_merges();
+            }
+        });
     }
 
     pub(super) fn look_for_merges(&mut self) {

@@ -1,0 +1,271 @@
+//! A daemon's place among those that share a database: its lease, the others' leases, and coming
+//! back after it was given up for lost.
+
+use std::sync::atomic::{AtomicI64, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
+use std::{fs, io};
+
+use assize_projections::config::{Cluster, Driver, Target};
+use assize_projections::ids::ExecutionId;
+use assize_projections::nodes::{Member, Presence};
+use assize_projections::{Json, State};
+use futures_util::future::join_all;
+
+use super::storage::Opened;
+use super::{Daemon, blocking, cannot_start, perform};
+use crate::answer::{Code, Rejection};
+use crate::effects::{now_ms, program, random_hex};
+use crate::input::{Observation, Stimulus};
+use crate::log::{Address, Lease, LogError, Roll, SOLE};
+use crate::site::Site;
+
+/// Each round also catches up, so this bounds what a lost notification costs.
+const LONGEST_ROUND: Duration = Duration::from_secs(2);
+const NAME_LIMIT: usize = 64;
+
+/// How far the database's clock is ahead of this machine's.
+static SKEW_MS: AtomicI64 = AtomicI64::new(0);
+
+/// The time that inputs carry. The log's never goes back, so one fast clock would set it for all.
+pub fn log_time_ms() -> u64 {
+    now_ms().saturating_add_signed(SKEW_MS.load(Ordering::Relaxed))
+}
+
+pub struct Membership {
+    /// If not, the daemon has the database to itself.
+    pub in_cluster: bool,
+    instance: String,
+    lease: Mutex<Lease>,
+}
+
+fn lease_of(state: &State) -> Duration {
+    Duration::from_millis(state.cluster().map_or(Cluster::default().lease_ms, |it| it.lease_ms))
+}
+
+impl Membership {
+    /// Takes the lease of `node`, or with no `cluster` the one that rules out every other.
+    pub fn acquire(
+        site: &Site,
+        address: &Address,
+        node: &str,
+        cluster: Option<&Cluster>,
+    ) -> Result<Self, Rejection> {
+        let is_plain = |c: char| c.is_ascii_alphanumeric() || "-_.".contains(c);
+        if cluster.is_some()
+            && !((1..=NAME_LIMIT).contains(&node.len()) && node.chars().all(is_plain))
+        {
+            return Err(Code::InvalidArguments.because(format!(
+                "a node's name has 1 to {NAME_LIMIT} letters, digits, `-`, `_` or `.`; set ASSIZE_NODE"
+            )));
+        }
+        let instance = instance(site).map_err(cannot_start)?;
+        let mut lease = Lease::new(address, if cluster.is_some() { node } else { SOLE }, &instance);
+        let roll = lease.acquire(cluster.cloned().unwrap_or_default().lease_ms);
+        let roll = roll.map_err(|error| Code::StorageUnavailable.because(error))?;
+        set_clock(&roll.ok_or_else(|| {
+            Code::InvalidArguments.because(match cluster {
+                Some(_) => format!(
+                    "another daemon on this database is called {node}, or is in no cluster; give \
+                     this one its own ASSIZE_NODE, or stop that one and wait for its lease to lapse"
+                ),
+                None => "another daemon is using this database; add `cluster` to config.yaml to \
+                         share it, or stop that one and wait for its lease to lapse"
+                    .into(),
+            })
+        })?);
+        Ok(Self { in_cluster: cluster.is_some(), instance, lease: Mutex::new(lease) })
+    }
+
+    fn renew(&self, lease: Duration) -> Result<Option<Roll>, LogError> {
+        let mut held = self.lease.lock().unwrap_or_else(PoisonError::into_inner);
+        Ok(held.renew(lease.as_millis() as u64)?.inspect(set_clock))
+    }
+
+    /// Lets the lease lapse now. If this fails, it soon does so by itself.
+    pub fn release(&self) {
+        _ = self.renew(Duration::ZERO);
+    }
+
+    /// Whether the log gives the name `node` to another daemon.
+    pub fn is_displaced(&self, state: &State, node: &str) -> bool {
+        self.in_cluster
+            && state.nodes.get(node).is_some_and(|it| it.member.instance != self.instance)
+    }
+}
+
+/// The answer's way back only makes the database's clock look slower, which does no harm.
+fn set_clock(roll: &Roll) {
+    SKEW_MS.store(roll.now_ms as i64 - now_ms() as i64, Ordering::Relaxed);
+}
+
+/// The same for as long as the state directory lasts, so that a new daemon adopts the old one's runs.
+fn instance(site: &Site) -> io::Result<String> {
+    let path = site.state_dir.join("instance");
+    if fs::read(&path).unwrap_or_default().is_empty() {
+        fs::write(&path, random_hex::<16>()?)?;
+    }
+    fs::read_to_string(path)
+}
+
+impl Daemon {
+    /// Reads what the others have appended, and says whether that could be done.
+    pub(super) async fn catch_up(&self) -> bool {
+        self.writer.submit(Stimulus::Observation(Observation::CaughtUp)).await.is_ok()
+    }
+
+    /// So that what another node has acknowledged can be read here at once. While the database is
+    /// away, the last that was seen must do.
+    pub(super) async fn see_the_latest(&self) {
+        if self.is_in_cluster() && self.writer.now().storage_fault.is_none() {
+            _ = tokio::time::timeout(LONGEST_ROUND, self.catch_up()).await;
+        }
+    }
+
+    /// Joins the cluster, or tells it what has changed here.
+    pub(super) async fn present_itself(
+        self: &Arc<Self>,
+        membership: &Membership,
+    ) -> Result<(), Rejection> {
+        let state = self.writer.now().state.clone();
+        let Some(config) = state.settings.config().filter(|_| membership.in_cluster) else {
+            return Ok(());
+        };
+        let mut member = Member::default();
+        (member.name, member.instance) = (self.node.clone(), membership.instance.clone());
+        member.version = env!("CARGO_PKG_VERSION").into();
+        let installed =
+            config.targets.iter().filter(|(_, target)| is_installed(&self.site, target));
+        member.targets = installed.map(|(name, _)| name.clone()).collect();
+
+        let known = state.nodes.get(&self.node);
+        let term = match known.filter(|it| it.is_present() && it.member.instance == member.instance)
+        {
+            Some(node) if *node.member == member && node.presence == Presence::Live => {
+                return Ok(());
+            }
+            Some(node) => node.term,
+            None => {
+                self.end_processes(&state).await;
+                known.map_or(0, |node| node.term) + 1
+            }
+        };
+        let ready = Observation::NodeReady { member: Json::new(member), term };
+        self.writer.submit(Stimulus::Observation(ready)).await.map(drop)
+    }
+
+    /// Ends every execution on this machine. A node that is not in the cluster has no runs.
+    async fn end_processes(self: &Arc<Self>, state: &State) {
+        let (daemon, state) = (Arc::clone(self), state.clone());
+        let unfinished = blocking(move || {
+            let names = |folder| fs::read_dir(folder).into_iter().flatten().flatten();
+            let ids = names(daemon.site.state_dir.join("runs")).flat_map(|run| {
+                names(run.path()).filter_map(move |it| {
+                    format!("{}/{}", run.file_name().to_str()?, it.file_name().to_str()?)
+                        .parse()
+                        .ok()
+                })
+            });
+            let all = ids.map(|id: ExecutionId| perform::execution(&daemon, &state, &id));
+            Vec::from_iter(all.filter(|execution| execution.is_unfinished()))
+        });
+        join_all(unfinished.await.into_iter().map(|execution| execution.abandon())).await;
+    }
+}
+
+/// A program that is named by a relative path lies in each run's worktree.
+fn is_installed(site: &Site, target: &Target) -> bool {
+    let name = match target.driver {
+        Driver::Openhands => return true,
+        Driver::Cmd => target.cmd.first().map_or("", String::as_str),
+        driver => target.bin.as_deref().unwrap_or(driver.name()),
+    };
+    (name.contains('/') && !name.starts_with('/')) || program::find(name, &site.root).is_some()
+}
+
+/// Returns if another daemon has taken this one's place.
+pub async fn keep(daemon: Arc<Daemon>) {
+    let (Some(membership), Opened::Shared(log)) = (&daemon.membership, &daemon.storage) else {
+        return std::future::pending().await;
+    };
+    let listen = async {
+        loop {
+            log.news().await;
+            if !daemon.catch_up().await {
+                // A connection that fails at once would wake this again at once.
+                tokio::time::sleep(LONGEST_ROUND / 10).await;
+            }
+        }
+    };
+    tokio::select! {
+        () = listen => {}
+        () = stay_present(&daemon, membership) => {}
+        () = hold_lease(&daemon, membership) => {}
+    }
+    tracing::error!("another daemon has taken this one's lease");
+    daemon.end_processes(&daemon.writer.now().state).await;
+}
+
+/// Apart from the renewals, since ending processes can take longer than a lease.
+async fn stay_present(daemon: &Arc<Daemon>, membership: &Membership) {
+    loop {
+        let state = daemon.writer.now().state.clone();
+        if membership.is_displaced(&state, &daemon.node)
+            || state.cluster().is_some() != membership.in_cluster
+        {
+            return;
+        }
+        let standing = |state: &State| {
+            (state.nodes.get(&daemon.node).map(|it| it.since), state.settings.config_hash.clone())
+        };
+        // One that is stopping, or has left, was told to.
+        if state
+            .nodes
+            .get(&daemon.node)
+            .is_none_or(|it| matches!(it.presence, Presence::Live | Presence::Lost))
+        {
+            _ = daemon.present_itself(membership).await;
+        }
+        let before = standing(&state);
+        daemon.writer.wait_until(LONGEST_ROUND, |now| standing(now) != before).await;
+    }
+}
+
+async fn hold_lease(daemon: &Arc<Daemon>, membership: &Membership) {
+    // When the unbroken row of renewals began, and its last.
+    let mut steady: Option<(Instant, Instant)> = None;
+    loop {
+        // A node that cannot follow the log is of no use to its runs, and lets its lease lapse.
+        let (follows, state) = (daemon.catch_up().await, daemon.writer.now().state.clone());
+        let (lease, holder) = (lease_of(&state), Arc::clone(daemon));
+        let renew = move || holder.membership.as_ref().map(|it| it.renew(lease));
+        match if follows { blocking(renew).await } else { None } {
+            Some(Ok(None)) => return,
+            Some(Ok(Some(roll))) => {
+                let unbroken = steady.filter(|(_, last)| last.elapsed() < lease / 2);
+                let since = unbroken.map_or_else(Instant::now, |(since, _)| since);
+                steady = Some((since, Instant::now()));
+                // After the database has been away every lease has lapsed, through nobody's fault.
+                if membership.in_cluster && since.elapsed() >= lease {
+                    report_lapses(daemon, &state, &roll).await;
+                }
+            }
+            Some(Err(_)) | None => steady = None,
+        }
+        tokio::time::sleep(LONGEST_ROUND.min(lease / 5)).await;
+    }
+}
+
+/// `state` is from before `roll`, so a node that has joined again since is in another term.
+async fn report_lapses(daemon: &Daemon, state: &State, roll: &Roll) {
+    let others = state.nodes.present().filter(|node| node.name() != daemon.node);
+    let lapsed =
+        others.filter(|node| state.is_present(&daemon.node) && !roll.live.contains(node.name()));
+    for (node, term) in Vec::from_iter(lapsed.map(|node| (node.name().to_owned(), node.term))) {
+        tracing::warn!(node, "its lease has lapsed");
+        _ = daemon
+            .writer
+            .submit(Stimulus::Observation(Observation::LeaseLapsed { node, term }))
+            .await;
+    }
+}

@@ -1,0 +1,104 @@
+//! A daemon's start: opening the log, taking a lease where it is shared, and recording the config.
+
+use std::time::Duration;
+
+use assize_projections::State;
+use assize_projections::config::Config;
+use assize_projections::ids::LogId;
+
+use super::cannot_start;
+use super::membership::{Membership, log_time_ms};
+use super::storage::{Opened, Storage};
+use super::target::{Read, Source};
+use super::upkeep::config_observation;
+use crate::answer::Rejection;
+use crate::config;
+use crate::effects::git::Repository;
+use crate::effects::random_hex;
+use crate::effects::redact::{DATABASE_VARIABLE, Redactor};
+use crate::input::{Input, Observation, Stimulus};
+use crate::journal::Journal;
+use crate::site::Site;
+
+const NOT_STARTED: &str = "the daemon was not started";
+
+pub struct Started {
+    pub node: String,
+    pub storage: Opened,
+    pub journal: Journal,
+    pub membership: Option<Membership>,
+}
+
+/// Folds the log and records this start. A broken config stops only a daemon that has never had a
+/// good one: any other must get back to its runs.
+pub fn start(site: &Site) -> Result<Started, Rejection> {
+    let host = || rustix::system::uname().nodename().to_string_lossy().into();
+    let node = std::env::var("ASSIZE_NODE").unwrap_or_else(|_| host());
+    let loaded = config::load(&site.root);
+    let place = Storage::named_by(site, &loaded)?;
+    if let Some((variable, _)) = place.database() {
+        DATABASE_VARIABLE.get_or_init(|| variable.into());
+    }
+    let storage = place.open()?;
+    let mut journal = Journal::open(storage.log(), &node).map_err(cannot_start)?;
+    let state = journal.state().clone();
+
+    let own = match (&loaded.config, state.settings.config()) {
+        (Ok(config), _) => config,
+        (Err(_), Some(config)) if config.cluster.is_none() || place.database().is_some() => config,
+        (Err(problems), _) => return Err(Rejection::of_problems(problems, NOT_STARTED)),
+    };
+    let (log_id, branch) = match state.settings.log_id {
+        Some(_) => Default::default(),
+        None => (random_hex::<16>().map_err(cannot_start)?, first_branch(site, own)?),
+    };
+    let read = match own.cluster {
+        Some(_) => shared_config(site, &state, own, &branch)?,
+        None => Some(loaded.config.clone()),
+    };
+    let join = |(_, address)| Membership::acquire(site, address, &node, own.cluster.as_ref());
+    let membership = place.database().map(join).transpose()?;
+
+    let mut observations = vec![Observation::DaemonStarted { log_id: LogId::new(&log_id), branch }];
+    observations.extend(read.map(config_observation));
+    if state.settings.log_id.is_some() {
+        // Nothing may be claimed under a config that was edited while no daemon ran.
+        observations.reverse();
+    }
+    let input = |seen| Input { at_ms: log_time_ms(), stimulus: Stimulus::Observation(seen) };
+    journal
+        .submit(&Vec::from_iter(observations.into_iter().map(input)))
+        .map_err(|error| cannot_start(format!("the log cannot be written: {error}")))?;
+    Ok(Started { node, storage, journal, membership })
+}
+
+fn first_branch(site: &Site, config: &Config) -> Result<String, Rejection> {
+    let repository = Repository::new(site, Duration::from_millis(config.git_timeout_ms));
+    repository.first_branch(config.target_branch.as_deref()).map_err(cannot_start)
+}
+
+/// The checkout's `own` config says where to look only until the log does. `None` leaves the
+/// cluster's config as it is.
+fn shared_config(
+    site: &Site,
+    state: &State,
+    own: &Config,
+    first_branch: &str,
+) -> Result<Option<Read>, Rejection> {
+    let known = state.settings.config().filter(|config| config.cluster.is_some());
+    let config = known.map_or(own, |known| known);
+    let branch = config.target_branch.as_deref().or(state.settings.target_branch());
+    let source = Source::new(config, branch.unwrap_or(first_branch));
+    match source.map(|source| source.read(site, None)).transpose().map(Option::flatten) {
+        Ok(Some((_, Err(problems)))) if known.is_none() => {
+            Err(Rejection::of_problems(&problems, NOT_STARTED))
+        }
+        Ok(read) => Ok(read.map(|(_, read)| read)),
+        // It may be back soon, and this node may have runs to get back to.
+        Err(error) if known.is_some() && error.may_pass() => Ok(None),
+        Err(error) => Err(cannot_start(format!(
+            "a cluster needs its target branch on the remote that `cluster.remote` names: {}",
+            Redactor::new(&config.secrets).redact(&error.to_string())
+        ))),
+    }
+}

@@ -1,0 +1,128 @@
+//! A cluster's config: what the target branch holds on the remote, whatever any checkout says.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use assize_projections::config::{Config, Problem};
+use assize_projections::ids::CommitId;
+
+use super::upkeep::config_observation;
+use super::{Daemon, blocking};
+use crate::config;
+use crate::effects::git::{GitError, Target};
+
+use crate::site::Site;
+
+/// A config names files, such as prompts, and one of those may be a link to another.
+const MOST_ROUNDS: u32 = 4;
+
+pub type Read = Result<Config, Vec<Problem>>;
+
+/// Where to look, and for how long.
+#[derive(Clone)]
+pub struct Source {
+    remote: String,
+    branch: String,
+    timeout: Duration,
+}
+
+impl Source {
+    /// `None` unless `config` is a cluster's.
+    pub fn new(config: &Config, branch: &str) -> Option<Self> {
+        let (remote, timeout) =
+            (config.cluster.as_ref()?.remote.clone(), Duration::from_millis(config.git_timeout_ms));
+        Some(Self { remote, branch: branch.into(), timeout })
+    }
+
+    /// `None` if the branch is still at `known`.
+    pub fn read(
+        &self,
+        site: &Site,
+        known: Option<&CommitId>,
+    ) -> Result<Option<(CommitId, Read)>, GitError> {
+        let target = Target::fetch(site, &self.remote, &self.branch, self.timeout)?;
+        if Some(&target.tip) == known {
+            return Ok(None);
+        }
+        let mut read = self.load(site, &target)?;
+        // A branch may hand over to another, which must then agree, or the two would take turns.
+        if let Some(next) = self.successor(&read) {
+            read =
+                next.load(site, &Target::fetch(site, &next.remote, &next.branch, next.timeout)?)?;
+            if next.successor(&read).is_some() {
+                read = Err(next
+                    .fault("names yet another `target_branch` or `remote`", "make the two agree"));
+            }
+        }
+        Ok(Some((target.tip, read)))
+    }
+
+    fn successor(&self, read: &Read) -> Option<Self> {
+        let config = read.as_ref().ok()?;
+        let next = Self::new(config, config.target_branch.as_ref()?)?;
+        ((&next.remote, &next.branch) != (&self.remote, &self.branch)).then_some(next)
+    }
+
+    fn load(&self, site: &Site, target: &Target) -> Result<Read, GitError> {
+        let folder = tempfile::tempdir_in(&site.state_dir)?;
+        let (root, mut loaded) = (folder.path(), config::load_shared(folder.path()));
+        for _ in 0..MOST_ROUNDS {
+            let mut wanted = vec![PathBuf::from(".agents")];
+            wanted.extend(loaded.sources.iter().filter_map(|path| missing_below(root, path)));
+            if !target.copy(&wanted, root)? {
+                break;
+            }
+            loaded = config::load_shared(root);
+        }
+        let push = "commit .agents/ and push it, since a cluster reads its config from there";
+        Ok(match loaded.config {
+            _ if config::directory(root).is_none() => Err(self.fault("does not exist", push)),
+            Ok(config) if config.cluster.is_none() => Err(self.fault("has no `cluster`", push)),
+            Ok(mut config) => {
+                config.target_branch.get_or_insert_with(|| self.branch.clone());
+                Ok(config)
+            }
+            broken => broken,
+        })
+    }
+
+    fn fault(&self, what: &str, hint: &str) -> Vec<Problem> {
+        let message = format!("the config on {}/{} {what}", self.remote, self.branch);
+        vec![Problem { file: String::new(), line: 0, message, hint: hint.into() }]
+    }
+}
+
+/// The name from `root` of what `path` needs and is not there yet, unless that is outside `root`.
+fn missing_below(root: &Path, path: &Path) -> Option<PathBuf> {
+    let link = std::fs::read_link(path).ok().and_then(|to| Some(path.parent()?.join(to)));
+    let needed = link.as_deref().or(Some(path)).filter(|needed| !needed.exists())?;
+    config::normalise(needed.strip_prefix(root).ok()?.to_str()?).map(Into::into)
+}
+
+/// Also keeps the tracking ref fresh, by which a branch that a person has merged is noticed.
+pub async fn follow(daemon: &Arc<Daemon>) {
+    let mut known = None;
+    loop {
+        let settings = daemon.writer.now().state.settings.clone();
+        let config = settings.config().cloned().unwrap_or_default();
+        let Some(source) = settings.target_branch().and_then(|branch| Source::new(&config, branch))
+        else {
+            return;
+        };
+        let (site, last) = (daemon.site.clone(), known.clone());
+        match blocking(move || source.read(&site, last.as_ref())).await {
+            Ok(Some((tip, read))) => {
+                daemon.writer.observe(config_observation(read)).await;
+                known = Some(tip);
+            }
+            Ok(None) => {}
+            Err(error) => {
+                let error = daemon.redactor().redact(&error.to_string());
+                tracing::warn!(error, "cannot read the config from the target branch");
+            }
+        }
+        let lease_ms = config.cluster.as_ref().map_or(0, |cluster| cluster.lease_ms);
+        tokio::time::sleep(Duration::from_millis(lease_ms / 3)).await;
+    }
+}

@@ -1,0 +1,49 @@
+//! When a run in a cluster pushes. Each answer rests on the run's own state alone, so that no
+//! other run can change a task that is under way.
+
+use assize_projections::event::Tree;
+use assize_projections::ids::CommitId;
+use assize_projections::run::Run;
+
+use super::GitTask;
+use super::speculation::plain_commands;
+use super::walk::{Step, Walk};
+
+/// Whether the node of `behind` can get at what `ahead` is going to land.
+pub(super) fn is_in_reach(ahead: &Run, behind: &Run) -> bool {
+    ahead.claim.node == behind.claim.node
+        || !ahead.has_unmerged_commits()
+        || [&ahead.pushed.trial, &ahead.pushed.head].iter().any(|it| it.as_ref() == ahead.head())
+}
+
+fn push(head: &CommitId, trial: bool) -> Step {
+    Step::Git(GitTask::Push { head: head.clone(), trial })
+}
+
+impl Walk<'_> {
+    /// Between two stages, the remote gets what another node would need: to take the run over or,
+    /// within the landing span, to speculate behind it.
+    pub(super) fn push_between_stages(&self) -> Option<Step> {
+        let run = self.run;
+        run.claim.workspace.remote.as_ref().filter(|_| !run.claim.is_requested_review())?;
+        let at_rest = run.open_attempt().is_none() && run.inspected && run.git_failure.is_none();
+        let tree = run.tree.as_ref().filter(|tree| at_rest && tree.unmerged)?;
+        let head = Some(&tree.head).filter(|head| run.pushed.head.as_ref() != Some(head))?;
+        let has_failed = run.attempts.last().is_some_and(|last| last.failed());
+        if run.speculation.is_none() && (has_failed || !run.in_line || !self.in_landing_span()) {
+            return Some(push(head, false));
+        }
+        let others_may_build_on_it = self.config.landing_window > 1
+            && plain_commands(self.flow).is_some_and(|checks| !checks.is_empty());
+        let is_new = run.in_line && run.pushed.trial.as_ref() != Some(head);
+        (others_may_build_on_it && is_new).then(|| push(head, true))
+    }
+
+    /// The push that lands also deletes the run's branch, and fails if that is gone. So there must
+    /// be one, for another node to take away if this one is lost.
+    pub(super) fn push_before_landing(&self, tree: &Tree) -> Option<Step> {
+        let lacks_a_branch =
+            self.run.claim.workspace.remote.is_some() && self.run.pushed.head.is_none();
+        lacks_a_branch.then(|| push(&tree.head, false))
+    }
+}
