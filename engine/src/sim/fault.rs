@@ -87,12 +87,12 @@ ServiceError: 50,
 /// An agent posts its review with a forged footer, the wrong markers, twice or not at all.
 WaywardReview: 90,
 /// A node stands still, often just as it lands, and may wake long after its lease has lapsed.
-    FrozenNode: 40,
+    FrozenNode: 80,
     /// A node learns of another's commit only when it next looks for itself.
     MissedNotification: 10,
     /// The database commits a group, and its node never hears so.
     LostAcknowledgement: 5,
-    /// The operator drains a node, or gives it work again.
+    /// The operator drains a node, gives it work again, or stops it.
     DrainedNode: 15,
 // The scenario's own steps bring the rest, so they have no rate.
     ConfigEdit: 0,

@@ -65,9 +65,10 @@ impl World {
         self.here = self.dice.below(self.nodes.len() as u32) as usize;
         if self.faults.strikes(Fault::DrainedNode) {
             let node = self.dice.pick(&["ash", "birch", "cedar"]).into();
-            let command = match self.dice.one_in(2) {
-                true => Command::NodesDrain { node },
-                false => Command::NodesResume { node },
+            let command = match self.dice.below(3) {
+                0 => Command::NodesDrain { node },
+                1 => Command::NodesResume { node },
+                _ => Command::Stop { force: true },
             };
             self.send_after(0, command);
         }
@@ -167,7 +168,8 @@ impl World {
         self.witness(truth);
         let lands = matches!(effect, Effect::Git { task: GitTask::Land { .. }, .. });
         if (lands || self.dice.one_in(16)) && self.faults.strikes(Fault::FrozenNode) {
-            self.within(3 * SECOND_MS, Happening::Freezes);
+            let most_ms = self.dice.pick(&[0, 0, 3 * SECOND_MS]);
+            self.within(most_ms, Happening::Freezes);
         }
     }
 
