@@ -1,5 +1,6 @@
 #!/bin/sh
-# Lands tickets whose agents only sleep, on a cluster of one size after another, and prints the rate.
+# Lands tickets whose agents only sleep, on a cluster of one size after another, and prints the time.
+# Then it measures how many commands a second the same cluster takes.
 #
 #   benches/nodes.sh ASSIZE TICKETS SLOTS SLEEP_SECONDS NODES...
 #
@@ -30,6 +31,17 @@ stop_nodes() {
         [ ! -d "$node" ] || (cd "$node" && "$assize" stop --force >/dev/null) || true
     done
     rm -rf "$scratch"/node* "$scratch/remote.git" "$scratch/state"
+}
+
+# One client on each node writes keys, each waiting for its answer, so all contend for the log's head.
+write_at_once() {
+    began=$(date +%s%3N)
+    for n in $(seq "$1"); do
+        (cd "node$n" && for key in $(seq 200); do "$assize" kv set "$n/$key" 1 >/dev/null; done) &
+    done
+    wait
+    ms=$(($(date +%s%3N) - began))
+    echo "$1 node(s): $(cd node1 && "$assize" kv list | grep -c /) commands in $ms ms"
 }
 
 cd "$scratch"
@@ -73,6 +85,7 @@ for count in "$@"; do
     ms=$(($(date +%s%3N) - began))
     echo "$count node(s): $tickets tickets in $ms ms;" \
         "$(sql 'SELECT count(*) FROM assize_log') appends, $(sql 'SELECT max(seq) FROM assize_log') events"
+    write_at_once "$count"
     stop_nodes
     sql 'DROP TABLE assize_log, assize_leases'
 done
