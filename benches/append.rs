@@ -24,7 +24,8 @@ const STORE_LAG: Duration = Duration::from_millis(500);
 type Outcome<T> = Result<T, Box<dyn Error>>;
 
 fn main() -> Outcome<()> {
-    let commits: Vec<Commit> = long_log(1, 100_000).collect();
+    // Many times sled's lag, so that feeding it overlaps with appending as it does in a daemon.
+    let commits: Vec<Commit> = long_log(1, 500_000).collect();
     for (group, commits) in [(1, &commits[..6_000]), (256, &commits[..])] {
         let (mut ours, mut raw) = (Vec::new(), Vec::new());
         for _ in 0..ROUNDS {
