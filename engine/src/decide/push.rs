@@ -11,8 +11,10 @@ use super::walk::{Step, Walk};
 
 /// Whether the node of `behind` can get at what `ahead` is going to land.
 pub(super) fn is_in_reach(ahead: &Run, behind: &Run) -> bool {
+    // With no commits of its own it is at the target branch, unless it stands on another's work.
+    let is_at_the_target = !ahead.has_unmerged_commits() && ahead.speculation.is_none();
     ahead.claim.node == behind.claim.node
-        || !ahead.has_unmerged_commits()
+        || is_at_the_target
         || [&ahead.pushed.trial, &ahead.pushed.head].iter().any(|it| it.as_ref() == ahead.head())
 }
 
@@ -45,5 +47,36 @@ impl Walk<'_> {
         let lacks_a_branch =
             self.run.claim.workspace.remote.is_some() && self.run.pushed.head.is_none();
         lacks_a_branch.then(|| push(&tree.head, false))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use assize_projections::State;
+
+    use super::*;
+
+    fn a_speculating_run() -> Option<Run> {
+        (0..100).find_map(|seed| {
+            let mut state = State::default();
+            crate::sim::commits(seed).iter().find_map(|commit| {
+                commit.fold_into(&mut state);
+                state.own_runs().find(|run| run.speculation.is_some()).cloned()
+            })
+        })
+    }
+
+    #[test]
+    fn a_run_without_commits_on_an_unlanded_base_is_out_of_reach_until_that_is_pushed() {
+        let mut ahead = a_speculating_run().unwrap();
+        ahead.speculation.as_mut().unwrap().own.unmerged = false;
+        ahead.pushed = Default::default();
+        let mut behind = ahead.clone();
+        Arc::make_mut(&mut behind.claim).node = Some("elsewhere".into());
+        assert!(!is_in_reach(&ahead, &behind));
+        ahead.pushed.trial = ahead.head().cloned();
+        assert!(is_in_reach(&ahead, &behind));
     }
 }
