@@ -30,9 +30,8 @@ pub use self::file::FileLog;
 pub use self::memory::MemoryLog;
 pub use self::postgres::{Address, PostgresLog};
 pub(crate) use self::postgres::{Lease, Roll, SOLE};
-pub use self::query::{
-    catch_up, commit_at, commits_about, commits_on, history, seq_at_time, state_at, value_at,
-};
+pub use self::query::{catch_up, commit_at, history, state_at};
+pub(crate) use self::query::{commits_about, commits_on, seq_at_time, value_at};
 pub use self::topic::Topic;
 pub use self::upkeep::Verification;
 use crate::input::Commit;
@@ -49,6 +48,7 @@ impl Head {
     pub const EMPTY: Self = Self { seq: 0, hash: blake3::Hash::from_bytes([0; 32]) };
 }
 
+/// Why a log cannot be opened, read or added to. Each message is fit to show to a person.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum LogError {
@@ -97,6 +97,7 @@ pub enum LogError {
     DamagedInDatabase { seq: Seq },
 }
 
+/// Takes each commit of a scan, and says whether to go on.
 pub type Visit<'a> = &'a mut dyn FnMut(Commit) -> ControlFlow<()>;
 
 /// Where commits are kept. One thread appends; any may read, and sees all that was appended.
@@ -118,6 +119,7 @@ pub trait Log: Send + Sync {
 
     /// A span of events after `after`, before which there is none of the types in `kinds`. It may
     /// be empty of them too.
+    #[doc(hidden)]
     fn next_span_with(&self, _kinds: &[String], after: Seq) -> RangeInclusive<Seq> {
         after + 1..=Seq::MAX
     }
@@ -135,14 +137,17 @@ pub trait Log: Send + Sync {
     fn save_snapshot(&self, _state: &State) {}
 
     /// Does the work that `append` left for later.
+    #[doc(hidden)]
     fn maintain(&self) {}
 
     /// The same, for a caller that has a recent state of this log at hand.
+    #[doc(hidden)]
     fn maintain_with(&self, _live: &State) {
         self.maintain();
     }
 
     /// Called when a reader has found an index incomplete. Later reads do not rely on it.
+    #[doc(hidden)]
     fn rebuild_indexes(&self) -> Result<(), LogError> {
         Ok(())
     }

@@ -194,6 +194,7 @@ impl Place {
 /// Everything about a ticket but its body, which may be long.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
+#[non_exhaustive]
 pub struct TicketSpec {
     pub name: String,
     pub project: String,

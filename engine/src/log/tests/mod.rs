@@ -42,7 +42,9 @@ fn ticket(number: u64) -> TicketId {
 
 /// The first event for each ticket registers it, and the rest rewrite one at random.
 fn event(seed: u64, seq: Seq, body_len: u64) -> Event {
-    let spec = Json::new(TicketSpec { name: format!("{seed} {seq}"), ..TicketSpec::default() });
+    let mut spec = TicketSpec::default();
+    spec.name = format!("{seed} {seq}");
+    let spec = Json::new(spec);
     let body = "x".repeat(body_len as usize);
     let fact = match seq <= TICKETS {
         true => Fact::Ticket(ticket(seq - 1), TicketEvent::TicketRegistered { spec, body }),
