@@ -31,11 +31,12 @@ plant() {
     mv "$2.planted" "$2"
 }
 
-# hunt LINE CHECKER: prints the first seed on which that checker complains.
+# hunt LINE CHECKER: prints the first seed on which that checker complains. A bug may make the
+# rules loop, so each batch has a time limit.
 hunt() {
     seed=0 runs=1
     while [ "$seed" -lt "$MOST_WORLDS" ]; do
-        found=$(env "BUG_$1=1" "$assize" --json sim --seed "$seed" --runs "$runs" 2>/dev/null |
+        found=$(env "BUG_$1=1" timeout 30 "$assize" --json sim --seed "$seed" --runs "$runs" 2>/dev/null |
             sed 's/{"checker"/\n&/g' |
             sed -n "/\"checker\":\"$2\"/s/.*\"seed\":\([0-9]*\)[,}].*/\1/p" | head -n 1)
         [ -z "$found" ] || { echo "$found" && return; }
