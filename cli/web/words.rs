@@ -14,10 +14,11 @@ pub fn add(verb: &str, mut data: Value, read_only: bool) -> Answer {
     if verb == "logs" {
         let page = LogsPage::deserialize(data).map_err(internal)?;
         let lines = Vec::from_iter(Lines::new(false).tell(&page, true).into_iter().map(line));
-        let LogsPage { next_cursor, elided, terminal, .. } = page;
-        return Ok(
-            json!({ "lines": lines, "next_cursor": next_cursor, "elided": elided, "terminal": terminal }),
-        );
+        let LogsPage { next_cursor, elided, terminal, node, elsewhere, .. } = page;
+        return Ok(json!({
+            "lines": lines, "next_cursor": next_cursor, "elided": elided, "terminal": terminal,
+            "elsewhere": node.filter(|_| elsewhere),
+        }));
     }
     make_harmless(&mut data);
     match verb {

@@ -242,6 +242,8 @@ export interface Output {
   lines: { origin: string; tone: string; text: string }[];
   next_cursor: number;
   elided: number;
+  /** The node that has the output, if it is another. */
+  elsewhere: string | null;
 }
 
 export interface Patch {

@@ -11,6 +11,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 
 use self::server::{PASSWORD, Server};
+use crate::web::Ui;
 use crate::world::{COMMIT, World, assert_has, is_alive, items, kill, text, wait_until};
 
 const VARIABLE: &str = "ASSIZE_POSTGRES_URL";
@@ -176,6 +177,9 @@ fn a_frozen_nodes_run_goes_on_elsewhere_from_its_last_stage_and_its_process_is_e
     let logs = second.say(&["logs", "TICK-1-r1"]);
     assert_has(&logs, "is on node n0");
     assert_has(&logs, "built with []");
+    let ui = Ui::open(second);
+    assert_eq!(ui.call("show", json!({ "ref": "TICK-1-r1" }))["value"]["node"], "n0");
+    assert_eq!(ui.post("/page/logs", json!({ "run": "TICK-1-r1" }))["elsewhere"], "n0");
 
     assert!(is_alive(stray));
     drop(frozen);
@@ -266,6 +270,25 @@ fn nodes_are_drained_and_leave_and_all_follow_the_config_on_the_target_branch() 
     wait_until("it has read that", || await_node(first, "n1", "live")["targets"] == json!([]));
     let ticket = first.add(&["Another"]);
     assert_has(text(&first.show(&ticket)["reason"]), "has worker installed");
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn outside_a_cluster_a_database_serves_one_daemon_and_doctor_looks_at_it() {
+    let (mut server, mut worlds) = (Server::start(), [World::new(), World::new()]);
+    for world in &mut worlds {
+        set(world, VARIABLE, &server.url());
+        world.configure(json!({ "log": { "postgres_url_env": VARIABLE } }), &[("worker", COMMIT)]);
+    }
+    let [first, second] = &worlds;
+    first.daemon_pid();
+    assert_has(second.refused("invalid_arguments", &["daemon"]), "another daemon is using");
+    first.ok(&["stop"]);
+    let diagnosis = || String::from_utf8(first.run(&["doctor"]).stdout).unwrap();
+    assert_has(diagnosis(), "events, in PostgreSQL");
+    server.crash();
+    assert_has(diagnosis(), "Connection refused");
+    assert!(!diagnosis().contains(PASSWORD));
 }
 
 #[test]

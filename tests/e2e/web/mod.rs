@@ -57,7 +57,7 @@ impl Ui {
 
     /// The `data` of a request that succeeds.
     #[track_caller]
-    fn post(&self, path: &str, args: Value) -> Value {
+    pub fn post(&self, path: &str, args: Value) -> Value {
         let response = self.send(&format!("POST {path}"), &[], &args.to_string());
         let (status, mut reply) = (response.status, response.json());
         assert_eq!((status, &reply["ok"]), (200, &json!(true)), "{path} {args}: {reply}");

@@ -34,9 +34,10 @@ export async function outputOf(run, choice, scene) {
     origin !== lines[place - 1]?.origin && h("div.origin", {}, origin.replace(/^\[|\]$/g, "")),
     h(`div.line.${tone}`, {}, text),
   ]);
-  const remark =
-    (output.elided > 0 || output.lines.length > lines.length) &&
-    `The end only; \`assize logs ${run.id} --follow\` prints it all.`;
+  const remark = output.elsewhere
+    ? `The output is on node ${output.elsewhere}; this is the end of each finished process's.`
+    : (output.elided > 0 || output.lines.length > lines.length) &&
+      `The end only; \`assize logs ${run.id} --follow\` prints it all.`;
   return [
     h(
       "div.tools",
