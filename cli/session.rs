@@ -7,7 +7,7 @@ use std::process::ExitCode;
 use assize_engine::answer::{Code, Rejection};
 use assize_engine::daemon::client::Client;
 use assize_engine::daemon::protocol::Reply;
-use assize_engine::site::Site;
+use assize_engine::paths::RepoPaths;
 use assize_engine::view::{Archive, AsOf};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -53,8 +53,9 @@ pub struct Session {
 }
 
 /// The repository around the working directory.
-pub fn site() -> Outcome<Site> {
-    Ok(Site::discover(&std::env::current_dir()?).map_err(|error| Code::NotFound.because(error))?)
+pub fn repo() -> Outcome<RepoPaths> {
+    Ok(RepoPaths::discover(&std::env::current_dir()?)
+        .map_err(|error| Code::NotFound.because(error))?)
 }
 
 /// A worker's variable, under sloop's name if that is how this program was called.
@@ -109,7 +110,7 @@ impl Session {
             (None, Some(socket)) => {
                 Client::worker(socket.into(), worker_variable("TOKEN").unwrap_or_default())
             }
-            (None, None) => Client::operator(site()?),
+            (None, None) => Client::operator(repo()?),
         };
         Ok(self.client.insert(client))
     }

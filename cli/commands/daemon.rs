@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 
 use crate::args::{Daemon, DaemonAction, Stop};
 use crate::render::text;
-use crate::session::{Failure, Outcome, Session, site};
+use crate::session::{Failure, Outcome, Session, repo};
 use crate::web::Resident;
 
 const RESTART_PATIENCE: Duration = Duration::from_secs(60);
@@ -44,13 +44,13 @@ fn serve(session: &Session, detached: bool) -> Outcome {
     if detached {
         client::detach();
     }
-    let (site, program) = (site()?, std::env::current_exe()?);
+    let (repo, program) = (repo()?, std::env::current_exe()?);
     // Whoever started a detached daemon reads one line and goes, so later writes may fail.
     let ready = |data| _ = session.answer(data, |data: &Value| describe("started", data));
-    match daemon::serve(site.clone(), &program, Arc::new(Resident::default()), ready) {
+    match daemon::serve(repo.clone(), &program, Arc::new(Resident::default()), ready) {
         Ok(Exit::Stop) => Ok(()),
         Ok(Exit::Restart) => {
-            let program = client::successor(&site).unwrap_or(program);
+            let program = client::successor(&repo).unwrap_or(program);
             Err(Command::new(program).args(std::env::args_os().skip(1)).exec().into())
         }
         Err(rejection) if detached => {

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use crate::args::{Log, Replay, Why};
 use crate::render::{self, harmless, replay as show};
-use crate::session::{Failure, Outcome, Session, is_worker, site, verbatim};
+use crate::session::{Failure, Outcome, Session, is_worker, repo, verbatim};
 
 pub fn why(session: &mut Session, args: Why) -> Outcome {
     let all = args.all;
@@ -49,7 +49,7 @@ fn copied(head: Head, file: &Path) -> Value {
 }
 
 fn export(session: &Session, file: &Path) -> Outcome {
-    let head = Storage::of(&site()?)?.export(file).map_err(|error| match error {
+    let head = Storage::of(&repo()?)?.export(file).map_err(|error| match error {
         LogError::Io(_) | LogError::NewerFormat(_) => Code::InvalidArguments.because(error),
         LogError::Database(_) => Code::StorageUnavailable.because(error),
         damage => {
@@ -71,9 +71,9 @@ fn export(session: &Session, file: &Path) -> Outcome {
 }
 
 fn import(session: &Session, file: &Path) -> Outcome {
-    let site = site()?;
-    let _lock = lock_state(&site)?;
-    let storage = Storage::of(&site)?;
+    let repo = repo()?;
+    let _lock = lock_state(&repo)?;
+    let storage = Storage::of(&repo)?;
     let (head, set_aside) = storage.import(file).map_err(|error| -> Rejection {
         match error {
             LogError::NotEmpty { .. } => Code::Conflict.because(format!(

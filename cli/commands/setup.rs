@@ -11,10 +11,10 @@ use serde_json::{Value, json};
 
 use crate::args::TemplateKind;
 use crate::render::{self, items, text};
-use crate::session::{Failure, Outcome, Session, is_worker, site};
+use crate::session::{Failure, Outcome, Session, is_worker, repo};
 
 pub fn init(session: &Session) -> Outcome {
-    let root = site()?.root;
+    let root = repo()?.root;
     let data = write_config(&root, &Survey::of(&root))?;
     if !session.json {
         items(&data["warnings"]).for_each(|warning| session.warn(&text(warning)));
@@ -78,12 +78,12 @@ fn warnings(survey: &Survey) -> Vec<String> {
 pub fn lacks_config(failure: &Failure) -> bool {
     matches!(failure, Failure::Refused(refusal) if refusal.details["problems"].is_array())
         && !is_worker()
-        && site().is_ok_and(|site| config::directory(&site.root).is_none())
+        && repo().is_ok_and(|repo| config::directory(&repo.root).is_none())
 }
 
 /// Does what `init` does on the way to another verb, if the user has `agreed` or agrees now.
 pub fn offer_init(session: &Session, agreed: bool) -> Outcome {
-    let root = site()?.root;
+    let root = repo()?.root;
     let survey = Survey::of(&root);
     let refuse = |next: &str| {
         let message = format!("this repository has no config yet, so nothing was added; {next}");

@@ -14,7 +14,7 @@ use super::input::read_file;
 use super::setup;
 use crate::args::{Add, Comment, Edit, Fields, Post, Remove, Review, Run};
 use crate::render::{ack, items, text};
-use crate::session::{Failure, Outcome, Session, site};
+use crate::session::{Failure, Outcome, Session, repo};
 
 pub fn add(session: &mut Session, mut args: Add) -> Outcome {
     read_body(&mut args.fields)?;
@@ -118,7 +118,7 @@ pub fn comment(session: &mut Session, args: Comment) -> Outcome {
 
 pub fn remove(session: &mut Session, args: Remove) -> Outcome {
     let mut data = session.call("remove", &args)?;
-    let root = site()?.root;
+    let root = repo()?.root;
     let file = data["file"]
         .as_str()
         .map(|file| root.join(file))

@@ -1,6 +1,5 @@
 use assize_engine::view::{Dashboard, StageState};
 use assize_projections::board::TicketState;
-
 use serde_json::json;
 
 use super::run::strip;

@@ -1,6 +1,5 @@
 use assize_engine::text::list;
 use assize_engine::view::{RunView, SeatRow, StageRow, StageState};
-
 use assize_projections::event::VerdictSource;
 
 use super::ticket::notes;

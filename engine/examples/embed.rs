@@ -12,7 +12,6 @@ use assize_engine::journal::Journal;
 use assize_engine::log::DiskLog;
 use assize_engine::view::Archive;
 use assize_projections::Json;
-
 use assize_projections::ids::LogId;
 use serde_json::json;
 

@@ -6,20 +6,20 @@ use std::path::Path;
 use std::sync::mpsc;
 use std::time::Duration;
 
+use assize_config::{self as config, AGENTS};
+use assize_core::text::list;
+use assize_effects::agents::openhands;
+use assize_effects::git::{Repository, health};
+use assize_host::paths::RepoPaths;
+use assize_host::program;
 use assize_projections::config::{AUTO, Config, Driver, Target};
 use assize_projections::flow::{Action, Check};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use crate::config::{self, AGENTS};
 use crate::daemon::Storage;
 use crate::daemon::client::Client;
-use crate::effects::agents::openhands;
-use crate::effects::git::{Repository, health};
-use crate::effects::program;
 use crate::log::{DiskLog, LogError};
-use crate::site::Site;
-use crate::text::list;
 
 const OLDEST_GIT: [u32; 2] = [2, 36];
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -54,25 +54,25 @@ struct Findings {
 /// Examines the repository around `directory`.
 pub fn examine(directory: &Path) -> Vec<Finding> {
     let mut found = Findings::default();
-    let site = match Site::discover(directory) {
-        Ok(site) => site,
+    let repo = match RepoPaths::discover(directory) {
+        Ok(repo) => repo,
         Err(error) => {
             found.under("git").advise(Status::Fault, error);
             return found.all;
         }
     };
-    if let Err(error) = site.make_private_dirs() {
+    if let Err(error) = repo.make_private_dirs() {
         found.under("log").fault(error, "make it yours and writable, or set XDG_STATE_HOME");
         return found.all;
     }
-    let (config, log) = (config::load(&site.root).config, DiskLog::glance(&site.state_dir));
-    git(found.under("git"), &site, config.as_ref().ok(), matches!(log, Ok(None)));
+    let (config, log) = (config::load(&repo.root).config, DiskLog::glance(&repo.state_dir));
+    git(found.under("git"), &repo, config.as_ref().ok(), matches!(log, Ok(None)));
     found.under("config");
     match &config {
         Ok(config) => {
             found.ok(format!("flows: {}", list(config.flows.keys(), 12)));
-            agents(found.under("agents"), &site, config);
-            commands(found.under("commands"), &site, config);
+            agents(found.under("agents"), &repo, config);
+            commands(found.under("commands"), &repo, config);
             tokens(found.under("tokens"), config);
         }
         Err(problems) => {
@@ -81,44 +81,44 @@ pub fn examine(directory: &Path) -> Vec<Finding> {
                 let line = line.map(|line| format!(":{line}")).unwrap_or_default();
                 found.fault(format!("{}{line}: {}", problem.file, problem.message), &problem.hint);
             }
-            installed_agents(found.under("agents"), &site);
+            installed_agents(found.under("agents"), &repo);
         }
     }
-    daemon(found.under("daemon"), &site);
-    match Storage::of(&site) {
-        Ok(storage) if storage.database().is_none() => the_log(found.under("log"), &site, log),
+    daemon(found.under("daemon"), &repo);
+    match Storage::of(&repo) {
+        Ok(storage) if storage.database().is_none() => the_log(found.under("log"), &repo, log),
         Ok(storage) => the_database(found.under("log"), &storage),
         Err(error) => found.under("log").advise(Status::Fault, error),
     }
     found.all
 }
 
-fn git(found: &mut Findings, site: &Site, config: Option<&Config>, log_is_new: bool) {
-    let version = match health::version(site) {
+fn git(found: &mut Findings, repo: &RepoPaths, config: Option<&Config>, log_is_new: bool) {
+    let version = match health::version(repo) {
         Ok(version) => version,
         Err(error) => return found.advise(Status::Fault, error),
     };
     let numbers: Vec<u32> = version.split('.').map_while(|part| part.parse().ok()).collect();
     match numbers[..] < OLDEST_GIT[..] {
         true => found.fault(format!("git {version} is too old"), "install git 2.36 or later"),
-        false => found.ok(format!("git {version}, in {}", site.root.display())),
+        false => found.ok(format!("git {version}, in {}", repo.root.display())),
     }
     // Otherwise the log has the branch, and what is checked out no longer matters.
     let configured = config.and_then(|config| config.target_branch.as_deref());
     if configured.is_some() || log_is_new {
-        match Repository::new(site, PATIENCE).first_branch(configured) {
+        match Repository::new(repo, PATIENCE).first_branch(configured) {
             Ok(branch) => found.ok(format!("work lands on `{branch}`")),
             Err(error) => found.advise(Status::Fault, error),
         }
     }
-    if !health::knows_a_committer(site) {
+    if !health::knows_a_committer(repo) {
         let fix = "set `git config --global user.name NAME` and `user.email ADDRESS`";
         found.add(Status::Warning, "git knows no committer, so an agent's commits may fail", fix);
     }
 }
 
-fn installed_agents(found: &mut Findings, site: &Site) {
-    let installed = config::Survey::of(&site.root).agents;
+fn installed_agents(found: &mut Findings, repo: &RepoPaths) {
+    let installed = config::Survey::of(&repo.root).agents;
     if installed.is_empty() {
         let fix = format!("install one of {}, or name your own in config.yaml", AGENTS.join(", "));
         return found.add(Status::Warning, "no known agent is on the PATH", fix);
@@ -127,14 +127,14 @@ fn installed_agents(found: &mut Findings, site: &Site) {
 }
 
 /// A broken target that only a ticket's `--target` could reach is a warning.
-fn agents(found: &mut Findings, site: &Site, config: &Config) {
+fn agents(found: &mut Findings, repo: &RepoPaths, config: &Config) {
     if config.targets.is_empty() {
         let fix = "add one under `agent.targets`, as `assize template config` shows";
         return found.add(Status::Warning, "there is no agent target", fix);
     }
     let in_use = targets_in_use(config);
     for (name, target) in &config.targets {
-        match look_for(site, name, target) {
+        match look_for(repo, name, target) {
             Ok(place) => found.ok(format!("{name}: {place}")),
             Err((fault, fix)) if in_use.contains(name) => {
                 found.fault(format!("{name}: {fault}"), fix)
@@ -157,7 +157,7 @@ fn targets_in_use(config: &Config) -> BTreeSet<&String> {
 }
 
 /// Where the target's agent is, or what is wrong and how to put it right.
-fn look_for(site: &Site, name: &str, target: &Target) -> Result<String, (String, String)> {
+fn look_for(repo: &RepoPaths, name: &str, target: &Target) -> Result<String, (String, String)> {
     let (program, key) = match target.driver {
         Driver::Openhands => {
             let fix = format!(
@@ -169,13 +169,13 @@ fn look_for(site: &Site, name: &str, target: &Target) -> Result<String, (String,
         Driver::Cmd => (target.cmd.first().map_or("", String::as_str), "cmd"),
         driver => (target.bin.as_deref().unwrap_or(driver.name()), "bin"),
     };
-    program::find(program, &site.root).map(|path| path.display().to_string()).ok_or_else(|| {
+    program::find(program, &repo.root).map(|path| path.display().to_string()).ok_or_else(|| {
         let fix = format!("install it, or correct `agent.targets.{name}.{key}` in config.yaml");
         (format!("the program `{program}` was not found"), fix)
     })
 }
 
-fn commands(found: &mut Findings, site: &Site, config: &Config) {
+fn commands(found: &mut Findings, repo: &RepoPaths, config: &Config) {
     let stages = config.flows.values().flat_map(|flow| &flow.stages);
     let of_stages = stages.flat_map(|stage| {
         let action = if let Action::Exec(argv) = &stage.action { Some(argv) } else { None };
@@ -186,7 +186,7 @@ fn commands(found: &mut Findings, site: &Site, config: &Config) {
     // A worker's `PATH` has our own program on it.
     let programs = all.filter_map(|argv| argv.first()).filter(|program| *program != "assize");
     let (there, missing): (BTreeSet<_>, BTreeSet<_>) =
-        programs.partition(|program| program::find(program, &site.root).is_some());
+        programs.partition(|program| program::find(program, &repo.root).is_some());
     if !there.is_empty() {
         found.ok(list(there, 12));
     }
@@ -220,8 +220,8 @@ fn tokens(found: &mut Findings, config: &Config) {
     }
 }
 
-fn daemon(found: &mut Findings, site: &Site) {
-    let mut client = Client::operator(site.clone());
+fn daemon(found: &mut Findings, repo: &RepoPaths) {
+    let mut client = Client::operator(repo.clone());
     if !client.daemon_exists() {
         return match client.may_have_orphans() {
             true => found.add(
@@ -241,7 +241,7 @@ fn daemon(found: &mut Findings, site: &Site) {
     let Ok([Some(about), Some(dashboard)]) = answers.recv_timeout(PATIENCE) else {
         let fix = format!(
             "see {}; if it is stuck, end it and run `assize daemon`, which loses nothing",
-            site.daemon_log().display()
+            repo.daemon_log().display()
         );
         return found.fault("it is there, but does not answer", fix);
     };
@@ -256,7 +256,7 @@ fn daemon(found: &mut Findings, site: &Site) {
     if let Some(reason) = dashboard["gate"]["storage"]["reason"].as_str() {
         let fix = match reason.starts_with("the database") {
             true => "bring the database back; it then goes on".into(),
-            false => format!("free some space for {}; it then goes on", site.state_dir.display()),
+            false => format!("free some space for {}; it then goes on", repo.state_dir.display()),
         };
         found.fault(format!("it cannot write its log: {reason}"), fix);
     }
@@ -269,8 +269,8 @@ fn the_database(found: &mut Findings, storage: &Storage) {
     }
 }
 
-fn the_log(found: &mut Findings, site: &Site, log: Result<Option<u64>, LogError>) {
-    let place = site.state_dir.display();
+fn the_log(found: &mut Findings, repo: &RepoPaths, log: Result<Option<u64>, LogError>) {
+    let place = repo.state_dir.display();
     match log {
         Ok(None) => found.ok(format!("none yet; it will be in {place}")),
         Ok(Some(seq)) => found.ok(format!("{seq} events with their hashes intact, in {place}")),

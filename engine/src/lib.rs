@@ -2,7 +2,7 @@
 //!
 //! | To | Use |
 //! |---|---|
-//! | talk to a repository's daemon | [`daemon::client::Client`], on a [`site::Site`] |
+//! | talk to a repository's daemon | [`daemon::client::Client`], on a [`paths::RepoPaths`] |
 //! | read a log or an export, without a daemon | [`view::Archive`] |
 //! | check config and ticket files | [`config::load`], [`config::read_ticket`] |
 //! | host the rules yourself | a [`journal::Journal`] on a [`log::Log`] |
@@ -21,26 +21,48 @@
 #![doc = include_str!("../examples/embed.rs")]
 //! ```
 
-pub mod answer;
-#[doc(hidden)]
-pub mod brief;
-mod clock;
-pub mod config;
 #[doc(hidden)]
 pub mod daemon;
-pub mod decide;
 #[doc(hidden)]
 pub mod doctor;
-mod effects;
 #[cfg(test)]
 mod format;
-pub mod input;
-pub mod journal;
-pub mod log;
-pub mod replay;
-pub mod sim;
-#[doc(hidden)]
-pub mod site;
-#[doc(hidden)]
-pub mod text;
 pub mod view;
+
+#[doc(hidden)]
+pub use assize_core::text;
+#[doc(inline)]
+pub use assize_core::{answer, decide, input};
+#[doc(inline)]
+pub use assize_log::journal;
+#[doc(hidden)]
+pub use assize_query::brief;
+#[doc(inline)]
+pub use assize_query::replay;
+#[doc(inline)]
+pub use {assize_config as config, assize_sim as sim};
+
+pub mod log {
+    //! The append-only log of commits, and the places where it is kept. docs/storage.md gives the
+    //! formats and the reasons.
+
+    pub use assize_log::{
+        Head, Log, LogError, MemoryLog, Topic, Visit, catch_up, commit_at, history, state_at,
+    };
+    pub use assize_storage::{
+        Address, DiskLog, FileLog, PostgresLog, Verification, exists, export, import, write_export,
+    };
+    pub(crate) use assize_storage::{Lease, Roll, SOLE, retire};
+}
+
+pub mod paths {
+    //! Where a repository and its state are.
+
+    pub use assize_host::paths::{PathsError, RepoPaths};
+}
+
+/// The names under which [`paths`] was first released.
+#[doc(hidden)]
+pub mod site {
+    pub use crate::paths::{PathsError as SiteError, RepoPaths as Site};
+}

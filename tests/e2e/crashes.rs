@@ -8,8 +8,9 @@ use serde_json::{Value, json};
 
 use crate::landing::{HELD, PLAIN_MERGE, TRAIN, assert_checkout_is_clean, commit_file, train};
 use crate::worktrees::{hook, on_moving_main};
-use crate::world::{BINARY, COMMIT, World, assert_has, is_alive, items, kill};
-use crate::world::{stage, text, wait_until};
+use crate::world::{
+    BINARY, COMMIT, World, assert_has, is_alive, items, kill, stage, text, wait_until,
+};
 
 /// A script's first line, which lets a test find it and its supervisor.
 const INTRODUCE: &str = "mark supervisor $PPID; mark process $$";

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::world::{COMMIT, World, assert_has, is_alive, items, text, wait_until};
 
-const CAPTURES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/engine/src/effects/agents/captures");
+const CAPTURES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/engine/effects/src/agents/captures");
 const CLAUDE_CONVERSATION: &str = "5841c823-1dd5-4b5e-ba1c-cd6ea02a6926";
 
 const BUILD: &str =

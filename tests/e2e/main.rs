@@ -32,6 +32,7 @@ mod outside;
 mod panels;
 mod past;
 mod processes;
+mod public_paths;
 mod queue;
 mod races;
 mod reading;

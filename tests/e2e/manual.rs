@@ -37,7 +37,7 @@ fn shell(world: &World, command: &str) -> (bool, String) {
 
 #[test]
 fn each_invariant_names_tests_that_exist() {
-    let sources = ["tests", "engine/src"].map(|it| files(&Path::new(ROOT).join(it), "rs")).concat();
+    let sources = ["tests", "engine"].map(|it| files(&Path::new(ROOT).join(it), "rs")).concat();
     let code: String = sources.iter().map(|path| fs::read_to_string(path).unwrap()).collect();
     let table = include_str!("../../ARCHITECTURE.md").split_once("## Invariants").unwrap().1;
     let rows = Vec::from_iter(table.lines().filter(|line| line.contains("**")));

@@ -6,16 +6,16 @@ use std::path::PathBuf;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
+use assize_core::answer::{Answer, Code, Rejection};
+use assize_effects::process::launch::inherited_environment;
+use assize_effects::process::linux::Identity;
+use assize_host::paths::RepoPaths;
+use assize_host::random_hex;
 use serde_json::Value;
 
 use super::protocol::{self, REQUEST_LIMIT, Reply, Request, VERSION};
 use super::server::{Server, last_server};
 use super::{link_program, lock_state};
-use crate::answer::{Answer, Code, Rejection};
-use crate::effects::process::launch::inherited_environment;
-use crate::effects::process::linux::Identity;
-use crate::effects::random_hex;
-use crate::site::Site;
 
 const OPERATOR_PATIENCE: Duration = Duration::from_secs(60);
 /// A worker's verdict may stand for an hour's work, so it waits long for the daemon to come back.
@@ -24,7 +24,7 @@ const LONGEST_REPLY: Duration = Duration::from_secs(5 * 60);
 const LONGEST_PAUSE: Duration = Duration::from_millis(250);
 
 enum Role {
-    Operator { site: Site, starts_daemon: bool },
+    Operator { repo: RepoPaths, starts_daemon: bool },
     Worker { socket: PathBuf, token: String },
 }
 
@@ -40,8 +40,8 @@ pub struct Client {
 
 impl Client {
     /// Starts the daemon if need be, by running this program with `daemon --foreground --detach`.
-    pub fn operator(site: Site) -> Self {
-        Self::new(Role::Operator { site, starts_daemon: true })
+    pub fn operator(repo: RepoPaths) -> Self {
+        Self::new(Role::Operator { repo, starts_daemon: true })
     }
 
     pub fn worker(socket: PathBuf, token: String) -> Self {
@@ -62,9 +62,9 @@ impl Client {
     /// Whether any daemon holds the state, be it starting, restarting or stopping.
     pub fn daemon_exists(&self) -> bool {
         match &self.role {
-            Role::Operator { site, .. } => {
-                last_server(site).is_some_and(|server| server.process.is_alive())
-                    || (site.daemon_lock().exists() && lock_state(site).is_err())
+            Role::Operator { repo, .. } => {
+                last_server(repo).is_some_and(|server| server.process.is_alive())
+                    || (repo.daemon_lock().exists() && lock_state(repo).is_err())
             }
             Role::Worker { .. } => true,
         }
@@ -72,16 +72,16 @@ impl Client {
 
     /// Whether the last daemon was ended by anything but `stop`, and so may have left agents at work.
     pub fn may_have_orphans(&self) -> bool {
-        let Role::Operator { site, .. } = &self.role else { return false };
+        let Role::Operator { repo, .. } = &self.role else { return false };
         // One that started on a full disk could not record itself.
-        last_server(site).is_some() || site.operator_socket().exists()
+        last_server(repo).is_some() || repo.operator_socket().exists()
     }
 
     /// How the running daemon differs from this program, and what to do, if it is another release
     /// or its binary has been installed over.
     pub fn mismatch(&self) -> Option<String> {
-        let Role::Operator { site, .. } = &self.role else { return None };
-        let (Server { process, version }, own) = (last_server(site)?, env!("CARGO_PKG_VERSION"));
+        let Role::Operator { repo, .. } = &self.role else { return None };
+        let (Server { process, version }, own) = (last_server(repo)?, env!("CARGO_PKG_VERSION"));
         let difference = if version != own {
             format!("is version {version}, and this command is {own}")
         } else {
@@ -93,10 +93,10 @@ impl Client {
 
     /// Has the daemon become this program, wherever its own was. The answer describes the old one.
     pub fn restart(&mut self) -> Answer {
-        if let Role::Operator { site, .. } = &self.role
+        if let Role::Operator { repo, .. } = &self.role
             && self.daemon_exists()
         {
-            let linked = std::env::current_exe().and_then(|program| link_program(site, &program));
+            let linked = std::env::current_exe().and_then(|program| link_program(repo, &program));
             linked.map_err(|error| Code::Internal.because(format!("cannot upgrade: {error}")))?;
         }
         self.call("restart", Value::Null)
@@ -176,15 +176,15 @@ impl Client {
                 }
                 connected => Ok(connected),
             },
-            Role::Operator { site, starts_daemon } => {
-                if site.operator_socket().exists() {
-                    site.make_private_dirs().map_err(|error| self.unreachable(&error))?;
+            Role::Operator { repo, starts_daemon } => {
+                if repo.operator_socket().exists() {
+                    repo.make_private_dirs().map_err(|error| self.unreachable(&error))?;
                 }
-                match UnixStream::connect(site.operator_socket()) {
+                match UnixStream::connect(repo.operator_socket()) {
                     Err(error) if !is_absence(&error) => Err(self.unreachable(&error)),
                     Err(_) if *starts_daemon && !self.daemon_exists() => {
-                        self.started_daemon = start_daemon(site)?;
-                        Ok(UnixStream::connect(site.operator_socket()))
+                        self.started_daemon = start_daemon(repo)?;
+                        Ok(UnixStream::connect(repo.operator_socket()))
                     }
                     connected => Ok(connected),
                 }
@@ -194,9 +194,9 @@ impl Client {
 
     fn unreachable(&self, error: &io::Error) -> Rejection {
         Code::DaemonUnavailable.because(match &self.role {
-            Role::Operator { site, .. } => format!(
+            Role::Operator { repo, .. } => format!(
                 "the daemon does not answer: {error}; `assize daemon` starts it, and its log is {}",
-                site.daemon_log().display()
+                repo.daemon_log().display()
             ),
             Role::Worker { socket, .. } => {
                 format!("no daemon answers at {}: {error}", socket.display())
@@ -218,11 +218,11 @@ fn read_reply(from: &mut impl BufRead) -> io::Result<Reply> {
 }
 
 /// Whether the new daemon is the one that serves. Another client's may have got there first.
-fn start_daemon(site: &Site) -> Result<bool, Rejection> {
+fn start_daemon(repo: &RepoPaths) -> Result<bool, Rejection> {
     let failed =
         |error| Code::DaemonUnavailable.because(format!("the daemon did not start: {error}"));
     let mut command = Command::new(std::env::current_exe().map_err(failed)?);
-    command.args(["--json", "daemon", "--foreground", "--detach"]).current_dir(&site.root);
+    command.args(["--json", "daemon", "--foreground", "--detach"]).current_dir(&repo.root);
     command.env_clear().envs(inherited_environment());
     let mut child = command
         .stdin(Stdio::null())
@@ -251,8 +251,8 @@ pub fn await_exit(pid: i32) -> bool {
 }
 
 /// The program that a daemon which restarts is to become.
-pub fn successor(site: &Site) -> io::Result<PathBuf> {
-    site.bin_dir().join("assize").read_link()
+pub fn successor(repo: &RepoPaths) -> io::Result<PathBuf> {
+    repo.bin_dir().join("assize").read_link()
 }
 
 /// Leaves the terminal's session, so that closing the terminal does not end this process.

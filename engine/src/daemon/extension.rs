@@ -3,13 +3,13 @@
 use std::path::Path;
 use std::sync::Arc;
 
+use assize_core::answer::{Answer, Rejection};
 use assize_projections::config::Config;
 use serde_json::Value;
 
 use super::protocol::{self, Request, VERSION};
-use super::server::Door;
+use super::server::SocketKind;
 use super::{Daemon, verbs};
-use crate::answer::{Answer, Rejection};
 
 /// Something that starts and stops with the daemon, and adds verbs to the operator's socket.
 /// Its methods may block.
@@ -35,7 +35,7 @@ impl Operator {
         protocol::check_key(idempotency_key.as_deref())?;
         let (id, verb) = (Value::Null, verb.into());
         let request = Request { v: VERSION, id, verb, args, token: None, idempotency_key };
-        let (answer, exit) = verbs::answer(&self.0, Door::Operator, None, request).await;
+        let (answer, exit) = verbs::answer(&self.0, SocketKind::Operator, None, request).await;
         if let Some(exit) = exit {
             self.0.leave(exit);
         }
@@ -43,7 +43,7 @@ impl Operator {
     }
 
     pub fn state_dir(&self) -> &Path {
-        &self.0.site.state_dir
+        &self.0.repo.state_dir
     }
 
     /// The config in force.

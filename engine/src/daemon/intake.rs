@@ -4,6 +4,16 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
+use assize_config::{self as config, TICKET_LIMIT};
+use assize_core::answer::{Code, Rejection, arguments};
+use assize_core::input::{Command, Start, Submission, When, one_or_many};
+use assize_core::text::clip;
+use assize_core::with_fields;
+use assize_effects::hook;
+use assize_effects::redact::Redactor;
+use assize_host::clock;
+use assize_host::clock::now_ms;
+use assize_host::paths::RepoPaths;
 use assize_projections::config::{Config, Problem};
 use assize_projections::event::{Place, TicketKind};
 use assize_projections::flow::AgentRequest;
@@ -13,14 +23,6 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::protocol::REPORT_LIMIT;
-use crate::answer::{Code, Rejection, arguments};
-use crate::clock;
-use crate::config::{self, TICKET_LIMIT};
-use crate::effects::redact::Redactor;
-use crate::effects::{hook, now_ms};
-use crate::input::{Command, Start, Submission, When, one_or_many};
-use crate::site::Site;
-use crate::text::clip;
 
 /// One `post` is one commit, which must stay a size that can be held in memory.
 const POST_LIMIT: usize = 32 << 20;
@@ -84,7 +86,7 @@ pub fn reads_the_world(verb: &str) -> bool {
 }
 
 pub fn command(
-    site: &Site,
+    repo: &RepoPaths,
     config: &Config,
     verb: &str,
     args: Value,
@@ -101,9 +103,9 @@ pub fn command(
         )));
     }
     let mut command = match verb {
-        "post" => post(site, arguments(verb, args)?)?,
-        "add" => Command::Add { ticket: Box::new(add(site, arguments(verb, args)?)?) },
-        "reindex" => Command::Reindex { tickets: reindex(site, config)? },
+        "post" => post(repo, arguments(verb, args)?)?,
+        "add" => Command::Add { ticket: Box::new(add(repo, arguments(verb, args)?)?) },
+        "reindex" => Command::Reindex { tickets: reindex(repo, config)? },
         _ => Command::parse(verb, args)?,
     };
     if let Command::Run { trigger: When::At { local_time, at_ms }, .. } = &mut command {
@@ -124,11 +126,11 @@ fn next_occurrence(time: &str) -> Result<u64, Rejection> {
     })
 }
 
-fn post(site: &Site, mut args: PostArgs) -> Result<Command, Rejection> {
+fn post(repo: &RepoPaths, mut args: PostArgs) -> Result<Command, Rejection> {
     if let Some(Start::At { time, at_ms }) = &mut args.trigger {
         *at_ms = next_occurrence(time)?;
     }
-    let mut tickets = read_files(site, args.file.iter().chain(&args.files))?;
+    let mut tickets = read_files(repo, args.file.iter().chain(&args.files))?;
     for ticket in &mut tickets {
         ticket.project = args.project.clone().or(ticket.project.take());
         ticket.flow = args.flow.clone().or(ticket.flow.take());
@@ -139,22 +141,22 @@ fn post(site: &Site, mut args: PostArgs) -> Result<Command, Rejection> {
 
 /// The files are relative to the repository unless absolute.
 fn read_files<'a>(
-    site: &Site,
+    repo: &RepoPaths,
     files: impl Iterator<Item = &'a PathBuf>,
 ) -> Result<Vec<Submission>, Rejection> {
     let (mut tickets, mut seen, mut bytes) = (Vec::new(), BTreeSet::new(), 0);
     for file in files {
         // However it is spelt, the same file must update the same ticket.
-        let path = site.root.join(file);
+        let path = repo.root.join(file);
         let path = path.canonicalize().unwrap_or(path);
         if !seen.insert(path.clone()) {
             continue;
         }
         let mut ticket = config::read_ticket(
             &path,
-            &path.strip_prefix(&site.root).unwrap_or(&path).to_string_lossy(),
+            &path.strip_prefix(&repo.root).unwrap_or(&path).to_string_lossy(),
         );
-        find_folder(site, &mut ticket);
+        find_folder(repo, &mut ticket);
         bytes += ticket.body.len();
         if bytes > POST_LIMIT {
             return Err(invalid(format!(
@@ -168,9 +170,9 @@ fn read_files<'a>(
 }
 
 /// Gives a ticket's folder its one true name, by which two tickets are seen to share it.
-fn find_folder(site: &Site, ticket: &mut Submission) {
+fn find_folder(repo: &RepoPaths, ticket: &mut Submission) {
     let Place::Folder(folder) = &mut ticket.place else { return };
-    match site
+    match repo
         .root
         .join(&*folder)
         .canonicalize()
@@ -189,8 +191,8 @@ fn find_folder(site: &Site, ticket: &mut Submission) {
     }
 }
 
-fn add(site: &Site, args: AddArgs) -> Result<Submission, Rejection> {
-    let mut ticket = Submission {
+fn add(repo: &RepoPaths, args: AddArgs) -> Result<Submission, Rejection> {
+    let mut ticket = with_fields!(Submission::default(), {
         name: args.title,
         body: args.body.unwrap_or_default(),
         project: args.project,
@@ -210,16 +212,15 @@ fn add(site: &Site, args: AddArgs) -> Result<Submission, Rejection> {
             (.., Some(time)) => Start::At { at_ms: next_occurrence(&time)?, time },
             (.., None) => Start::Auto,
         },
-        ..Submission::default()
-    };
-    find_folder(site, &mut ticket);
+    });
+    find_folder(repo, &mut ticket);
     Ok(ticket)
 }
 
-fn reindex(site: &Site, config: &Config) -> Result<Vec<Submission>, Rejection> {
+fn reindex(repo: &RepoPaths, config: &Config) -> Result<Vec<Submission>, Rejection> {
     let mut tickets = match &config.ticket_source {
-        Some(argv) => pull(site, config, argv)?,
-        None => read_files(site, markdown_below(&site.root.join(&config.ticket_dir)).iter())?,
+        Some(argv) => pull(repo, config, argv)?,
+        None => read_files(repo, markdown_below(&repo.root.join(&config.ticket_dir)).iter())?,
     };
     for ticket in tickets.iter_mut().filter(|ticket| ticket.start != Start::Hold) {
         ticket.start = Start::Manual;
@@ -242,21 +243,21 @@ fn markdown_below(directory: &Path) -> BTreeSet<PathBuf> {
         .collect()
 }
 
-fn pull(site: &Site, config: &Config, argv: &[String]) -> Result<Vec<Submission>, Rejection> {
+fn pull(repo: &RepoPaths, config: &Config, argv: &[String]) -> Result<Vec<Submission>, Rejection> {
     let refuse = |what: String| {
         invalid(format!(
             "`sources.tickets.exec` {}; nothing was registered",
             Redactor::new(&config.secrets).redact(&what)
         ))
     };
-    let output = hook::run(site, argv, &json!({ "verb": "pull" }))
+    let output = hook::run(repo, argv, &json!({ "verb": "pull" }))
         .map_err(|error| refuse(error.to_string()))?;
     let pulled: Vec<Pulled> = serde_json::from_slice(&output).map_err(|error| {
         refuse(format!("must print a JSON list of tickets: {}", clip(&error.to_string(), 300)))
     })?;
     let tickets = pulled.into_iter().map(|it| match it.body.len() as u64 > TICKET_LIMIT {
         true => Err(refuse(format!("gave a ticket over the limit of {} MiB", TICKET_LIMIT >> 20))),
-        false => Ok(Submission {
+        false => Ok(with_fields!(Submission::default(), {
             // In place of a path, by which the next pull finds a ticket that has no id.
             file: Some(format!(
                 "source:{}",
@@ -269,8 +270,7 @@ fn pull(site: &Site, config: &Config, argv: &[String]) -> Result<Vec<Submission>
             blocked_by: it.blocked_by,
             flow: it.flow,
             agent: AgentRequest::new(it.target, it.model, it.effort),
-            ..Submission::default()
-        }),
+        })),
     });
     tickets.collect()
 }

@@ -6,6 +6,11 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 use std::{fs, io};
 
+use assize_core::answer::{Code, Rejection};
+use assize_core::input::{Observation, Stimulus};
+use assize_host::clock::now_ms;
+use assize_host::paths::RepoPaths;
+use assize_host::{program, random_hex};
 use assize_projections::config::{Cluster, Driver, Target};
 use assize_projections::ids::ExecutionId;
 use assize_projections::nodes::{Member, Presence};
@@ -14,11 +19,7 @@ use futures_util::future::join_all;
 
 use super::storage::Opened;
 use super::{Daemon, blocking, cannot_start, perform};
-use crate::answer::{Code, Rejection};
-use crate::effects::{now_ms, program, random_hex};
-use crate::input::{Observation, Stimulus};
 use crate::log::{Address, Lease, LogError, Roll, SOLE};
-use crate::site::Site;
 
 /// Each round also catches up, so this bounds what a lost notification costs.
 const LONGEST_ROUND: Duration = Duration::from_secs(2);
@@ -46,7 +47,7 @@ fn lease_of(state: &State) -> Duration {
 impl Membership {
     /// Takes the lease of `node`, or with no `cluster` the one that rules out every other.
     pub fn acquire(
-        site: &Site,
+        repo: &RepoPaths,
         address: &Address,
         node: &str,
         cluster: Option<&Cluster>,
@@ -59,7 +60,7 @@ impl Membership {
                 "a node's name has 1 to {NAME_LIMIT} letters, digits, `-`, `_` or `.`; set ASSIZE_NODE"
             )));
         }
-        let instance = instance(site).map_err(cannot_start)?;
+        let instance = instance(repo).map_err(cannot_start)?;
         let mut lease = Lease::new(address, if cluster.is_some() { node } else { SOLE }, &instance);
         let roll = lease.acquire(cluster.cloned().unwrap_or_default().lease_ms);
         let roll = roll.map_err(|error| Code::StorageUnavailable.because(error))?;
@@ -100,8 +101,8 @@ fn set_clock(roll: &Roll) {
 }
 
 /// The same for as long as the state directory lasts, so that a new daemon adopts the old one's runs.
-fn instance(site: &Site) -> io::Result<String> {
-    let path = site.state_dir.join("instance");
+fn instance(repo: &RepoPaths) -> io::Result<String> {
+    let path = repo.state_dir.join("instance");
     if fs::read(&path).unwrap_or_default().is_empty() {
         fs::write(&path, random_hex::<16>()?)?;
     }
@@ -135,7 +136,7 @@ impl Daemon {
         (member.name, member.instance) = (self.node.clone(), membership.instance.clone());
         member.version = env!("CARGO_PKG_VERSION").into();
         let installed =
-            config.targets.iter().filter(|(_, target)| is_installed(&self.site, target));
+            config.targets.iter().filter(|(_, target)| is_installed(&self.repo, target));
         member.targets = installed.map(|(name, _)| name.clone()).collect();
 
         let known = state.nodes.get(&self.node);
@@ -159,7 +160,7 @@ impl Daemon {
         let (daemon, state) = (Arc::clone(self), state.clone());
         let unfinished = blocking(move || {
             let names = |folder| fs::read_dir(folder).into_iter().flatten().flatten();
-            let ids = names(daemon.site.state_dir.join("runs")).flat_map(|run| {
+            let ids = names(daemon.repo.state_dir.join("runs")).flat_map(|run| {
                 names(run.path()).filter_map(move |it| {
                     format!("{}/{}", run.file_name().to_str()?, it.file_name().to_str()?)
                         .parse()
@@ -174,13 +175,13 @@ impl Daemon {
 }
 
 /// A program that is named by a relative path lies in each run's worktree.
-fn is_installed(site: &Site, target: &Target) -> bool {
+fn is_installed(repo: &RepoPaths, target: &Target) -> bool {
     let name = match target.driver {
         Driver::Openhands => return true,
         Driver::Cmd => target.cmd.first().map_or("", String::as_str),
         driver => target.bin.as_deref().unwrap_or(driver.name()),
     };
-    (name.contains('/') && !name.starts_with('/')) || program::find(name, &site.root).is_some()
+    (name.contains('/') && !name.starts_with('/')) || program::find(name, &repo.root).is_some()
 }
 
 /// Returns if another daemon has taken this one's place.

@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use assize_core::input::Observation;
+use assize_effects::Fingerprint;
+use assize_effects::git::Repository;
+use assize_host::clock::now_ms;
 use assize_projections::board::TicketState;
 
 use super::{Daemon, blocking};
-use crate::effects::git::Repository;
-use crate::effects::{Fingerprint, now_ms};
-use crate::input::Observation;
 
 const BRANCH_POLL: Duration = Duration::from_secs(1);
 
@@ -29,7 +30,7 @@ pub async fn watch_for_merges(daemon: &Arc<Daemon>) {
             }
         }
         let files =
-            waiting.keys().flat_map(|branch| Repository::files_of_branch(&daemon.site, branch));
+            waiting.keys().flat_map(|branch| Repository::files_of_branch(&daemon.repo, branch));
         let now = Fingerprint::of(&files.collect::<Vec<_>>(), now_ms())
             .map(|files| (files, waiting.clone()));
         if now.is_some() && now == seen {
@@ -39,10 +40,10 @@ pub async fn watch_for_merges(daemon: &Arc<Daemon>) {
         let timeout =
             Duration::from_millis(state.settings.config().map_or(0, |c| c.git_timeout_ms));
         for (branch, runs) in waiting {
-            let (site, heads) =
-                (daemon.site.clone(), Vec::from_iter(runs.iter().map(|(_, head)| head.clone())));
+            let (repo, heads) =
+                (daemon.repo.clone(), Vec::from_iter(runs.iter().map(|(_, head)| head.clone())));
             let merged =
-                blocking(move || Repository::new(&site, timeout).merged(&branch, &heads)).await;
+                blocking(move || Repository::new(&repo, timeout).merged(&branch, &heads)).await;
             let merged =
                 merged.inspect_err(|error| tracing::warn!(%error, "cannot look for merges"));
             for (run, commit) in

@@ -25,33 +25,29 @@ use std::io;
 use std::path::Path;
 use std::sync::Arc;
 
+use assize_core::answer::{Code, Rejection};
+pub use assize_effects::agents::openhands::bridge;
+pub use assize_effects::process::supervisor::supervise;
+use assize_effects::redact::Redactor;
+pub use assize_effects::redact::TOKEN_PREFIX;
+use assize_host::clock::now_ms;
+use assize_host::paths::RepoPaths;
 use assize_projections::State;
 use assize_projections::config::Config;
-
 use serde_json::{Value, json};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::{Mutex, watch};
 
 pub use self::extension::{Extension, Operator};
 use self::membership::Membership;
-use self::server::Door;
+use self::server::SocketKind;
 use self::start::Started;
 use self::storage::Opened;
 pub use self::storage::Storage;
 use self::token::Tokens;
 use self::upkeep::ConfigFiles;
 use self::writer::Writer;
-use crate::answer::{Code, Rejection};
-
-pub use crate::effects::agents::openhands::bridge;
-
-use crate::effects::now_ms;
-pub use crate::effects::process::supervisor::supervise;
-use crate::effects::redact::Redactor;
-pub use crate::effects::redact::TOKEN_PREFIX;
-
 use crate::log::Log;
-use crate::site::Site;
 
 /// Why [`serve`] returned. Either way, executions carry on under their supervisors.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -62,7 +58,7 @@ pub enum Exit {
 }
 
 struct Daemon {
-    site: Site,
+    repo: RepoPaths,
     node: String,
     storage: Opened,
     log: Arc<dyn Log>,
@@ -107,9 +103,9 @@ impl Daemon {
             "started_at_ms": self.started_at_ms,
             "active_runs": self.writer.now().state.runs_on(&self.node).count(),
         "node": self.node,
-            "socket": self.site.operator_socket().to_string_lossy(),
-            "state_dir": self.site.state_dir.to_string_lossy(),
-            "log": self.site.daemon_log().to_string_lossy(),
+            "socket": self.repo.operator_socket().to_string_lossy(),
+            "state_dir": self.repo.state_dir.to_string_lossy(),
+            "log": self.repo.daemon_log().to_string_lossy(),
         })
     }
 }
@@ -128,9 +124,9 @@ fn cannot_start(error: impl ToString) -> Rejection {
 }
 
 /// Takes the lock that makes its holder the only user of the state. `conflict` if it is taken.
-pub fn lock_state(site: &Site) -> Result<File, Rejection> {
-    site.make_private_dirs().map_err(cannot_start)?;
-    let lock = File::create(site.daemon_lock()).map_err(cannot_start)?;
+pub fn lock_state(repo: &RepoPaths) -> Result<File, Rejection> {
+    repo.make_private_dirs().map_err(cannot_start)?;
+    let lock = File::create(repo.daemon_lock()).map_err(cannot_start)?;
     match lock.try_lock() {
         Ok(()) => Ok(lock),
         Err(TryLockError::WouldBlock) => Err(Code::Conflict
@@ -139,24 +135,24 @@ pub fn lock_state(site: &Site) -> Result<File, Rejection> {
     }
 }
 
-/// Serves `site` until it is told to stop. `program` is what workers run as `assize`. `ready` is
+/// Serves `repo` until it is told to stop. `program` is what workers run as `assize`. `ready` is
 /// called once the sockets answer.
 pub fn serve(
-    site: Site,
+    repo: RepoPaths,
     program: &Path,
     extension: Arc<dyn Extension>,
     ready: impl FnOnce(Value),
 ) -> Result<Exit, Rejection> {
-    crate::effects::process::linux::survive_file_size_limit().map_err(cannot_start)?;
-    let _lock = lock_state(&site)?;
-    trace::install(site.daemon_log());
-    let Started { node, storage, journal, membership } = start::start(&site)?;
-    let tokens = Tokens::open(&site).map_err(cannot_start)?;
-    link_program(&site, program).map_err(cannot_start)?;
+    assize_effects::process::linux::survive_file_size_limit().map_err(cannot_start)?;
+    let _lock = lock_state(&repo)?;
+    trace::install(repo.daemon_log());
+    let Started { node, storage, journal, membership } = start::start(&repo)?;
+    let tokens = Tokens::open(&repo).map_err(cannot_start)?;
+    link_program(&repo, program).map_err(cannot_start)?;
 
     let (writer, writing) = Writer::start(journal);
     let daemon = Arc::new(Daemon {
-        site,
+        repo,
         node,
         log: storage.log(),
         storage,
@@ -176,7 +172,7 @@ pub fn serve(
     daemon.extension.stop();
     // A git command may be long at work. It keeps its own lock, and the next daemon waits for it.
     runtime.shutdown_background();
-    for socket in [daemon.site.operator_socket(), daemon.site.worker_socket()] {
+    for socket in [daemon.repo.operator_socket(), daemon.repo.worker_socket()] {
         let _ = fs::remove_file(socket);
     }
     daemon.writer.finish();
@@ -188,7 +184,7 @@ pub fn serve(
     {
         membership.release();
     }
-    if daemon.site.daemon_lock().exists() {
+    if daemon.repo.daemon_lock().exists() {
         daemon.log.save_snapshot(&daemon.writer.now().state);
     }
     exit.map_err(cannot_start)
@@ -200,10 +196,10 @@ async fn run(daemon: &Arc<Daemon>, ready: impl FnOnce(Value)) -> io::Result<Exit
     if let Some(membership) = &daemon.membership {
         daemon.present_itself(membership).await.map_err(io::Error::other)?;
     }
-    let workers = server::bind(&daemon.site.worker_socket())?;
-    let operators = server::bind(&daemon.site.operator_socket())?;
-    tokio::spawn(server::accept(Arc::clone(daemon), workers, Door::Worker));
-    tokio::spawn(server::accept(Arc::clone(daemon), operators, Door::Operator));
+    let workers = server::bind(&daemon.repo.worker_socket())?;
+    let operators = server::bind(&daemon.repo.operator_socket())?;
+    tokio::spawn(server::accept(Arc::clone(daemon), workers, SocketKind::Worker));
+    tokio::spawn(server::accept(Arc::clone(daemon), operators, SocketKind::Operator));
     tokio::spawn(upkeep::tend_log(Arc::clone(daemon)));
     if let Err(error) = daemon.extension.start(Operator(Arc::clone(daemon))) {
         tracing::warn!(%error, "the extension did not start");
@@ -223,9 +219,9 @@ async fn run(daemon: &Arc<Daemon>, ready: impl FnOnce(Value)) -> io::Result<Exit
 }
 
 /// Workers that outlive this daemon keep these paths, so each link is replaced in one step.
-fn link_program(site: &Site, program: &Path) -> io::Result<()> {
-    fs::create_dir_all(site.bin_dir().join("compatible"))?;
-    for link in ["assize", "compatible/sloop"].map(|name| site.bin_dir().join(name)) {
+fn link_program(repo: &RepoPaths, program: &Path) -> io::Result<()> {
+    fs::create_dir_all(repo.bin_dir().join("compatible"))?;
+    for link in ["assize", "compatible/sloop"].map(|name| repo.bin_dir().join(name)) {
         if fs::read_link(&link).is_ok_and(|target| target == program) {
             continue;
         }

@@ -1,14 +1,16 @@
 //! Telling the user's own commands what has happened.
 
+use assize_effects::hook;
+use assize_host::clock::now_ms;
 use assize_projections::State;
 use assize_projections::event::Channel;
 use assize_projections::outbox::Notice;
+use assize_query::view::{EventView, Reader};
 use serde_json::json;
 
 use super::Daemon;
-use crate::effects::hook;
 use crate::log;
-use crate::view::{EventView, Reader};
+use crate::view::ThisMachine;
 
 /// Gives the reason if it failed. This blocks.
 pub fn send(daemon: &Daemon, state: &State, notice: &Notice) -> Option<String> {
@@ -28,7 +30,8 @@ pub fn send(daemon: &Daemon, state: &State, notice: &Notice) -> Option<String> {
                 )
             }
             Channel::Notify => {
-                let row = Reader::new(&daemon.site, &*daemon.log, state).row(ticket);
+                let row = Reader::new(&ThisMachine(&daemon.repo), &*daemon.log, state, now_ms())
+                    .row(ticket);
                 let mut input = json!(event);
                 (input["name"], input["state"], input["reason"]) =
                     (json!(row.name), json!(row.state), json!(row.reason));
@@ -36,7 +39,7 @@ pub fn send(daemon: &Daemon, state: &State, notice: &Notice) -> Option<String> {
             }
         };
         let argv = argv.as_ref().ok_or("the command is no longer configured")?;
-        hook::run(&daemon.site, argv, &input).map_err(|error| format!("the command {error}"))
+        hook::run(&daemon.repo, argv, &input).map_err(|error| format!("the command {error}"))
     };
     let error = daemon.redact(&sent().err()?);
     tracing::warn!(about = notice.about, channel = %notice.channel, error, "a notification failed");

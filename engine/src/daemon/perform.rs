@@ -6,23 +6,24 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use assize_projections::outbox::Notice;
-use assize_projections::{Json, State};
-use serde_json::Value;
-
+use assize_core::decide::{Effect, GitTask, wanted};
+use assize_core::input::{ErrandId, Observation};
+use assize_effects::folder;
+use assize_effects::git::{self, WorktreeHandle};
+use assize_effects::process::{Collected, Execution, launch, output};
 use assize_projections::event::{Claim, Ending, GitFailureKind, Place, RunEvent, Tree};
 use assize_projections::ids::{CommitId, ExecutionId, Role, RunId};
+use assize_projections::outbox::Notice;
+use assize_projections::{Json, State};
+use assize_query::brief::{Brief, Room};
+use serde_json::Value;
 use tokio::task::{AbortHandle, JoinSet};
 
 use super::merges::watch_for_merges;
 use super::protocol::REPORT_LIMIT;
 use super::writer::Durable;
 use super::{Daemon, blocking, notify, services, target};
-use crate::decide::{Effect, GitTask, wanted};
-use crate::effects::folder;
-use crate::effects::git::{self, Workbench};
-use crate::effects::process::{Collected, Execution, launch, output};
-use crate::input::{ErrandId, Observation};
+use crate::view::ThisMachine;
 
 /// Looking at a checkout runs git, so the pause between looks grows.
 const CHECKOUT_PAUSES: [u64; 6] = [250, 250, 500, 1000, 2000, 3000];
@@ -42,6 +43,7 @@ enum Key {
 }
 
 impl Key {
+    #[deny(clippy::wildcard_enum_match_arm)]
     fn of(effect: &Effect) -> Self {
         match effect {
             Effect::Execute(id) => Self::Execute(id.clone()),
@@ -54,6 +56,7 @@ impl Key {
             Effect::PollGitHub => Self::PollGitHub,
             Effect::PollSlack => Self::PollSlack,
             Effect::FollowTarget => Self::FollowTarget,
+            _ => unreachable!("clippy holds this match to every effect"),
         }
     }
 }
@@ -100,6 +103,7 @@ fn wanted_here(daemon: &Daemon, now: &Durable) -> Vec<Effect> {
     effects
 }
 
+#[deny(clippy::wildcard_enum_match_arm)]
 async fn perform(daemon: Arc<Daemon>, state: State, effect: Effect) {
     let observation = match effect {
         Effect::Execute(execution) => {
@@ -114,7 +118,7 @@ async fn perform(daemon: Arc<Daemon>, state: State, effect: Effect) {
             Observation::ExecutionEnded { execution, ending, output, last_object, account }
         }
         Effect::Stop(id) => return execution(&daemon, &state, &id).stop().await,
-        Effect::Git { run, step, task } => {
+        Effect::Git { run, step, task, .. } => {
             let mut answer = answer_git(&daemon, state, &run, task).await;
             if let RunEvent::TreeInspected(Tree { work: Some(work), .. }) = &mut answer {
                 let redactor = daemon.redactor();
@@ -137,13 +141,14 @@ async fn perform(daemon: Arc<Daemon>, state: State, effect: Effect) {
             let error = blocking(move || notify::send(&daemon, &state, &notice)).await;
             Observation::Notified { ticket, about, channel, error }
         }
+        _ => unreachable!("clippy holds this match to every effect"),
     };
     daemon.writer.observe(observation).await;
 }
 
 pub(super) fn execution(daemon: &Daemon, state: &State, id: &ExecutionId) -> Execution {
     let log_id = state.settings.log_id.as_ref().map_or("", |log_id| log_id.as_str());
-    Execution { directory: daemon.site.execution_dir(id), marker: format!("{log_id}/{id}") }
+    Execution { directory: daemon.repo.execution_dir(id), marker: format!("{log_id}/{id}") }
 }
 
 async fn execute(
@@ -160,14 +165,14 @@ async fn execute(
         let marker = process.marker.clone();
         let prepare = move || {
             tracing::info!(execution = %id, "starting");
-            launch::prepare(
-                &daemon.site,
-                &*daemon.log,
-                &state,
-                &id,
-                &marker,
-                &daemon.tokens.issue(&id),
-            )
+            let prompt = || {
+                let brief = Brief::read(&ThisMachine(&daemon.repo), &*daemon.log, &state, &id);
+                let brief = brief.map_err(std::io::Error::other)?;
+                let [whole, shortened] =
+                    [Room::Unlimited, Room::OneArgument].map(|it| brief.prompt(it));
+                Ok(launch::Prompt { whole, shortened })
+            };
+            launch::prepare(&daemon.repo, &state, &id, &marker, &daemon.tokens.issue(&id), prompt)
         };
         process.run(lock, blocking(prepare).await?).await?;
     }
@@ -183,7 +188,7 @@ async fn printed_report(
     id: ExecutionId,
     message: Option<String>,
 ) -> Option<Json<Value>> {
-    let directory = matches!(id.key.role, Role::Turn(_)).then(|| daemon.site.execution_dir(&id))?;
+    let directory = matches!(id.key.role, Role::Turn(_)).then(|| daemon.repo.execution_dir(&id))?;
     let redactor = daemon.redactor();
     blocking(move || {
         let run = state.run(&id.run)?;
@@ -225,7 +230,7 @@ fn ask_git(
 ) -> Option<RunEvent> {
     let run = state.run(id)?;
     if !run.has_worktree() {
-        return Some(match folder::prepare(&daemon.site, &run.claim.workspace) {
+        return Some(match folder::prepare(&daemon.repo, &run.claim.workspace) {
             Ok(()) => RunEvent::WorkspacePrepared { head: CommitId::untracked() },
             Err(error) => git::failure(GitFailureKind::ExecutionError, error, None),
         });
@@ -236,8 +241,8 @@ fn ask_git(
         own_timeout.filter(|_| matches!(task, GitTask::Sync { .. } | GitTask::Land { .. }));
     let timeout = own_timeout.unwrap_or_else(|| git_timeout(state, &run.claim));
     let title = state.board.get(&id.ticket).map_or("", |ticket| &ticket.spec.name);
-    Workbench::open(&daemon.site, &run.claim.workspace, timeout)
-        .and_then(|workbench| workbench.perform(run, title, task))
+    WorktreeHandle::open(&daemon.repo, &run.claim.workspace, timeout)
+        .and_then(|handle| handle.perform(run, title, task))
         .unwrap_or_else(|error| {
             let message = daemon.redact(&error.to_string());
             tracing::warn!(run = %id, message, "git failed");
@@ -250,16 +255,16 @@ fn ask_git(
 fn remove_workspace(daemon: &Daemon, state: &State, run: &RunId) -> Option<String> {
     let kept = state.retention.expired().get(run)?;
     if kept.claim.workspace.place != Place::Worktree {
-        return folder::remove(&daemon.site, &kept.claim.workspace)
+        return folder::remove(&daemon.repo, &kept.claim.workspace)
             .err()
             .map(|error| error.to_string());
     }
-    let workbench =
-        Workbench::open(&daemon.site, &kept.claim.workspace, git_timeout(state, &kept.claim));
-    let remove = |workbench: Workbench| {
-        workbench.remove(kept.head.as_ref())?;
-        workbench.remove_pushed(&kept.pushed)
+    let handle =
+        WorktreeHandle::open(&daemon.repo, &kept.claim.workspace, git_timeout(state, &kept.claim));
+    let remove = |handle: WorktreeHandle| {
+        handle.remove(kept.head.as_ref())?;
+        handle.remove_pushed(&kept.pushed)
     };
-    let error = workbench.and_then(remove).err()?;
+    let error = handle.and_then(remove).err()?;
     Some(daemon.redact(&error.to_string()))
 }

@@ -1,10 +1,9 @@
 //! What travels on the sockets: one JSON object a line, each way.
 
+use assize_core::answer::{Answer, Code, Rejection};
+use assize_core::text::json_fault;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-
-use crate::answer::{Answer, Code, Rejection};
-use crate::text::json_fault;
 
 pub const VERSION: u64 = 1;
 pub const REQUEST_LIMIT: usize = 8 << 20;
@@ -67,7 +66,7 @@ pub(super) fn parse(line: &[u8]) -> (Value, Result<Request, Rejection>) {
     let invalid = |error: &dyn ToString| {
         Code::InvalidRequest.because(format!(
             "{}; send one JSON object a line, such as {}",
-            crate::text::clip(&error.to_string(), 200),
+            assize_core::text::clip(&error.to_string(), 200),
             r#"{"v":1,"id":"1","verb":"show","args":{}}"#
         ))
     };

@@ -3,12 +3,14 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use assize_core::answer::{Answer, Rejection};
+use assize_host::clock::now_ms;
+use assize_query::view::Reader;
 use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::{Daemon, blocking};
-use crate::answer::{Answer, Rejection};
-use crate::view::Reader;
+use crate::view::ThisMachine;
 
 const LONGEST_POLL: Duration = Duration::from_secs(60);
 
@@ -36,7 +38,8 @@ async fn with_reader(
 ) -> Answer {
     let (daemon, durable) = (Arc::clone(daemon), daemon.writer.now());
     blocking(move || {
-        let mut reader = Reader::new(&daemon.site, &*daemon.log, &durable.state);
+        let machine = ThisMachine(&daemon.repo);
+        let mut reader = Reader::new(&machine, &*daemon.log, &durable.state, now_ms());
         (reader.storage_fault, reader.node) = (durable.storage_fault.as_deref(), &daemon.node);
         view(&reader)
     })

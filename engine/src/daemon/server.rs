@@ -7,6 +7,9 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
+use assize_effects::process::linux::Identity;
+use assize_effects::process::supervisor;
+use assize_host::paths::RepoPaths;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
@@ -15,9 +18,6 @@ use tokio::sync::Semaphore;
 
 use super::protocol::{self, REQUEST_LIMIT, Reply};
 use super::{Daemon, Exit, verbs};
-use crate::effects::process::linux::Identity;
-use crate::effects::process::supervisor;
-use crate::site::Site;
 
 /// Leaves file descriptors for the work itself. Further clients wait in the socket's backlog.
 const MOST_CONNECTIONS: usize = 256;
@@ -33,12 +33,12 @@ pub struct Server {
 }
 
 /// Unlike the lock, this holds through a restart, and tells of a daemon that left runs behind.
-pub fn last_server(site: &Site) -> Option<Server> {
-    supervisor::read(&site.state_dir, SERVER)
+pub fn last_server(repo: &RepoPaths) -> Option<Server> {
+    supervisor::read(&repo.state_dir, SERVER)
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Door {
+pub enum SocketKind {
     Operator,
     Worker,
 }
@@ -51,11 +51,11 @@ pub fn bind(path: &Path) -> io::Result<UnixListener> {
     Ok(listener)
 }
 
-pub async fn accept(daemon: Arc<Daemon>, listener: UnixListener, door: Door) {
-    if door == Door::Operator {
+pub async fn accept(daemon: Arc<Daemon>, listener: UnixListener, socket_kind: SocketKind) {
+    if socket_kind == SocketKind::Operator {
         let own = Identity::of(std::process::id() as i32)
             .map(|process| Server { process, version: env!("CARGO_PKG_VERSION").into() });
-        if let Err(error) = supervisor::write(&daemon.site.state_dir, SERVER, &own) {
+        if let Err(error) = supervisor::write(&daemon.repo.state_dir, SERVER, &own) {
             tracing::warn!(%error, "cannot record which process serves");
         }
     }
@@ -66,7 +66,7 @@ pub async fn accept(daemon: Arc<Daemon>, listener: UnixListener, door: Door) {
                 let daemon = Arc::clone(&daemon);
                 tokio::spawn(async move {
                     // An error here is a client that hung up.
-                    let _ = converse(&daemon, stream, door).await;
+                    let _ = converse(&daemon, stream, socket_kind).await;
                     drop(place);
                 });
             }
@@ -78,7 +78,11 @@ pub async fn accept(daemon: Arc<Daemon>, listener: UnixListener, door: Door) {
     }
 }
 
-async fn converse(daemon: &Arc<Daemon>, mut stream: UnixStream, door: Door) -> io::Result<()> {
+async fn converse(
+    daemon: &Arc<Daemon>,
+    mut stream: UnixStream,
+    socket_kind: SocketKind,
+) -> io::Result<()> {
     let peer = stream.peer_cred()?.pid();
     let (reader, mut writer) = stream.split();
     let mut reader = BufReader::new(reader);
@@ -96,7 +100,7 @@ async fn converse(daemon: &Arc<Daemon>, mut stream: UnixStream, door: Door) -> i
         }
         let (id, request) = protocol::parse(&line);
         let (answer, exit) = match request {
-            Ok(request) => verbs::answer(daemon, door, peer, request).await,
+            Ok(request) => verbs::answer(daemon, socket_kind, peer, request).await,
             Err(rejection) => (Err(rejection), None),
         };
         let written = writer.write_all(Reply::new(id, answer).to_line().as_bytes()).await;
@@ -110,7 +114,7 @@ async fn converse(daemon: &Arc<Daemon>, mut stream: UnixStream, door: Door) -> i
 impl Daemon {
     pub(super) fn leave(&self, exit: Exit) {
         if exit == Exit::Stop && self.state().runs_on(&self.node).next().is_none() {
-            let _ = fs::remove_file(self.site.state_dir.join(SERVER));
+            let _ = fs::remove_file(self.repo.state_dir.join(SERVER));
         }
         self.exit.send_replace(Some(exit));
     }

@@ -2,6 +2,13 @@
 
 use std::time::Duration;
 
+use assize_config as config;
+use assize_core::answer::Rejection;
+use assize_core::input::{Input, Observation, Stimulus};
+use assize_effects::git::Repository;
+use assize_effects::redact::{DATABASE_VARIABLE, Redactor};
+use assize_host::paths::RepoPaths;
+use assize_host::random_hex;
 use assize_projections::State;
 use assize_projections::config::Config;
 use assize_projections::ids::LogId;
@@ -11,14 +18,7 @@ use super::membership::{Membership, log_time_ms};
 use super::storage::{Opened, Storage};
 use super::target::{Read, Source};
 use super::upkeep::config_observation;
-use crate::answer::Rejection;
-use crate::config;
-use crate::effects::git::Repository;
-use crate::effects::random_hex;
-use crate::effects::redact::{DATABASE_VARIABLE, Redactor};
-use crate::input::{Input, Observation, Stimulus};
 use crate::journal::Journal;
-use crate::site::Site;
 
 const NOT_STARTED: &str = "the daemon was not started";
 
@@ -31,11 +31,11 @@ pub struct Started {
 
 /// Folds the log and records this start. A broken config stops only a daemon that has never had a
 /// good one: any other must get back to its runs.
-pub fn start(site: &Site) -> Result<Started, Rejection> {
+pub fn start(repo: &RepoPaths) -> Result<Started, Rejection> {
     let host = || rustix::system::uname().nodename().to_string_lossy().into();
     let node = std::env::var("ASSIZE_NODE").unwrap_or_else(|_| host());
-    let loaded = config::load(&site.root);
-    let place = Storage::named_by(site, &loaded)?;
+    let loaded = config::load(&repo.root);
+    let place = Storage::named_by(repo, &loaded)?;
     if let Some((variable, _)) = place.database() {
         DATABASE_VARIABLE.get_or_init(|| variable.into());
     }
@@ -50,13 +50,13 @@ pub fn start(site: &Site) -> Result<Started, Rejection> {
     };
     let (log_id, branch) = match state.settings.log_id {
         Some(_) => Default::default(),
-        None => (random_hex::<16>().map_err(cannot_start)?, first_branch(site, own)?),
+        None => (random_hex::<16>().map_err(cannot_start)?, first_branch(repo, own)?),
     };
     let read = match own.cluster {
-        Some(_) => shared_config(site, &state, own, &branch)?,
+        Some(_) => shared_config(repo, &state, own, &branch)?,
         None => Some(loaded.config.clone()),
     };
-    let join = |(_, address)| Membership::acquire(site, address, &node, own.cluster.as_ref());
+    let join = |(_, address)| Membership::acquire(repo, address, &node, own.cluster.as_ref());
     let membership = place.database().map(join).transpose()?;
 
     let mut observations = vec![Observation::DaemonStarted { log_id: LogId::new(&log_id), branch }];
@@ -72,15 +72,15 @@ pub fn start(site: &Site) -> Result<Started, Rejection> {
     Ok(Started { node, storage, journal, membership })
 }
 
-fn first_branch(site: &Site, config: &Config) -> Result<String, Rejection> {
-    let repository = Repository::new(site, Duration::from_millis(config.git_timeout_ms));
+fn first_branch(repo: &RepoPaths, config: &Config) -> Result<String, Rejection> {
+    let repository = Repository::new(repo, Duration::from_millis(config.git_timeout_ms));
     repository.first_branch(config.target_branch.as_deref()).map_err(cannot_start)
 }
 
 /// The checkout's `own` config says where to look only until the log does. `None` leaves the
 /// cluster's config as it is.
 fn shared_config(
-    site: &Site,
+    repo: &RepoPaths,
     state: &State,
     own: &Config,
     first_branch: &str,
@@ -89,7 +89,7 @@ fn shared_config(
     let config = known.map_or(own, |known| known);
     let branch = config.target_branch.as_deref().or(state.settings.target_branch());
     let source = Source::new(config, branch.unwrap_or(first_branch));
-    match source.map(|source| source.read(site, None)).transpose().map(Option::flatten) {
+    match source.map(|source| source.read(repo, None)).transpose().map(Option::flatten) {
         Ok(Some((_, Err(problems)))) if known.is_none() => {
             Err(Rejection::of_problems(&problems, NOT_STARTED))
         }

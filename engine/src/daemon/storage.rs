@@ -3,13 +3,13 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use assize_config::{self as config, Loaded};
+use assize_core::answer::{Code, Rejection};
+use assize_host::paths::RepoPaths;
 use assize_projections::ids::Seq;
 
 use super::cannot_start;
-use crate::answer::{Code, Rejection};
-use crate::config::{self, Loaded};
 use crate::log::{self, Address, DiskLog, Head, Log, LogError, PostgresLog, Verification};
-use crate::site::Site;
 
 /// In the state directory.
 const CACHE: &str = "log.cache";
@@ -43,12 +43,12 @@ impl Opened {
 }
 
 impl Storage {
-    pub fn of(site: &Site) -> Result<Self, Rejection> {
-        Self::named_by(site, &config::load(&site.root))
+    pub fn of(repo: &RepoPaths) -> Result<Self, Rejection> {
+        Self::named_by(repo, &config::load(&repo.root))
     }
 
-    pub(crate) fn named_by(site: &Site, loaded: &Loaded) -> Result<Self, Rejection> {
-        let state_dir = site.state_dir.clone();
+    pub(crate) fn named_by(repo: &RepoPaths, loaded: &Loaded) -> Result<Self, Rejection> {
+        let state_dir = repo.state_dir.clone();
         let Some(variable) = loaded.postgres_url_env.clone() else {
             return match &loaded.config {
                 Err(problems) if state_dir.join(CACHE).exists() && !log::exists(&state_dir) => {

@@ -4,15 +4,14 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use assize_config as config;
+use assize_effects::git::{GitError, Target};
+use assize_host::paths::RepoPaths;
 use assize_projections::config::{Config, Problem};
 use assize_projections::ids::CommitId;
 
 use super::upkeep::config_observation;
 use super::{Daemon, blocking};
-use crate::config;
-use crate::effects::git::{GitError, Target};
-
-use crate::site::Site;
 
 /// A config names files, such as prompts, and one of those may be a link to another.
 const MOST_ROUNDS: u32 = 4;
@@ -38,18 +37,18 @@ impl Source {
     /// `None` if the branch is still at `known`.
     pub fn read(
         &self,
-        site: &Site,
+        repo: &RepoPaths,
         known: Option<&CommitId>,
     ) -> Result<Option<(CommitId, Read)>, GitError> {
-        let target = Target::fetch(site, &self.remote, &self.branch, self.timeout)?;
+        let target = Target::fetch(repo, &self.remote, &self.branch, self.timeout)?;
         if Some(&target.tip) == known {
             return Ok(None);
         }
-        let mut read = self.load(site, &target)?;
+        let mut read = self.load(repo, &target)?;
         // A branch may hand over to another, which must then agree, or the two would take turns.
         if let Some(next) = self.successor(&read) {
             read =
-                next.load(site, &Target::fetch(site, &next.remote, &next.branch, next.timeout)?)?;
+                next.load(repo, &Target::fetch(repo, &next.remote, &next.branch, next.timeout)?)?;
             if next.successor(&read).is_some() {
                 read = Err(next
                     .fault("names yet another `target_branch` or `remote`", "make the two agree"));
@@ -64,8 +63,8 @@ impl Source {
         ((&next.remote, &next.branch) != (&self.remote, &self.branch)).then_some(next)
     }
 
-    fn load(&self, site: &Site, target: &Target) -> Result<Read, GitError> {
-        let folder = tempfile::tempdir_in(&site.state_dir)?;
+    fn load(&self, repo: &RepoPaths, target: &Target) -> Result<Read, GitError> {
+        let folder = tempfile::tempdir_in(&repo.state_dir)?;
         let (root, mut loaded) = (folder.path(), config::load_shared(folder.path()));
         for _ in 0..MOST_ROUNDS {
             let mut wanted = vec![PathBuf::from(".agents")];
@@ -110,8 +109,8 @@ pub async fn follow(daemon: &Arc<Daemon>) {
         else {
             return;
         };
-        let (site, last) = (daemon.site.clone(), known.clone());
-        match blocking(move || source.read(&site, last.as_ref())).await {
+        let (repo, last) = (daemon.repo.clone(), known.clone());
+        match blocking(move || source.read(&repo, last.as_ref())).await {
             Ok(Some((tip, read))) => {
                 daemon.writer.observe(config_observation(read)).await;
                 known = Some(tip);

@@ -3,14 +3,13 @@
 use std::fs;
 use std::io::{self, Write};
 
+use assize_core::answer::Rejection;
+use assize_effects::process::supervisor_of;
+use assize_effects::redact::TOKEN_PREFIX;
+use assize_host::paths::RepoPaths;
+use assize_host::random_hex;
 use assize_projections::State;
 use assize_projections::ids::ExecutionId;
-
-use crate::answer::Rejection;
-use crate::effects::process::supervisor_of;
-use crate::effects::random_hex;
-use crate::effects::redact::TOKEN_PREFIX;
-use crate::site::Site;
 
 pub struct Tokens {
     key: [u8; 32],
@@ -18,10 +17,10 @@ pub struct Tokens {
 
 impl Tokens {
     /// Reads the key, or makes one that only this user can read.
-    pub fn open(site: &Site) -> io::Result<Self> {
-        let path = site.state_dir.join("token.key");
+    pub fn open(repo: &RepoPaths) -> io::Result<Self> {
+        let path = repo.state_dir.join("token.key");
         if !path.exists() {
-            let mut draft = tempfile::NamedTempFile::new_in(&site.state_dir)?;
+            let mut draft = tempfile::NamedTempFile::new_in(&repo.state_dir)?;
             draft.write_all(random_hex::<32>()?.as_bytes())?;
             draft.as_file().sync_all()?;
             draft.persist(&path)?;
@@ -41,7 +40,7 @@ impl Tokens {
     /// ended: that is for the rules to refuse, on the record.
     pub fn identify(
         &self,
-        site: &Site,
+        repo: &RepoPaths,
         state: &State,
         token: Option<&str>,
         peer: Option<i32>,
@@ -58,7 +57,7 @@ impl Tokens {
         };
         let target = state.snapshot_of(&run.claim).zip(execution.agent.as_ref());
         let target = target.and_then(|((config, _), agent)| config.targets.get(&agent.target));
-        let own_process = || Some(supervisor_of(&site.execution_dir(&id))?.is_ancestor_of(peer?));
+        let own_process = || Some(supervisor_of(&repo.execution_dir(&id))?.is_ancestor_of(peer?));
         if target.is_some_and(|target| target.token_from_any_process) || own_process() == Some(true)
         {
             return Ok(id);

@@ -4,16 +4,17 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use assize_config as config;
+use assize_core::input::{Observation, Stimulus};
+use assize_effects::Fingerprint;
+use assize_effects::process::output;
+use assize_effects::redact::DATABASE_VARIABLE;
+use assize_host::clock::now_ms;
 use assize_projections::Json;
 use assize_projections::config::{Config, Problem};
 use tokio::runtime::Handle;
 
 use super::{Daemon, blocking};
-use crate::config;
-use crate::effects::process::output;
-use crate::effects::redact::DATABASE_VARIABLE;
-use crate::effects::{Fingerprint, now_ms};
-use crate::input::{Observation, Stimulus};
 
 const CONFIG_POLL: Duration = Duration::from_secs(1);
 /// The most by which sled falls behind the mirror when nothing reads it.
@@ -46,8 +47,8 @@ impl Daemon {
         if files.read.is_some() && files.read == Fingerprint::of(&files.sources, began_ms) {
             return;
         }
-        let root = self.site.root.clone();
-        let config::Loaded { config, sources, postgres_url_env } =
+        let root = self.repo.root.clone();
+        let config::Loaded { config, sources, postgres_url_env, .. } =
             blocking(move || config::load(&root)).await;
         let config = config.and_then(|config| {
             let is_as_begun =
@@ -70,7 +71,7 @@ fn needs_a_restart() -> Problem {
 /// Returns if the repository or the state is deleted, as then there is nothing left to serve.
 pub async fn watch_files(daemon: Arc<Daemon>) {
     let mut swept_ms = 0;
-    while daemon.site.git_dir.exists() && daemon.site.daemon_lock().exists() {
+    while daemon.repo.git_dir.exists() && daemon.repo.daemon_lock().exists() {
         daemon.refresh_config().await;
         sweep_output(&daemon, &mut swept_ms);
         tokio::time::sleep(CONFIG_POLL).await;
@@ -84,7 +85,7 @@ fn sweep_output(daemon: &Daemon, swept_ms: &mut u64) {
     let retention_ms = state.settings.config().and_then(|config| config.output_retention_ms);
     let is_due = |ms: &u64| now_ms.saturating_sub(*swept_ms) >= LONGEST_SWEEP_PAUSE_MS.min(*ms);
     let Some(retention_ms) = retention_ms.filter(is_due) else { return };
-    let runs_dir = daemon.site.runs_dir();
+    let runs_dir = daemon.repo.runs_dir();
     *swept_ms = now_ms;
     tokio::task::spawn_blocking(move || {
         output::sweep(&runs_dir, Duration::from_millis(retention_ms), |run| {

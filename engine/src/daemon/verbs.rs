@@ -2,22 +2,22 @@
 
 use std::sync::Arc;
 
+use assize_core::answer::{Answer, Code, Rejection};
+use assize_core::input::{Caller, Command, Stimulus};
+use assize_core::text::{clip, list, suggest};
+use assize_effects::process::linux::GRACE;
 use assize_projections::Json;
 use assize_projections::ids::{ExecutionId, RunId};
+use assize_query::brief::{self, Brief};
+use assize_query::view::{self, Reader, Shown};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use strum::VariantNames;
 
 use super::protocol::Request;
 use super::queries::{self, read};
-use super::server::Door;
+use super::server::SocketKind;
 use super::{Daemon, Exit, Operator, blocking, intake};
-use crate::answer::{Answer, Code, Rejection};
-use crate::brief::{self, Brief};
-use crate::effects::process::linux::GRACE;
-use crate::input::{Caller, Command, Stimulus};
-use crate::text::{clip, list, suggest};
-use crate::view::{self, Reader, Shown};
 
 const OF_THE_DAEMON: [&str; 4] = ["daemon", "restart", "brief", "log_verify"];
 const WORKER_COMMANDS: [&str; 6] = ["note", "verdict", "report", "comment", "block", "add"];
@@ -25,7 +25,7 @@ const WORKER_COMMANDS: [&str; 6] = ["note", "verdict", "report", "comment", "blo
 /// The answer, and whether the daemon should exit once it has been sent.
 pub async fn answer(
     daemon: &Arc<Daemon>,
-    door: Door,
+    socket_kind: SocketKind,
     peer: Option<i32>,
     mut request: Request,
 ) -> (Answer, Option<Exit>) {
@@ -38,7 +38,7 @@ pub async fn answer(
         let message =
             format!("there is no verb `{}`; {}", clip(&verb, 80), suggest(&verb, known()));
         Err(Code::UnknownVerb.because(message).with(json!({ "verbs": Vec::from_iter(known()) })))
-    } else if door == Door::Worker {
+    } else if socket_kind == SocketKind::Worker {
         for_worker(daemon, peer, request).await
     } else {
         for_operator(daemon, request).await
@@ -126,7 +126,7 @@ async fn follow_through(daemon: &Arc<Daemon>, verb: &str, mut data: Value) -> An
 
 async fn for_worker(daemon: &Arc<Daemon>, peer: Option<i32>, mut request: Request) -> Answer {
     let state = daemon.state();
-    let id = daemon.tokens.identify(&daemon.site, &state, request.token.as_deref(), peer)?;
+    let id = daemon.tokens.identify(&daemon.repo, &state, request.token.as_deref(), peer)?;
     if WORKER_COMMANDS.contains(&request.verb.as_str()) {
         daemon.redactor().redact_json(&mut request.args);
         return decide(daemon, Caller::Worker(id), request).await;
@@ -136,7 +136,7 @@ async fn for_worker(daemon: &Arc<Daemon>, peer: Option<i32>, mut request: Reques
     }
     match request.verb.as_str() {
         "brief" => {
-            read(daemon, move |reader| Brief::read(reader.site, reader.log, reader.state, &id))
+            read(daemon, move |reader| Brief::read(reader.machine, reader.log, reader.state, &id))
                 .await
         }
         "show" => {
@@ -172,10 +172,10 @@ async fn decide(daemon: &Arc<Daemon>, caller: Caller, request: Request) -> Answe
     let command = if verb == "review" {
         super::services::review_command(daemon, args).await?
     } else if intake::reads_the_world(&verb) {
-        let site = daemon.site.clone();
-        blocking(move || intake::command(&site, &config, &verb, args)).await?
+        let repo = daemon.repo.clone();
+        blocking(move || intake::command(&repo, &config, &verb, args)).await?
     } else {
-        intake::command(&daemon.site, &config, &verb, args)?
+        intake::command(&daemon.repo, &config, &verb, args)?
     };
     let answer = daemon
         .writer

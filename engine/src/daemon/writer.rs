@@ -8,14 +8,13 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
+use assize_core::answer::{Answer, Code, Rejection};
+use assize_core::decide::next_deadline;
+use assize_core::input::{Input, Observation, Stimulus};
 use assize_projections::State;
 use tokio::sync::{oneshot, watch};
 
 use super::membership::log_time_ms;
-use crate::answer::{Answer, Code, Rejection};
-use crate::decide::next_deadline;
-
-use crate::input::{Input, Observation, Stimulus};
 use crate::journal::Journal;
 use crate::log::LogError;
 
@@ -148,7 +147,7 @@ fn refusal(error: &LogError) -> Rejection {
 }
 
 fn trace(inputs: &[Input], state: &State, fault: Option<&str>) {
-    let names = crate::text::list(inputs.iter().map(|input| input.stimulus.name()), 8);
+    let names = assize_core::text::list(inputs.iter().map(|input| input.stimulus.name()), 8);
     match fault {
         Some(fault) => tracing::error!(inputs = names, fault, "the log cannot be written"),
         None => tracing::info!(inputs = names, seq = state.seq, "committed"),

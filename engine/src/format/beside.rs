@@ -3,13 +3,13 @@
 use std::fs;
 use std::path::Path;
 
+use assize_effects::process::linux::Identity;
+use assize_effects::process::output;
+use assize_effects::process::supervisor::{self, Ended, Plan};
 use assize_projections::event::Ending;
 
 use super::logs::logs;
 use super::{RELEASED, REMAKE};
-use crate::effects::process::linux::Identity;
-use crate::effects::process::output;
-use crate::effects::process::supervisor::{self, Ended, Plan};
 use crate::log::{self, DiskLog};
 
 /// Hashes of `log.head`, and of each kind of key in sled, once the log at `path` is imported.

@@ -1,5 +1,6 @@
 //! Samples of the variants that the simulator produces seldom or never.
 
+use assize_core::input::{Caller, Input, Observation, Stimulus};
 use assize_projections::Json;
 use assize_projections::config::Driver;
 use assize_projections::event::{Event, Fact, Halt, Outcome, RunEnd, RunEvent};
@@ -7,7 +8,6 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::samples::Sample;
-use crate::input::{Caller, Input, Observation, Stimulus};
 
 pub fn samples() -> Vec<Sample> {
     let drivers = Driver::ALL.iter().map(|driver| (driver.name(), json!({ "driver": driver })));

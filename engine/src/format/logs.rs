@@ -3,13 +3,13 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use assize_core::input::Commit;
 use assize_projections::event::event_types;
 use regex_lite::Regex;
 use serde_json::{Value, json};
 
 use super::tour::{self, Kinds};
 use super::{ADD, RELEASED, REMAKE, departure, read_lines, write_lines};
-use crate::input::Commit;
 use crate::log::{self, DiskLog, FileLog, Log};
 use crate::view::Archive;
 

@@ -12,9 +12,8 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
+use assize_core::input::Commit;
 use serde_json::Value;
-
-use crate::input::Commit;
 
 /// The simulated worlds from which samples and logs are taken.
 const SEEDS: u64 = 200;

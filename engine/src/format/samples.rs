@@ -3,13 +3,13 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
+use assize_core::input::{Commit, Input};
 use assize_projections::event::{Event, Fact, Subject};
 use bincode::error::DecodeError;
 use serde_json::{Value, json};
 
 use super::variants::Variants;
 use super::{ADD, RELEASED, REMAKE, by_hand, departure, read_lines, write_lines};
-use crate::input::{Commit, Input};
 
 const FILE: &str = "samples.jsonl";
 

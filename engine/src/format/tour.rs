@@ -4,14 +4,14 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
+use assize_core::decide::decide;
+use assize_core::input::{Caller, Command, Commit, Input, Observation, Stimulus};
+use assize_effects::git;
 use assize_projections::State;
 use assize_projections::event::{Ending, GitFailureKind, Output};
 use assize_projections::ids::ExecutionId;
 use assize_projections::outbox::Notice;
-
-use crate::decide::decide;
-use crate::effects::git;
-use crate::input::{Caller, Command, Commit, Input, Observation, Stimulus};
+use serde_json::json;
 
 const DAY_MS: u64 = 24 * 60 * 60 * 1000;
 /// How the simulator's tickets, keys, files and repository begin.
@@ -96,12 +96,13 @@ fn moved(world: &[Commit], letter: u8, state: &State) -> Vec<Commit> {
 
 /// What clears away all that the next world could trip over. It may take several rounds.
 fn clearing(state: &State) -> Vec<Stimulus> {
+    let command = |verb, args| Command::parse(verb, args).unwrap();
     let mut commands = vec![Command::Resume {}];
     let triggers = state.board.open_triggers().map(|queued| format!("TR{}", queued.trigger.number));
     let runs = state.runs.keys().map(ToString::to_string);
-    commands.extend(triggers.chain(runs).map(|run| Command::Cancel { run }));
+    commands.extend(triggers.chain(runs).map(|run| command("cancel", json!({ "run": run }))));
     let open = state.board.newest_first().filter(|ticket| !ticket.state().settled());
-    commands.extend(open.map(|it| Command::Remove { ticket: it.id.to_string(), force: false }));
+    commands.extend(open.map(|it| command("remove", json!({ "ticket": it.id }))));
 
     let notice = state.outbox.next().cloned().map(|Notice { ticket, about, channel, .. }| {
         Observation::Notified { ticket, about, channel, error: None }

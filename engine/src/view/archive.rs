@@ -2,17 +2,18 @@
 
 use std::path::Path;
 
+use assize_core::answer::{Answer, Code, Rejection};
+use assize_host::paths::RepoPaths;
 use assize_projections::State;
+use assize_query::view::{Reader, TRAVELLERS, VERBS, usage};
 use serde_json::{Value, json};
 
-use super::{AsOf, Reader, VERBS};
-use crate::answer::{Answer, Code, Rejection};
+use super::ThisMachine;
 use crate::log::{self, FileLog, Log};
-use crate::site::Site;
 
 /// It answers as its daemon would have at its last event.
 pub struct Archive {
-    site: Site,
+    repo: RepoPaths,
     log: Box<dyn Log>,
     state: State,
 }
@@ -30,7 +31,7 @@ impl Archive {
     /// `path` is what messages call it.
     pub fn of(log: Box<dyn Log>, path: &Path) -> Result<Self, Rejection> {
         let state = log::catch_up(&*log, log.load_snapshot().unwrap_or_default())?;
-        Ok(Self { site: Site::of_export(path), log, state })
+        Ok(Self { repo: RepoPaths::of_export(path), log, state })
     }
 
     /// Answers a verb that only reads. `verb` and `args` are those of the socket.
@@ -41,21 +42,15 @@ impl Archive {
         }
         if !VERBS.contains(&verb) {
             let verb = verb.replace('_', " ");
-            return Err(super::usage(format!(
-                "`{verb}` needs a daemon, and --log only reads a file"
-            )));
+            return Err(usage(format!("`{verb}` needs a daemon, and --log only reads a file")));
         }
-        let reader = Reader {
-            now_ms: self.state.now_ms,
-            ..Reader::new(&self.site, &*self.log, &self.state)
-        };
+        let machine = ThisMachine(&self.repo);
+        let reader = Reader::new(&machine, &*self.log, &self.state, self.state.now_ms);
         let mut data = reader.answer(verb, args)?;
-        if let Some(fields) =
-            data.as_object_mut().filter(|_| super::verbs::TRAVELLERS.contains(&verb))
-        {
+        if let Some(fields) = data.as_object_mut().filter(|_| TRAVELLERS.contains(&verb)) {
             fields
                 .entry("as_of")
-                .or_insert(json!(AsOf { seq: self.state.seq, at_ms: self.state.now_ms }));
+                .or_insert(json!({ "seq": self.state.seq, "at_ms": self.state.now_ms }));
         }
         Ok(data)
     }

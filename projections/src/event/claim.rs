@@ -28,6 +28,14 @@ pub struct Claim {
     /// In a cluster, the node that walks it.
     #[serde(default)]
     pub node: Option<String>,
+    /// The version of the rules that claimed it, and by which it finishes.
+    #[serde(default = "first_rules")]
+    pub rules: u32,
+}
+
+/// Claims did not record their rules until version 2.
+fn first_rules() -> u32 {
+    1
 }
 
 impl Claim {
@@ -62,6 +70,7 @@ impl Claim {
             outside: None,
             request: spec.request.clone(),
             node: None,
+            rules: first_rules(),
         }
     }
 

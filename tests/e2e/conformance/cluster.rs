@@ -1,6 +1,6 @@
 //! Several daemons on one real PostgreSQL, each with a clone of one bare repository.
 
-#[path = "../../../engine/src/log/tests/server.rs"]
+#[path = "../../../engine/storage/src/tests/server.rs"]
 mod server;
 
 use std::collections::BTreeSet;

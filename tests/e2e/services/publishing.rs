@@ -220,7 +220,7 @@ fn a_later_head_is_reviewed_in_the_same_conversation_and_signed_by_the_model_tha
     let site = Site::new(REPORTS, json!({}));
     let capture = concat!(
         env!("CARGO_MANIFEST_DIR"),
-        "/engine/src/effects/agents/captures/claude-success.jsonl"
+        "/engine/effects/src/agents/captures/claude-success.jsonl"
     );
     let script = site.script(
         "claude",

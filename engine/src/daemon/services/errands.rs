@@ -3,18 +3,20 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use assize_core::decide::services::{provenance, pull};
+use assize_core::input::{ErrandId, News, Setback, SetbackKind};
+use assize_effects::git::{GitError, Remote, Whereabouts, WorktreeHandle};
+use assize_effects::github::Api;
+use assize_effects::service::{Outcome, token};
+use assize_host::clock::now_ms;
 use assize_projections::State;
 use assize_projections::event::{Proposal, Pull, Receipt, Request, RunEvent, Signature, Task};
 use assize_projections::ids::TicketId;
 use assize_projections::run::{Landing, Run};
+use assize_query::view::Reader;
 
 use crate::daemon::{Daemon, blocking};
-use crate::decide::services::{provenance, pull};
-use crate::effects::git::{GitError, Remote, Whereabouts, Workbench};
-use crate::effects::github::Api;
-use crate::effects::service::{Outcome, token};
-use crate::input::{ErrandId, News, Setback, SetbackKind};
-use crate::view::Reader;
+use crate::view::ThisMachine;
 
 pub async fn run_errand(daemon: &Arc<Daemon>, state: &State, id: ErrandId) {
     let Some(pending) = state.errands.get(&id.ticket, id.number) else { return };
@@ -99,7 +101,10 @@ pub(super) async fn snapshot(
 ) -> Outcome<Option<Signature>> {
     let (daemon, state) = (Arc::clone(daemon), daemon.state());
     let Some(&seq) = state.kv.get(&provenance::key(mark, review)) else { return Ok(None) };
-    let entry = blocking(move || Reader::new(&daemon.site, &*daemon.log, &state).kv_at(seq)).await;
+    let entry = blocking(move || {
+        Reader::new(&ThisMachine(&daemon.repo), &*daemon.log, &state, now_ms()).kv_at(seq)
+    })
+    .await;
     let entry = entry.map_err(|error| SetbackKind::Passing.because(error))?;
     Ok(provenance::read_snapshot(&entry.value, mark))
 }
@@ -136,8 +141,9 @@ async fn obtain(
     let Some(claim) = run.map(|run| Arc::clone(&run.claim)).filter(|it| it.node.is_some()) else {
         return Ok(());
     };
-    let (site, timeout, head) = (daemon.site.clone(), git_timeout(daemon), proposal.head.clone());
-    let done = blocking(move || Workbench::open(&site, &claim.workspace, timeout)?.obtain(&head));
+    let (repo, timeout, head) = (daemon.repo.clone(), git_timeout(daemon), proposal.head.clone());
+    let done =
+        blocking(move || WorktreeHandle::open(&repo, &claim.workspace, timeout)?.obtain(&head));
     done.await.map_err(|error| SetbackKind::Passing.because(error))
 }
 
@@ -160,14 +166,14 @@ async fn catch_up(daemon: &Arc<Daemon>, api: Api<'_>, run: Arc<Run>) -> Outcome<
     let Landing::Landed(commit) = run.landing.clone() else { return Ok(Receipt::Done) };
     let (clone_url, branch) =
         (api.check_rights(false).await?, run.claim.workspace.target_branch.clone());
-    let (site, timeout) = (daemon.site.clone(), git_timeout(daemon));
+    let (repo, timeout) = (daemon.repo.clone(), git_timeout(daemon));
     let left = format!("the local {branch} was left as it is, so pull it before other work starts");
     let landed = with_remote(daemon, api, clone_url, move |remote| {
         if !remote.fetch_branch(&branch, &commit)? {
             return Ok(Some(format!("{} is not on the remote's branch", commit.short())));
         }
-        let workbench = Workbench::open(&site, &run.claim.workspace, timeout)?;
-        Ok(match workbench.fast_forward_target(&commit)? {
+        let handle = WorktreeHandle::open(&repo, &run.claim.workspace, timeout)?;
+        Ok(match handle.fast_forward_target(&commit)? {
             RunEvent::GitFailed(failure) => Some(failure.message),
             RunEvent::LandingObstructed(obstacle) => Some(obstacle.message),
             _ => None,
@@ -194,7 +200,7 @@ async fn with_remote<T: Send + 'static>(
         clone_url,
         token: daemon.config().github.as_ref().and_then(|github| token(&github.token_env)),
     };
-    let (site, timeout) = (daemon.site.clone(), git_timeout(daemon));
-    let done = blocking(move || work(&Remote::find(&site, whereabouts, timeout)?)).await;
+    let (repo, timeout) = (daemon.repo.clone(), git_timeout(daemon));
+    let done = blocking(move || work(&Remote::find(&repo, whereabouts, timeout)?)).await;
     done.map_err(|error| SetbackKind::Passing.because(error))
 }

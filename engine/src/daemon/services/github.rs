@@ -4,16 +4,16 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use assize_core::decide::services::{markup, proposal, provenance, pull};
+use assize_core::input::{Fate, News, Setback};
+use assize_effects::github::{Api, PullRequest};
+use assize_effects::service::Outcome;
 use assize_projections::State;
 use assize_projections::ids::CommitId;
 use assize_projections::services::Repository;
 
 use super::errands::snapshot;
 use crate::daemon::Daemon;
-use crate::decide::services::{markup, proposal, provenance, pull};
-use crate::effects::github::{Api, PullRequest};
-use crate::effects::service::Outcome;
-use crate::input::{Fate, News, Setback};
 
 /// However many hints come, they leave this long between two polls.
 const SHORTEST_REST: Duration = Duration::from_secs(2);

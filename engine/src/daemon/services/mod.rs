@@ -8,6 +8,10 @@ mod slack;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
+use assize_core::input::{News, Observation, SetbackKind};
+use assize_effects::github::GitHub;
+use assize_effects::service::Outcome;
+use assize_effects::slack::Slack;
 use assize_projections::config::Config;
 use assize_projections::{Json, State};
 use tokio::sync::Notify;
@@ -17,10 +21,6 @@ pub use self::github::poll_github;
 pub use self::review::review_command;
 pub use self::slack::poll_slack;
 use super::Daemon;
-use crate::effects::github::GitHub;
-use crate::effects::service::Outcome;
-use crate::effects::slack::Slack;
-use crate::input::{News, Observation, SetbackKind};
 
 /// Each client lasts until its address, token or login changes, and with it what it knows of limits.
 #[derive(Default)]
@@ -48,7 +48,7 @@ impl Clients {
     }
 }
 
-fn unconfigured(key: &str) -> crate::input::Setback {
+fn unconfigured(key: &str) -> assize_core::input::Setback {
     SetbackKind::Denied
         .because(format!("config.yaml has no `{key}`; `assize template config` shows it"))
 }

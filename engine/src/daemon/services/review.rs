@@ -4,17 +4,18 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use assize_core::answer::{Code, Rejection, arguments};
+use assize_core::input::{Command, SetbackKind, Submission};
+use assize_core::text::{clip, suggest};
+use assize_core::with_fields;
+use assize_effects::git::Repository;
 use assize_projections::event::{Request, TicketKind};
 use assize_projections::flow::AgentRequest;
 use assize_projections::services::REVIEW_FLOW;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::answer::{Code, Rejection, arguments};
 use crate::daemon::{Daemon, blocking};
-use crate::effects::git::Repository;
-use crate::input::{Command, SetbackKind, Submission};
-use crate::text::{clip, suggest};
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -73,7 +74,7 @@ pub async fn review_command(daemon: &Arc<Daemon>, args: Value) -> Result<Command
         ))
     })?;
     (seen.title, seen.description) = (daemon.redact(&seen.title), daemon.redact(&seen.description));
-    Ok(Command::Review { pull_request: Box::new(seen), again: args.again })
+    Command::parse("review", serde_json::json!({ "pull_request": seen, "again": args.again }))
 }
 
 /// Reads `owner/repo#42`, `#42`, or the address of a pull request's page.
@@ -88,19 +89,19 @@ fn pull_request_in(text: &str) -> Option<(&str, u64)> {
 
 /// The commit is fixed now, so the verdict is about what the person saw.
 async fn of_branch(daemon: &Arc<Daemon>, args: Arguments) -> Result<Command, Rejection> {
-    let (site, timeout) =
-        (daemon.site.clone(), Duration::from_millis(daemon.config().git_timeout_ms));
+    let (repo, timeout) =
+        (daemon.repo.clone(), Duration::from_millis(daemon.config().git_timeout_ms));
     let (typed, at) =
-        (args.reference.unwrap_or("HEAD".into()), args.directory.unwrap_or(site.root.clone()));
+        (args.reference.unwrap_or("HEAD".into()), args.directory.unwrap_or(repo.root.clone()));
     let missing = Code::NotFound.because(format!(
         "`{}` names no commit; give a branch, a tag or a commit id, or a pull request as owner/repo#42",
         clip(&typed, 80)
     ));
-    let found = blocking(move || Repository::new(&site, timeout).describe(&at, &typed)).await;
+    let found = blocking(move || Repository::new(&repo, timeout).describe(&at, &typed)).await;
     let (name, commit) = found.map_err(|error| Code::Internal.because(error))?.ok_or(missing)?;
     let (state, name) = (daemon.state(), clip(&name, 200));
     let target = state.settings.target_branch().unwrap_or_default();
-    let ticket = Submission {
+    let ticket = with_fields!(Submission::default(), {
         name: format!("Review {name} at {}", commit.short()),
         body: format!("Review commit {commit} of `{name}`, for what it would add to `{target}`.\n"),
         flow: args.flow.or(Some(REVIEW_FLOW.into())),
@@ -108,7 +109,6 @@ async fn of_branch(daemon: &Arc<Daemon>, args: Arguments) -> Result<Command, Rej
         kind: Some(TicketKind::Review),
         git_ref: Some(commit.to_string()),
         request: Some(Request::Branch),
-        ..Submission::default()
-    };
+    });
     Ok(Command::Add { ticket: Box::new(ticket) })
 }

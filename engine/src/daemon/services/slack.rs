@@ -3,18 +3,18 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use assize_core::decide::services::thread;
+use assize_core::input::{Message, News, SetbackKind};
+use assize_core::text::clip;
+use assize_effects::service::Outcome;
+use assize_effects::slack::{Post, Slack};
+use assize_host::clock::now_ms;
 use assize_projections::errands::THREAD_WATCH_MS;
 use assize_projections::event::{MessageId, Thread};
 use assize_projections::ids::TicketId;
 use assize_projections::services;
 
 use crate::daemon::Daemon;
-use crate::decide::services::thread;
-use crate::effects::now_ms;
-use crate::effects::service::Outcome;
-use crate::effects::slack::{Post, Slack};
-use crate::input::{Message, News, SetbackKind};
-use crate::text::clip;
 
 /// Talk that is not for us is no event, until a restart would have this much to read again.
 const MOST_UNRECORDED: usize = 200;
@@ -169,8 +169,7 @@ impl Poll<'_> {
             })
             .collect();
         background.reverse();
-        let message =
-            Message { thread: at.clone(), user: post.user.clone(), text: plain(text), background };
+        let message = Message::new(at.clone(), post.user.clone(), plain(text), background);
         self.daemon.tell(News::MessageSeen(message)).await;
         match thread::is_new(&self.daemon.state(), &at) {
             true => Err(SetbackKind::Passing.because("a request could not become a ticket")),

@@ -1,0 +1,114 @@
+//! Blocks, which only a person lifts, and the gates that only a person opens.
+
+use assize_projections::board::{Ticket, TicketState};
+use assize_projections::event::{
+    Block, BlockKind, Report, RunEvent, TicketEvent, Trigger, TriggerKind, Verdict, Wait,
+};
+use assize_projections::ids::{RunId, Seq};
+use serde_json::json;
+
+use crate::answer::{Answer, Code, Rejection};
+use crate::decide::board::{moved, queue, require};
+use crate::decide::{Transaction, control};
+use crate::text::{clip, list};
+
+/// A blocked ticket's row keeps its reason, and rows must stay small.
+const REASON_LIMIT: usize = 4096;
+
+pub(crate) fn checked(kind: Option<BlockKind>, reason: &str) -> Result<Block, Rejection> {
+    if !(1..=REASON_LIMIT).contains(&reason.trim().len()) {
+        let message = format!("--reason must say why, within the limit of {REASON_LIMIT} bytes");
+        return Err(Code::InvalidArguments.because(message));
+    }
+    Ok(Block::new(kind.unwrap_or_default(), reason.trim().into()))
+}
+
+/// By a run's name it is fenced, as an outside worker needs. By a ticket's it is a person's word.
+pub(crate) fn block(tx: &mut Transaction, reference: &str, block: Block) -> Answer {
+    let run = match tx.state.board.find(reference).cloned() {
+        Some(ticket) if ticket.live_run().is_none() => {
+            require(tx, &ticket, "blocked", &[TicketState::Ready, TicketState::Blocked])?;
+            let answer =
+                json!({ "ticket": ticket.id, "state": "blocked", "block": block, "run": null });
+            tx.emit_ticket(None, &ticket.id, TicketEvent::TicketBlocked(block));
+            return Ok(answer);
+        }
+        Some(_) => tx.run_id(reference)?,
+        None => tx.live_run(reference)?.id.clone(),
+    };
+    block_run(tx, None, &run, block, 0)
+}
+
+pub(crate) fn block_run(
+    tx: &mut Transaction,
+    cause: Option<Seq>,
+    id: &RunId,
+    block: Block,
+    grace_ms: u64,
+) -> Answer {
+    if control::stoppable(tx, id, "blocked")?.is_ending() {
+        return Err(Code::Conflict.because(format!("{id} is already ending")));
+    }
+    let answer = json!({ "ticket": id.ticket, "state": "blocked", "block": block, "run": id });
+    tx.emit_run(cause, id, RunEvent::BlockRequested { block, grace_ms });
+    Ok(answer)
+}
+
+pub(crate) fn unblock(tx: &mut Transaction, reference: &str) -> Answer {
+    let ticket = tx.ticket(reference)?;
+    require(tx, &ticket, "unblocked", &[TicketState::Blocked])?;
+    if ticket.block.is_none() {
+        let (id, parents) =
+            (&ticket.id, list(tx.state.board.blockers(&ticket).map(|it| &it.id), 5));
+        let message =
+            format!("{id} only waits for {parents}; `assize unlink {id} --after ID` ends that");
+        return Err(Code::Conflict.because(message));
+    }
+    let cause = tx.emit_ticket(None, &ticket.id, TicketEvent::TicketUnblocked {});
+    if let Some(trigger) = continuation(tx, &ticket) {
+        queue(tx, Some(cause), &ticket.id, trigger);
+    }
+    Ok(moved(tx, &ticket))
+}
+
+/// The trigger that takes up a run of ours that the block ended, where that run had got to.
+fn continuation(tx: &Transaction, ticket: &Ticket) -> Option<Trigger> {
+    let kept = tx.state.retention.kept(&ticket.last_run()?).filter(|_| ticket.blocked_in_run)?;
+    let stage = || {
+        let (_, flow) = tx.state.snapshot_of(&kept.claim)?;
+        let span = flow.landing_span().filter(|span| span.contains(&kept.stage));
+        Some(flow.stage(span.map_or(kept.stage, |span| *span.start()))?.name.clone())
+    };
+    // A ticket that has since moved to another flow or place starts afresh.
+    let same =
+        kept.claim.flow == ticket.spec.flow && kept.claim.workspace.place == ticket.spec.place;
+    let from_stage = stage().filter(|_| kept.resumable && same);
+    Some(Trigger::new(TriggerKind::Unblock, from_stage))
+}
+
+pub(crate) fn answer_gate(
+    tx: &mut Transaction,
+    reference: &str,
+    verdict: Verdict,
+    reason: Option<&str>,
+) -> Answer {
+    let (id, reason) = (tx.run_id(reference)?, reason.filter(|reason| !reason.trim().is_empty()));
+    if verdict == Verdict::Fail && reason.is_none() {
+        return Err(
+            Code::InvalidArguments.because("--reason must say what is wrong: the agent reads it")
+        );
+    }
+    let waiting = tx.state.run(&id).filter(|run| matches!(run.wait, Some(Wait::Approval { .. })));
+    let Some(attempt) = waiting.and_then(|run| run.open_attempt()) else {
+        let message =
+            format!("{id} is not waiting for approval; see `assize show {}`", clip(reference, 80));
+        return Err(Code::Conflict.because(message));
+    };
+    let report =
+        Report::new(attempt.stage.clone(), attempt.number, verdict, reason.map(Into::into));
+    let answer =
+        json!({ "run": id, "stage": report.stage, "attempt": report.attempt, "verdict": verdict });
+    let cause = tx.emit_run(None, &id, RunEvent::VerdictReported(report));
+    tx.emit_run(Some(cause), &id, RunEvent::WaitEnded {});
+    Ok(answer)
+}

@@ -1,0 +1,101 @@
+//! Changing a ticket that is on the board. An edit is checked as a post of the result would be.
+
+use assize_projections::board::{Ticket, TicketState};
+use assize_projections::event::{Comment, TicketEvent};
+use assize_projections::flow::AgentRequest;
+use assize_projections::ids::{Seq, TicketId};
+use serde_json::json;
+
+use super::register::{self, Sender};
+use crate::answer::{Answer, Code};
+use crate::decide::Transaction;
+use crate::decide::board::{moved, require};
+use crate::input::{Edit, Start, Submission};
+
+fn resubmission(ticket: &Ticket) -> Submission {
+    let spec = &ticket.spec;
+    Submission {
+        file: spec.file.clone(),
+        id: Some(ticket.id.clone()),
+        name: spec.name.clone(),
+        keeps_body: true,
+        project: Some(spec.project.clone()),
+        blocked_by: spec.blocked_by.iter().map(ToString::to_string).collect(),
+        flow: Some(spec.flow.clone()),
+        agent: spec.agent.clone(),
+        priority: spec.priority,
+        max_turns: spec.max_turns,
+        git_ref: spec.git_ref.clone(),
+        place: spec.place.clone(),
+        start: Start::Manual,
+        ..Submission::default()
+    }
+}
+
+pub(crate) fn edit(tx: &mut Transaction, edit: &Edit) -> Answer {
+    if *edit == (Edit { ticket: edit.ticket.clone(), ..Edit::default() }) {
+        return Err(
+            Code::InvalidArguments.because("name something to change; see `assize edit --help`")
+        );
+    }
+    let (old, edit) = (resubmission(&tx.ticket(&edit.ticket)?), edit.clone());
+    let agent = AgentRequest::new(edit.target, edit.model, edit.effort);
+    let submission = Submission {
+        name: edit.title.unwrap_or(old.name),
+        keeps_body: edit.body.is_none(),
+        body: edit.body.unwrap_or_default(),
+        priority: edit.priority.unwrap_or(old.priority),
+        project: edit.project.or(old.project),
+        flow: edit.flow.or(old.flow),
+        max_turns: edit.max_turns.or(old.max_turns),
+        agent: agent.over(&old.agent),
+        ..old
+    };
+    register::submit(tx, &[submission], Sender::Editor)
+}
+
+pub(crate) fn link(
+    tx: &mut Transaction,
+    reference: &str,
+    parents: &[String],
+    linked: bool,
+) -> Answer {
+    let ticket = tx.ticket(reference)?;
+    let mut submission = resubmission(&ticket);
+    for parent in parents {
+        let parent = tx.ticket(parent)?.id.to_string();
+        if linked {
+            submission.blocked_by.push(parent);
+        } else if submission.blocked_by.extract_if(.., |id| *id == parent).count() == 0 {
+            return Err(Code::NotFound.because(format!("{} does not wait for {parent}", ticket.id)));
+        }
+    }
+    register::submit(tx, &[submission], Sender::Editor)
+}
+
+pub(crate) fn comment(
+    tx: &mut Transaction,
+    cause: Option<Seq>,
+    ticket: &TicketId,
+    author: String,
+    text: &str,
+) -> Answer {
+    if text.trim().is_empty() {
+        return Err(Code::InvalidArguments.because("the comment is empty"));
+    }
+    let answer = json!({ "ticket": ticket, "comment": { "author": author, "at_ms": tx.now_ms } });
+    tx.emit_ticket(cause, ticket, TicketEvent::CommentAdded(Comment::new(author, text.into())));
+    Ok(answer)
+}
+
+pub(crate) fn archive(tx: &mut Transaction, reference: &str) -> Answer {
+    let ticket = tx.ticket(reference)?;
+    let idle = TicketState::ALL.into_iter().filter(|state| *state != TicketState::Claimed);
+    require(tx, &ticket, "removed", &idle.collect::<Vec<_>>())?;
+    if ticket.state() != TicketState::Archived {
+        tx.emit_ticket(None, &ticket.id, TicketEvent::TicketArchived {});
+    }
+    let mut answer = moved(tx, &ticket);
+    answer["file"] = json!(ticket.spec.file);
+    Ok(answer)
+}

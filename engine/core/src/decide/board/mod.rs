@@ -1,0 +1,252 @@
+//! Commands that move a ticket between columns, or ask for a run of it.
+
+pub(crate) mod block;
+pub(crate) mod edit;
+pub(crate) mod register;
+pub(crate) mod spec;
+
+use assize_projections::Json;
+use assize_projections::board::{Queued, Ticket, TicketState};
+use assize_projections::config::Config;
+use assize_projections::event::{Fact, Place, SystemEvent, TicketEvent, Trigger, TriggerKind};
+use assize_projections::flow::Duty;
+use assize_projections::ids::{Seq, TicketId};
+use serde_json::{Value, json};
+
+use crate::answer::{Answer, Code, Rejection};
+use crate::decide::Transaction;
+use crate::input::When;
+use crate::text::{clip, list, suggest};
+
+pub(crate) fn run_ticket(tx: &mut Transaction, reference: &str, when: &When) -> Answer {
+    let ticket = tx.ticket(reference)?;
+    if !ticket.waits_for_others() {
+        require(tx, &ticket, "run", &[TicketState::Ready, TicketState::Claimed])?;
+    }
+    let trigger = match &ticket.trigger {
+        Some(queued) if *when == When::Now && queued.not_before_ms.is_none() => {
+            trigger_json(&queued.trigger, Some(&ticket.id))
+        }
+        _ => queue(tx, None, &ticket.id, timed(tx.now_ms, when)?),
+    };
+    Ok(json!({ "trigger": trigger }))
+}
+
+pub(crate) fn timed(now_ms: u64, when: &When) -> Result<Trigger, Rejection> {
+    const SHORTEST_INTERVAL_MS: u64 = 1000;
+    let (kind, due_at_ms, every_ms) = match *when {
+        When::Now => (TriggerKind::Now, None, None),
+        // Every run waits for the running hours, so this one needs no time of its own.
+        When::Overnight => (TriggerKind::Overnight, None, None),
+        When::At { at_ms, .. } => (TriggerKind::At, Some(at_ms), None),
+        When::Every { interval_ms: ..SHORTEST_INTERVAL_MS } => {
+            return Err(Code::InvalidArguments.because("--every needs an interval of at least 1s"));
+        }
+        When::Every { interval_ms } => {
+            (TriggerKind::Every, Some(now_ms.saturating_add(interval_ms)), Some(interval_ms))
+        }
+    };
+    let mut trigger = Trigger::new(kind, None);
+    (trigger.due_at_ms, trigger.every_ms) = (due_at_ms, every_ms);
+    Ok(trigger)
+}
+
+pub(crate) fn run_any(
+    tx: &mut Transaction,
+    project: Option<&str>,
+    only: &[String],
+    when: &When,
+) -> Answer {
+    require_project(&*tx.config()?, project)?;
+    let open = Vec::from_iter(TicketState::ALL.into_iter().filter(|state| !state.settled()));
+    let only = only.iter().map(|text| {
+        let ticket = tx.ticket(text)?;
+        require(tx, &ticket, "run", &open).map(|()| ticket.id)
+    });
+    let (only, mut trigger) = (only.collect::<Result<_, _>>()?, timed(tx.now_ms, when)?);
+    trigger.number = tx.state.board.next_trigger_number();
+    (trigger.project, trigger.only) = (project.map(Into::into), only);
+    let answer = json!({ "trigger": trigger_json(&trigger, None) });
+    tx.emit_system(SystemEvent::OpenTriggerQueued { trigger: Json::new(trigger) });
+    Ok(answer)
+}
+
+pub fn require_project(config: &Config, project: Option<&str>) -> Result<(), Rejection> {
+    let Some(unknown) = project.filter(|it| !config.projects.contains_key(*it)) else {
+        return Ok(());
+    };
+    let hint = suggest(unknown, config.projects.keys().map(String::as_str));
+    Err(Code::NotFound.because(format!("there is no project `{}`; {hint}", clip(unknown, 80))))
+}
+
+pub(crate) fn retry(tx: &mut Transaction, reference: &str, from: Option<&str>) -> Answer {
+    let ticket = tx.ticket(reference)?;
+    let can_run_again = ticket.block.is_some()
+        || matches!(ticket.state(), TicketState::Failed | TicketState::NeedsReview);
+    if !can_run_again && let Some(answer) = crate::decide::services::errand::hurry(tx, &ticket.id) {
+        return answer;
+    }
+    if ticket.block.is_none() {
+        require(tx, &ticket, "retried", &[TicketState::Failed, TicketState::NeedsReview])?;
+    }
+    if let Some(stage) = from {
+        check_resumable(tx, &ticket, stage)?;
+    }
+    let event = if ticket.block.is_some() {
+        TicketEvent::TicketUnblocked {}
+    } else {
+        TicketEvent::TicketReopened {}
+    };
+    let cause = tx.emit_ticket(None, &ticket.id, event);
+    let trigger = Trigger::new(TriggerKind::Retry, from.map(Into::into));
+    let trigger = queue(tx, Some(cause), &ticket.id, trigger);
+    let mut answer = moved(tx, &ticket);
+    answer["trigger"] = trigger;
+    Ok(answer)
+}
+
+fn check_resumable(tx: &Transaction, ticket: &Ticket, stage: &str) -> Result<(), Rejection> {
+    let (id, config) = (&ticket.id, tx.config()?);
+    let stages = config.flows.get(&ticket.spec.flow).into_iter().flat_map(|flow| &flow.stages);
+    let names: Vec<&str> = stages.map(|stage| stage.name.as_str()).collect();
+    if !names.contains(&stage) {
+        let (flow, hint) = (&ticket.spec.flow, suggest(stage, names));
+        let message = format!("flow `{flow}` has no stage `{}`; {hint}", clip(stage, 80));
+        return Err(Code::InvalidArguments.because(message));
+    }
+    // To skip a build that made nothing would pass a failure off as a ticket with nothing to land.
+    let skips_building = ticket.spec.place == Place::Worktree
+        && config.flows.get(&ticket.spec.flow).is_some_and(|flow| {
+            (0..flow.index_of(stage).unwrap_or(0)).any(|index| flow.duty(index) == Duty::Builder)
+        });
+    match ticket.last_run().and_then(|run| tx.state.retention.kept(&run)) {
+        Some(kept) if kept.resumable && (kept.unmerged || !skips_building) => Ok(()),
+        _ => Err(Code::Conflict.because(format!(
+            "the last run of {id} left no work to continue; `assize retry {id}` starts afresh"
+        ))),
+    }
+}
+
+pub(crate) fn hold(tx: &mut Transaction, reference: &str) -> Answer {
+    let ticket = tx.ticket(reference)?;
+    if ticket.state() != TicketState::Held {
+        if !ticket.waits_for_others() {
+            require(tx, &ticket, "held", &[TicketState::Ready])?;
+        }
+        tx.emit_ticket(None, &ticket.id, TicketEvent::TicketHeld {});
+    }
+    Ok(moved(tx, &ticket))
+}
+
+pub(crate) fn release(tx: &mut Transaction, reference: &str) -> Answer {
+    let ticket = tx.ticket(reference)?;
+    if ticket.state() != TicketState::Ready {
+        require(tx, &ticket, "released", &[TicketState::Held])?;
+        tx.emit_ticket(None, &ticket.id, TicketEvent::TicketReleased {});
+    }
+    Ok(moved(tx, &ticket))
+}
+
+/// Numbers `trigger`, queues it for the ticket and describes it.
+pub(crate) fn queue(
+    tx: &mut Transaction,
+    cause: Option<Seq>,
+    id: &TicketId,
+    mut trigger: Trigger,
+) -> Value {
+    trigger.number = tx.state.board.next_trigger_number();
+    let described = trigger_json(&trigger, Some(id));
+    tx.emit_ticket(cause, id, TicketEvent::TriggerQueued { trigger: Json::new(trigger) });
+    described
+}
+
+/// The number in a trigger's id, such as `TR3`.
+pub(crate) fn trigger_number(reference: &str) -> Option<u64> {
+    reference.to_ascii_uppercase().strip_prefix("TR")?.parse().ok()
+}
+
+pub(crate) fn cancel_trigger(tx: &mut Transaction, number: u64) -> Answer {
+    let board = &tx.state.board;
+    let is_it = |queued: &Queued| queued.trigger.number == number;
+    let mut queued = TicketState::ALL.into_iter().flat_map(|state| board.queued_in_state(state));
+    let pinned = queued.find(|ticket| ticket.trigger.as_ref().is_some_and(is_it));
+    let fact = match pinned {
+        Some(ticket) => Fact::Ticket(ticket.id.clone(), TicketEvent::TriggerCancelled {}),
+        None if board.open_triggers().any(is_it) => {
+            Fact::System(SystemEvent::OpenTriggerCancelled { number })
+        }
+        None => {
+            let message = format!("TR{number} is not queued; `assize show` lists what is");
+            return Err(Code::NotFound.because(message));
+        }
+    };
+    drop(queued);
+    tx.emit(None, fact);
+    Ok(json!({ "id": format!("TR{number}"), "state": "cancelled" }))
+}
+
+/// Withdraws each `run --only` whose tickets will never be ready again.
+pub(crate) fn drop_spent_triggers(tx: &mut Transaction) {
+    use TicketState::{Archived, Done, Merged};
+    let board = &tx.state.board;
+    let is_over =
+        |id| board.get(id).is_none_or(|it| matches!(it.state(), Merged | Done | Archived));
+    let triggers = board.open_triggers().map(|queued| &queued.trigger);
+    let spent = triggers.filter(|it| !it.only.is_empty() && it.only.iter().all(is_over));
+    let cause = Some(tx.state.seq);
+    for number in Vec::from_iter(spent.map(|trigger| trigger.number)) {
+        tx.emit(cause, Fact::System(SystemEvent::OpenTriggerCancelled { number }));
+    }
+}
+
+pub fn trigger_json(trigger: &Trigger, ticket: Option<&TicketId>) -> Value {
+    json!({
+        "id": format!("TR{}", trigger.number),
+        "kind": trigger.kind,
+        "state": "queued",
+        "ticket": ticket,
+        "project": trigger.project, "due_at_ms": trigger.due_at_ms, "interval_ms": trigger.every_ms,
+    })
+}
+
+pub(crate) fn moved(tx: &Transaction, before: &Ticket) -> Value {
+    let after = tx.state.board.get(&before.id).unwrap_or(before);
+    json!({
+        "ticket": before.id,
+        "previous_state": before.state(),
+        "state": after.state(),
+        "queued": after.trigger.is_some(),
+    })
+}
+
+/// Refuses unless the ticket is in one of the `allowed` states, and names the command that helps.
+pub(crate) fn require(
+    tx: &Transaction,
+    ticket: &Ticket,
+    participle: &str,
+    allowed: &[TicketState],
+) -> Result<(), Rejection> {
+    let (id, state) = (&ticket.id, ticket.state());
+    if allowed.contains(&state) {
+        return Ok(());
+    }
+    let hint = match state {
+        TicketState::Ready => format!("`assize run {id}` queues it"),
+        TicketState::Held => format!("`assize ready {id}` releases it"),
+        TicketState::Blocked if ticket.block.is_some() => {
+            format!("`assize unblock {id}` lifts its block")
+        }
+        TicketState::Blocked => {
+            format!("it waits for {}", list(tx.state.board.blockers(ticket).map(|t| &t.id), 5))
+        }
+        TicketState::Claimed => format!("`assize cancel {id}-r{}` ends its run", ticket.runs),
+        TicketState::Failed | TicketState::NeedsReview => {
+            format!("`assize retry {id}` runs it again")
+        }
+        TicketState::Merged | TicketState::Done | TicketState::Archived => {
+            "add a new ticket for further work".into()
+        }
+    };
+    let message = format!("{id} is {state} and cannot be {participle}; {hint}");
+    Err(Code::Conflict.because(message).with(json!({ "state": state })))
+}

@@ -1,0 +1,159 @@
+//! `post`, `add` and `reindex`: registering every ticket of a batch, or none.
+
+use assize_projections::Json;
+use assize_projections::board::{Ticket, TicketState};
+use assize_projections::event::{Place, TicketEvent, TicketSpec, Trigger};
+use assize_projections::ids::{RunId, Seq, TicketId};
+use serde_json::{Value, json};
+
+use super::spec::{Batch, NO_SUCH_FLOW};
+use crate::answer::{Answer, Code, Rejection};
+use crate::decide::Transaction;
+use crate::decide::board::{queue, timed, trigger_json};
+use crate::input::{Start, Submission, When};
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Sender<'a> {
+    Person,
+    /// A person changing a ticket that is on the board.
+    Editor,
+    Index,
+    /// The worker of this run, which that event started.
+    Worker(&'a RunId, Seq),
+}
+
+pub(crate) fn submit(tx: &mut Transaction, submissions: &[Submission], sender: Sender) -> Answer {
+    let Some(first) = submissions.first() else {
+        return Err(Code::InvalidArguments.because("name at least one ticket file"));
+    };
+    // `add` under a key that is taken gives that ticket and changes nothing. A file updates it.
+    let taken = first.key.as_ref().filter(|_| first.file.is_none());
+    if let Some(ticket) = taken.and_then(|key| tx.state.board.by_key(key)) {
+        return Ok(answer(vec![entry(tx, ticket, false, false, &first.start)], Vec::new()));
+    }
+    let config = tx.config()?;
+    let mut batch = Batch::new(&tx.state.board, &config, submissions)?;
+    let mut specs: Vec<TicketSpec> = (0..submissions.len()).map(|n| batch.spec(n)).collect();
+    let order = batch.parents_first(&specs);
+    let Batch { ids, mut problems, .. } = batch;
+    // Another flow's fault need not stop the board, but this ticket must not run an outdated one.
+    let in_their_flows = tx.state.settings.problems.iter().filter(|problem| {
+        let stem = problem.file.rsplit_once("/flows/").and_then(|(_, name)| name.rsplit_once('.'));
+        stem.is_some_and(|(flow, _)| specs.iter().any(|spec| spec.flow == flow))
+    });
+    let in_their_flows: Vec<_> = in_their_flows.cloned().collect();
+    // A new flow that is broken does not exist yet, but to say so would mislead.
+    problems
+        .retain(|problem| in_their_flows.is_empty() || !problem.message.starts_with(NO_SUCH_FLOW));
+    problems.extend(in_their_flows);
+    if !problems.is_empty() {
+        problems.sort();
+        let consequence =
+            if sender == Sender::Editor { "nothing was changed" } else { "nothing was registered" };
+        return Err(Rejection::of_problems(&problems, consequence));
+    }
+
+    let mut entries = vec![Value::Null; submissions.len()];
+    for n in order {
+        let (mut cause, mut hold) = (None, submissions[n].start == Start::Hold);
+        match sender {
+            Sender::Worker(run, started) => {
+                (specs[n].origin, cause) = (Some(run.clone()), Some(started));
+                hold |= !config.run_follow_ups;
+            }
+            // A file's `hold` must not undo a person's `ready` at every reindex.
+            Sender::Index => hold &= tx.state.board.get(&ids[n]).is_none(),
+            Sender::Person | Sender::Editor => {}
+        }
+        if config.cluster.is_some() && names_something_local(&specs[n]) {
+            let before = tx.state.board.get(&ids[n]).map(|ticket| &ticket.spec);
+            let before = before
+                .filter(|it| (&it.place, &it.git_ref) == (&specs[n].place, &specs[n].git_ref));
+            specs[n].node = before.and_then(|it| it.node.clone()).or_else(|| Some(tx.node.into()));
+        }
+        entries[n] = enter(tx, cause, &ids[n], &specs[n], &submissions[n], hold)?;
+    }
+    let warnings = submissions.iter().flat_map(|submission| &submission.warnings);
+    let warnings = warnings.chain(tx.state.settings.problems.iter());
+    Ok(answer(entries, warnings.map(ToString::to_string).collect()))
+}
+
+/// Any node can fetch a pull request.
+fn names_something_local(spec: &TicketSpec) -> bool {
+    let is_a_pull = spec.request.as_ref().is_some_and(|request| request.pull().is_some());
+    matches!(spec.place, Place::Folder(_)) || (spec.git_ref.is_some() && !is_a_pull)
+}
+
+/// The first ticket's fields are also at the top, where a client that sent one looks for them.
+fn answer(entries: Vec<Value>, warnings: Vec<String>) -> Value {
+    let mut answer = entries[0].clone();
+    (answer["tickets"], answer["warnings"]) = (entries.into(), warnings.into());
+    answer
+}
+
+/// With `hold`, the ticket keeps any trigger but waits for a person to release it.
+fn enter(
+    tx: &mut Transaction,
+    mut cause: Option<Seq>,
+    id: &TicketId,
+    spec: &TicketSpec,
+    submission: &Submission,
+    hold: bool,
+) -> Answer {
+    let (before, stored) =
+        (tx.state.board.get(id).map(|ticket| ticket.spec.clone()), Json::new(spec.clone()));
+    let event = match &before {
+        None => Some(TicketEvent::TicketRegistered { spec: stored, body: submission.body.clone() }),
+        Some(old) => {
+            let body = (old.body_hash != spec.body_hash).then(|| submission.body.clone());
+            (**old != *spec).then_some(TicketEvent::TicketUpdated { spec: stored, body })
+        }
+    };
+    let changed = event.is_some();
+    if let Some(event) = event {
+        cause = Some(tx.emit_ticket(cause, id, event));
+    }
+    let ticket = tx.ticket(id.as_str())?;
+    if ticket.state() == TicketState::Ready || ticket.waits_for_others() {
+        let trigger = match submission.start {
+            Start::Auto if ticket.trigger.is_none() => Some(Trigger::default()),
+            Start::At { at_ms, .. } => {
+                Some(timed(tx.now_ms, &When::At { local_time: String::new(), at_ms })?)
+            }
+            Start::Auto | Start::Manual | Start::Hold => None,
+        };
+        if hold {
+            tx.emit_ticket(cause, id, TicketEvent::TicketHeld {});
+        }
+        if let Some(trigger) = trigger {
+            queue(tx, cause, id, trigger);
+        }
+    }
+    Ok(entry(tx, &tx.ticket(id.as_str())?, before.is_none(), changed, &submission.start))
+}
+
+fn entry(tx: &Transaction, ticket: &Ticket, created: bool, changed: bool, start: &Start) -> Value {
+    let (state, asked) = (ticket.state(), matches!(start, Start::Auto | Start::At { .. }));
+    let trigger = ticket.trigger.as_ref().filter(|_| asked);
+    json!({
+        "ticket": ticket_json(ticket),
+        "created": created,
+        "changed": changed,
+        "waits_for": Vec::from_iter(tx.state.board.blockers(ticket).map(|parent| &parent.id)),
+        "file_rewritten": false,
+        "queued": ticket.trigger.is_some(),
+        "trigger": trigger.map(|queued| trigger_json(&queued.trigger, Some(&ticket.id))),
+        "trigger_suppressed": (asked && state.settled())
+            .then(|| json!({ "reason": "terminal_ticket", "state": state })),
+    })
+}
+
+pub(crate) fn ticket_json(ticket: &Ticket) -> Value {
+    let spec = &ticket.spec;
+    json!({
+        "id": ticket.id, "name": spec.name, "project": spec.project, "state": ticket.state(),
+        "file": spec.file, "blocked_by": spec.blocked_by, "flow": spec.flow, "kind": spec.kind,
+        "priority": spec.priority, "target": spec.agent.target, "model": spec.agent.model,
+        "effort": spec.agent.effort, "block": ticket.block.as_deref(),
+    })
+}

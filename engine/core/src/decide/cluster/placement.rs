@@ -1,0 +1,152 @@
+//! Where a run works: which node may take a ticket, in which workspace, and from which commit.
+
+use assize_projections::State;
+use assize_projections::board::Ticket;
+use assize_projections::config::Config;
+use assize_projections::event::{Place, Remote, Resume, Trigger, TriggerKind, Workspace};
+use assize_projections::flow::{AgentRequest, Check, Flow};
+use assize_projections::ids::RunId;
+use assize_projections::nodes::Node;
+use assize_projections::retention::Kept;
+use assize_projections::run::Checkpoint;
+
+use crate::decide::WaitReason;
+
+/// Why `node` cannot take `ticket`, though another node might.
+pub(crate) fn misfit(
+    state: &State,
+    config: &Config,
+    ticket: &Ticket,
+    node: &Node,
+) -> Option<WaitReason> {
+    if let Some(only) = only_node(state, ticket).filter(|only| *only != node.name()) {
+        return Some(WaitReason::OnlyOn(only.into()));
+    }
+    let requests = requests(config.flows.get(&ticket.spec.flow)?, &ticket.spec.agent);
+    let mut choices = requests.filter_map(|request| config.candidates(&request).ok());
+    let lacking =
+        choices.find(|agents| !agents.iter().any(|agent| node.has_target(&agent.target)))?;
+    Some(WaitReason::NotInstalled(lacking.into_iter().map(|agent| agent.target).collect()))
+}
+
+/// Every agent that a run of `flow` asks for.
+fn requests(flow: &Flow, ticket: &AgentRequest) -> impl Iterator<Item = AgentRequest> {
+    let judges = flow.stages.iter().flat_map(|stage| match &stage.check {
+        Check::Panel(panel) => panel.seats.as_slice(),
+        Check::Goal(goal) => std::slice::from_ref(&goal.judge),
+        _ => &[],
+    });
+    flow.agent_requests().map(|stage| stage.over(ticket)).chain(judges.cloned())
+}
+
+/// The node that has what the ticket's next run needs. A kept worktree and a ref are worth waiting
+/// for only while their node takes work; a folder is nowhere else.
+fn only_node<'a>(state: &'a State, ticket: &'a Ticket) -> Option<&'a str> {
+    if let Place::Folder(_) = ticket.spec.place {
+        return ticket.spec.node.as_deref();
+    }
+    let continues = ticket.trigger.as_ref().is_some_and(|it| it.trigger.from_stage.is_some());
+    let kept = ticket.last_run().filter(|_| continues).and_then(|run| state.retention.kept(&run));
+    let holder = kept.and_then(|kept| kept.claim.node.as_deref()).or(ticket.spec.node.as_deref());
+    holder.filter(|name| state.nodes.get(name).is_some_and(Node::takes_work))
+}
+
+/// The workspace of `run` on `node`, and the earlier work that it continues.
+pub(crate) fn workspace(
+    state: &State,
+    ticket: &Ticket,
+    trigger: Option<&Trigger>,
+    run: &RunId,
+    node: &str,
+) -> Option<(Workspace, Option<Resume>)> {
+    let (config, spec) = (state.settings.config()?, &ticket.spec);
+    let earlier = || {
+        let run = ticket.last_run()?;
+        let kept =
+            state.retention.kept(&run).filter(|it| it.claim.workspace.place == spec.place)?;
+        let earlier = Earlier { state, flow: config.flows.get(&spec.flow)?, run, kept };
+        Some((earlier.resume(trigger?, node)?, &kept.claim.workspace))
+    };
+    let (resume, before) = earlier().unzip();
+    let mut workspace =
+        match before.filter(|_| resume.as_ref().is_some_and(|it| it.commit.is_none())) {
+            Some(kept) => kept.clone(),
+            None => new_workspace(state, config, ticket, run)?,
+        };
+    let cluster = config.cluster.as_ref().filter(|_| spec.place == Place::Worktree);
+    workspace.remote = cluster.map(|cluster| {
+        let (name, own) = (cluster.remote.clone(), &workspace.branch);
+        let inherited = before.and_then(|it| it.remote.as_ref()?.proposal_branch.clone());
+        match config.flows.get(&spec.flow).and_then(Flow::proposes_to) {
+            Some(_) => {
+                let proposal_branch = inherited.or_else(|| Some(own.clone()));
+                Remote::new(name, format!("{own}-work"), proposal_branch)
+            }
+            None => Remote::new(name, own.clone(), None),
+        }
+    });
+    Some((workspace, resume))
+}
+
+fn new_workspace(
+    state: &State,
+    config: &Config,
+    ticket: &Ticket,
+    run: &RunId,
+) -> Option<Workspace> {
+    let name = format!("{run}-{}", state.settings.log_id.as_ref()?.short());
+    let mut workspace = Workspace::default();
+    (workspace.branch, workspace.worktree) = match ticket.spec.place {
+        Place::Worktree => (format!("assize/{name}"), format!("{}/{name}", config.worktree_dir)),
+        _ => (String::new(), name),
+    };
+    workspace.place = ticket.spec.place.clone();
+    workspace.target_branch = state.settings.target_branch()?.into();
+    workspace.foreign = ticket.spec.request.as_ref().is_some_and(|it| it.pull().is_some());
+    Some(workspace)
+}
+
+/// A ticket's last run, and the flow that the next will walk.
+struct Earlier<'a> {
+    state: &'a State,
+    flow: &'a Flow,
+    run: RunId,
+    kept: &'a Kept,
+}
+
+impl Earlier<'_> {
+    /// `None` also when the stage has left the flow since it was named: then nothing may be skipped.
+    fn resume(&self, trigger: &Trigger, node: &str) -> Option<Resume> {
+        let (kept, run) = (self.kept, self.run.clone());
+        let interrupted = trigger.kind == TriggerKind::Unblock;
+        let Checkpoint { stage, commit, interrupted } = match &trigger.from_stage {
+            Some(name) => {
+                let (stage, pushed) = (self.flow.index_of(name)?, kept.pushed.head.clone());
+                if kept.claim.belongs_to(node) || self.state.cluster().is_none() {
+                    let mut resume = Resume::new(run, stage);
+                    resume.leftovers.clone_from(&kept.leftovers);
+                    (resume.interrupted, resume.pushed) = (interrupted, pushed);
+                    return Some(resume);
+                }
+                match pushed.filter(|_| kept.pushed.head == kept.head) {
+                    Some(commit) => Checkpoint { stage, commit, interrupted },
+                    None => self.checkpoint().filter(|it| it.stage <= stage)?,
+                }
+            }
+            None if kept.stranded && trigger.kind != TriggerKind::Retry => self.checkpoint()?,
+            None => return None,
+        };
+        let mut resume = Resume::new(run, stage);
+        (resume.interrupted, resume.commit) = (interrupted, Some(commit));
+        Some(resume)
+    }
+
+    /// What passed under another flow has passed nothing, and the landing span is taken whole.
+    fn checkpoint(&self) -> Option<Checkpoint> {
+        let (_, walked) = self.state.snapshot_of(&self.kept.claim)?;
+        let is_of_use = walked == self.flow && self.state.cluster().is_some();
+        let point = self.kept.pushed.checkpoint.clone().filter(|_| is_of_use)?;
+        let span = walked.landing_span().filter(|span| span.contains(&point.stage));
+        Some(Checkpoint { stage: span.map_or(point.stage, |span| *span.start()), ..point })
+    }
+}

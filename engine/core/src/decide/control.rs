@@ -1,0 +1,77 @@
+//! Commands that stop things: a run, new runs, or the daemon.
+
+use assize_projections::event::{RunEvent, SystemEvent, Wait};
+use assize_projections::ids::RunId;
+use assize_projections::nodes::{Node, Presence};
+use assize_projections::run::{Landing, Run};
+use serde_json::json;
+
+use super::cluster::nodes;
+use super::{Transaction, board};
+use crate::answer::{Answer, Code, Rejection};
+use crate::text::list;
+
+/// A live run that has not yet committed itself to landing.
+pub(crate) fn stoppable<'a>(
+    tx: &'a Transaction,
+    id: &RunId,
+    participle: &str,
+) -> Result<&'a Run, Rejection> {
+    let why = match tx.state.run(id).map(|run| (run, &run.landing)) {
+        Some((run, Landing::NotStarted | Landing::Obstructed { .. })) => return Ok(run),
+        Some((_, Landing::Started)) => "is landing",
+        Some((_, Landing::Landed(_))) => "has landed",
+        None => "has already finished",
+    };
+    Err(Code::Conflict
+        .because(format!("{id} {why} and can no longer be {participle}; see `assize show {id}`")))
+}
+
+pub(crate) fn cancel(tx: &mut Transaction, reference: &str) -> Answer {
+    let id = match (tx.run_id(reference), board::trigger_number(reference)) {
+        (Err(_), Some(number)) => return board::cancel_trigger(tx, number),
+        (id, _) => id?,
+    };
+    let run = stoppable(tx, &id, "cancelled")?;
+    let answer = json!({
+        "id": id, "alias": id, "state": "cancelling",
+        "preserved": true,
+    });
+    if !run.cancelled {
+        tx.emit_run(None, &id, RunEvent::CancelRequested {});
+    }
+    Ok(answer)
+}
+
+pub(crate) fn set_paused(tx: &mut Transaction, paused: bool) -> Answer {
+    if tx.state.settings.paused != paused {
+        tx.emit_system(if paused { SystemEvent::Paused {} } else { SystemEvent::Resumed {} });
+    }
+    Ok(json!({ "paused": paused }))
+}
+
+/// The walk cancels each run once it sees that the daemon is stopping.
+pub(crate) fn stop(tx: &mut Transaction, force: bool) -> Answer {
+    // A run that waits for people or for a service has no process, and the next daemon finds it there.
+    // In a cluster it goes to another node.
+    let active = tx.state.runs_on(tx.node).filter(|run| {
+        force
+            || !matches!(
+                run.wait,
+                Some(Wait::Approval { .. } | Wait::Errand | Wait::PullRequest { .. })
+            )
+    });
+    let runs: Vec<_> = active.map(|run| run.id.clone()).collect();
+    if !runs.is_empty() && !force {
+        let (count, names) = (runs.len(), list(&runs, 10));
+        let message = format!("{count} active run(s): {names}; `assize stop --force` cancels them");
+        return Err(Code::Conflict.because(message).with(json!({ "runs": runs })));
+    }
+    match (tx.state.nodes.get(tx.node).is_some_and(Node::is_present), runs.is_empty()) {
+        (true, true) => nodes::depart(tx, tx.node, Presence::Left),
+        (true, false) => _ = tx.emit_system(SystemEvent::NodeStopping { node: tx.node.into() }),
+        (false, false) => _ = tx.emit_system(SystemEvent::DaemonStopping {}),
+        (false, true) => {}
+    }
+    Ok(json!({ "stopping": true, "cancelled_runs": runs }))
+}

@@ -1,0 +1,195 @@
+//! The effects that a state wants. They are derived, never stored, so after a restart the same
+//! ones are wanted again; each is idempotent, or looks before it acts.
+
+use std::sync::Arc;
+
+use assize_projections::State;
+use assize_projections::board::TicketState;
+use assize_projections::event::{Obstacle, RunEvent, Tree};
+use assize_projections::flow::Duty;
+use assize_projections::ids::{CommitId, ExecutionId, RunId};
+use assize_projections::outbox::Notice;
+use assize_projections::run::Run;
+
+use super::run::walk::{self, Step};
+use super::services::errand;
+use crate::input::ErrandId;
+
+/// How long a process that is told to stop has before it is killed.
+pub const STOP_GRACE_MS: u64 = 5000;
+
+/// A backlog of old worktrees must not crowd out live work.
+const REMOVALS_AT_ONCE: usize = 1;
+
+/// Something that a host is to do, and to report back on with an observation.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub enum Effect {
+    /// Start the process unless it has been started, and report how it ends.
+    Execute(ExecutionId),
+    /// End its processes. `Execute` reports the end.
+    Stop(ExecutionId),
+    #[non_exhaustive]
+    Git {
+        run: RunId,
+        step: u32,
+        task: GitTask,
+    },
+    RemoveWorkspace(RunId),
+    /// Notice when a person merges the branch of a ticket that needs review.
+    WatchForMerges,
+    /// Run a command of the user's. After a crash it may hear of the same event twice.
+    Notify(Notice),
+    /// Make one attempt, which looks first whether an earlier one went through.
+    Errand(ErrandId),
+    PollGitHub,
+    PollSlack,
+    /// Fetch the target branch now and then, and report the config that it holds.
+    FollowTarget,
+}
+
+/// One piece of git work for a run. It may be asked for again after a crash.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub enum GitTask {
+    PrepareWorkspace,
+    /// Read the worktree after a process with the duty `after`. `since` is where its stage began.
+    #[non_exhaustive]
+    Inspect {
+        after: Duty,
+        known: Tree,
+        since: Option<CommitId>,
+        /// Whether to fill in [`Tree::work`].
+        describe: bool,
+    },
+    /// Save whatever differs from `head` as evidence, and put the worktree back to `head`.
+    #[non_exhaustive]
+    SetAside {
+        by: Duty,
+        untracked: bool,
+        head: CommitId,
+    },
+    #[non_exhaustive]
+    Return {
+        leftovers: CommitId,
+    },
+    #[non_exhaustive]
+    PrepareSeats {
+        seats: u32,
+        head: CommitId,
+    },
+    #[non_exhaustive]
+    RemoveSeats {
+        seats: u32,
+        head: CommitId,
+    },
+    /// Merge in the target branch or, with `HEAD` detached, a `base` that has yet to land.
+    #[non_exhaustive]
+    Sync {
+        head: CommitId,
+        base: Option<CommitId>,
+    },
+    /// Put the run's branch at `head`, and the worktree on it again.
+    #[non_exhaustive]
+    EndSpeculation {
+        head: CommitId,
+        /// Whether the base has landed, so that what was made from it may stay.
+        keep: bool,
+    },
+    #[non_exhaustive]
+    Land {
+        head: CommitId,
+        ff_only: bool,
+    },
+    /// Report back once the obstacle is gone.
+    AwaitCheckout(Obstacle),
+    /// Give the remote `head`: on the run's branch or, for a `trial`, on its throwaway ref.
+    Push {
+        head: CommitId,
+        trial: bool,
+    },
+    /// Make sure that another node's landing of `head` can no longer happen, and say whether it has.
+    WithdrawLanding {
+        head: CommitId,
+    },
+}
+
+impl GitTask {
+    pub(crate) fn may_answer(&self, answer: &RunEvent) -> bool {
+        matches!(
+            (self, answer),
+            (_, RunEvent::GitFailed(_))
+                | (Self::PrepareWorkspace, RunEvent::WorkspacePrepared { .. })
+                | (Self::Inspect { .. }, RunEvent::TreeInspected(_))
+                | (Self::SetAside { .. }, RunEvent::ChangesSetAside { .. })
+                | (Self::Return { .. }, RunEvent::ChangesReturned { .. })
+                | (Self::PrepareSeats { .. }, RunEvent::SeatsPrepared {})
+                | (Self::RemoveSeats { .. }, RunEvent::SeatsRemoved { .. })
+                | (Self::Sync { .. }, RunEvent::BranchSynced { .. })
+                | (Self::EndSpeculation { .. }, RunEvent::SpeculationEnded { .. })
+                | (Self::Land { .. }, RunEvent::Merged { .. } | RunEvent::LandingObstructed(_))
+                | (Self::AwaitCheckout(_), RunEvent::LandingCleared {})
+                | (Self::Push { .. }, RunEvent::WorkPushed { .. })
+                | (
+                    Self::WithdrawLanding { .. },
+                    RunEvent::Merged { .. } | RunEvent::LandingWithdrawn {}
+                )
+        )
+    }
+}
+
+/// Every effect that should be under way on `node`. Pass only a state that is durable.
+pub fn wanted(state: &State, node: &str) -> Vec<Effect> {
+    let mut effects = Vec::new();
+    if !state.is_present(node) {
+        return effects;
+    }
+    let speaks = state.is_speaker(node);
+    let is_ours = |run: &&Arc<Run>| if run.stranded { speaks } else { run.claim.belongs_to(node) };
+    for run in state.runs.values().filter(is_ours) {
+        for execution in run.live_executions() {
+            let id = ExecutionId { run: run.id.clone(), key: execution.key };
+            effects.extend(execution.stopping.then(|| Effect::Stop(id.clone())));
+            effects.push(Effect::Execute(id));
+        }
+        if let Step::Git(task) = walk::next(state, run) {
+            effects.push(Effect::Git { run: run.id.clone(), step: run.git_steps, task });
+        }
+    }
+    let alone = state.cluster().is_none();
+    let expired =
+        state.retention.expired().iter().filter(|(_, kept)| alone || kept.claim.belongs_to(node));
+    effects.extend(
+        expired.take(REMOVALS_AT_ONCE).map(|(run, _)| Effect::RemoveWorkspace(run.clone())),
+    );
+    effects.extend(
+        errand::due(state).filter(|id| errand::is_for(state, id, node)).map(Effect::Errand),
+    );
+    if speaks {
+        effects.extend(of_the_speaker(state));
+    }
+    effects
+}
+
+/// The same for all nodes together.
+pub fn wanted_anywhere(state: &State) -> Vec<Effect> {
+    match state.cluster() {
+        Some(_) => state.nodes.present().flat_map(|node| wanted(state, node.name())).collect(),
+        None => wanted(state, ""),
+    }
+}
+
+fn of_the_speaker(state: &State) -> Vec<Effect> {
+    let mut effects = Vec::from_iter(state.outbox.next().cloned().map(Effect::Notify));
+    effects.extend(state.cluster().map(|_| Effect::FollowTarget));
+    if let Some(config) = state.settings.config() {
+        let github = config.github.as_ref().filter(|github| !github.repositories.is_empty());
+        effects.extend(github.map(|_| Effect::PollGitHub));
+        let slack = config.slack.as_ref().filter(|slack| !slack.channels.is_empty());
+        effects.extend(slack.map(|_| Effect::PollSlack));
+    }
+    if state.board.count(TicketState::NeedsReview) > 0 {
+        effects.push(Effect::WatchForMerges);
+    }
+    effects
+}

@@ -1,0 +1,205 @@
+//! The goal loop: turns of one agent, each ending in a report, until one is accepted.
+//!
+//! A review is accepted by rule. Implementation is accepted by a judge. An outage of either agent
+//! is no rejection, and costs no turn.
+
+pub mod kind;
+pub mod report;
+pub mod verdict;
+mod words;
+
+use assize_projections::event::{
+    Block, BlockKind, Judgement, Outcome, ReviewVerdict, RunEnd, RunEvent, TicketKind, Tree,
+    Verdict, VerdictSource,
+};
+use assize_projections::flow::Goal;
+use assize_projections::ids::Role;
+use assize_projections::run::{Attempt, Execution, Turn};
+use assize_projections::services::ANSWER_FLOW;
+
+use self::report::{Report, Status};
+use crate::decide::run::launch::describe_ending;
+use crate::decide::run::retry::{Progress, block_kind};
+use crate::decide::run::stage::finished;
+use crate::decide::run::walk::{Step, Walk, comment};
+use crate::text::{clip, list};
+
+/// A reviewer whose report was rejected must not take that as a request to repair something.
+pub const READ_ONLY_GUARD: &str = "do not modify the reviewed implementation";
+
+/// For reasons that a settled ticket's row keeps.
+const REASON_LIMIT: usize = 600;
+
+impl Walk<'_> {
+    pub(super) fn pursue(&self, attempt: &Attempt, tree: &Tree, goal: &Goal) -> Step {
+        let judged = attempt.turns.last().map(|turn| (turn, turn.judgement.as_ref()));
+        match judged {
+            Some((turn, None)) => self.play(attempt, tree, turn),
+            Some((_, Some(judgement))) if judgement.accepted => self.reach_goal(attempt, judgement),
+            Some((_, Some(judgement))) if attempt.turns.len() as u32 >= self.most_turns(goal) => {
+                let (turns, why) = (attempt.turns.len(), clip(&judgement.reason, REASON_LIMIT));
+                let reason =
+                    self.guarded(format!("the goal was not reached in {turns} turn(s): {why}"));
+                self.block(attempt, BlockKind::Budget, reason)
+            }
+            _ => {
+                let turn = self.run.turns().count() as u32 + 1;
+                RunEvent::TurnStarted { stage: attempt.stage.clone(), turn }.into()
+            }
+        }
+    }
+
+    fn most_turns(&self, goal: &Goal) -> u32 {
+        self.run.claim.max_turns.unwrap_or(goal.max_turns)
+    }
+
+    fn reviews(&self) -> bool {
+        self.run.claim.kind == TicketKind::Review
+    }
+
+    fn play(&self, attempt: &Attempt, tree: &Tree, turn: &Turn) -> Step {
+        let role = Role::Turn(turn.number);
+        match self.progress(attempt, role) {
+            Progress::Ended(..) => {}
+            Progress::GaveUp(worker) => return self.give_up(attempt, "the agent", worker),
+            pending => return self.start(attempt, tree, role, pending),
+        }
+        if let Some(evidence) = &turn.tampering {
+            return self.reject(turn, evidence.describe_tampering());
+        }
+        if let Some(step) = self.take_at_its_word(turn) {
+            return step;
+        }
+        let report = match turn.report.as_deref().map(Report::read) {
+            Some(Ok(report)) => report,
+            Some(Err(complaint)) => {
+                return self.reject(turn, format!("the printed report is malformed: {complaint}"));
+            }
+            None => {
+                let reason = "the turn ended without a report; send one with `assize report -`";
+                return self.reject(turn, reason.into());
+            }
+        };
+        let summary = clip(report.summary, REASON_LIMIT);
+        match report.status {
+            Status::Blocked => {
+                let words =
+                    report.blockers.iter().map(|b| b.as_str().map_or(b.to_string(), Into::into));
+                let blockers = Some(list(words, 5)).filter(|text| !text.is_empty());
+                let blockers = blockers.map(|text| format!(" ({})", clip(&text, REASON_LIMIT)));
+                let reason =
+                    format!("the agent is blocked: {summary}{}", blockers.unwrap_or_default());
+                self.block(attempt, BlockKind::NeedsInput, reason)
+            }
+            Status::Incomplete => self.reject(turn, format!("the report is incomplete: {summary}")),
+            Status::Completed if self.reviews() => self.weigh_review(turn, &report),
+            Status::Completed => self.consult_judge(attempt, tree, turn),
+        }
+    }
+
+    /// An answer in Slack has no judge, and needs no report. Nor does an agent that posts its own
+    /// review: that is read from the pull request, and another turn would post a second.
+    fn take_at_its_word(&self, turn: &Turn) -> Option<Step> {
+        let claim = &self.run.claim;
+        let given = turn.report.as_deref().and_then(|report| Report::read(report).ok());
+        let answers = claim.thread().is_some() && claim.flow == ANSWER_FLOW;
+        let is_over = given.is_none_or(|report| report.status == Status::Completed);
+        (claim.agent_publishes() || (answers && is_over))
+            .then(|| accept(turn, "its turn is over".into(), None))
+    }
+
+    fn weigh_review(&self, turn: &Turn, report: &Report) -> Step {
+        let findings = report.findings.len();
+        match report.verdict.or_else(|| verdict::verdict_in(report.summary)) {
+            None => self.reject(
+                turn,
+                "the report has no single verdict; set `verdict` to SHIP or BLOCK".into(),
+            ),
+            Some(ReviewVerdict::Block) if findings == 0 => {
+                self.reject(turn, "a BLOCK verdict needs at least one entry in `findings`".into())
+            }
+            Some(verdict) => {
+                accept(turn, format!("{verdict} verdict with {findings} finding(s)"), Some(verdict))
+            }
+        }
+    }
+
+    fn consult_judge(&self, attempt: &Attempt, tree: &Tree, turn: &Turn) -> Step {
+        let role = Role::Judge(turn.number);
+        if let Some(report) = &turn.judges_report {
+            let reason = report.reason.clone().unwrap_or_default();
+            return match report.verdict {
+                Verdict::Pass => accept(turn, clip(&reason, REASON_LIMIT).into(), None),
+                Verdict::Fail => self.reject(turn, reason),
+            };
+        }
+        match self.progress(attempt, role) {
+            Progress::Ended(judge, _) | Progress::GaveUp(judge) => {
+                self.give_up(attempt, "the judge", judge)
+            }
+            pending => self.start(attempt, tree, role, pending),
+        }
+    }
+
+    fn reject(&self, turn: &Turn, reason: String) -> Step {
+        let number = turn.number;
+        let said = format!(
+            "Goal completion rejected on turn {number}: {}",
+            clip(&reason, 4 * REASON_LIMIT)
+        );
+        let judgement = Judgement::reject(reason);
+        Step::Emit(vec![
+            RunEvent::TurnJudged { turn: number, judgement },
+            comment(self.guarded(said)),
+        ])
+    }
+
+    fn guarded(&self, text: String) -> String {
+        match self.reviews() {
+            true => format!("{text} (this is a review: {READ_ONLY_GUARD})"),
+            false => text,
+        }
+    }
+
+    /// A review is over with its verdict, whichever that is. It has nothing to land.
+    fn reach_goal(&self, attempt: &Attempt, judgement: &Judgement) -> Step {
+        let reason = Some(judgement.reason.clone());
+        let passed = finished(attempt, Verdict::Pass, VerdictSource::Goal, reason.clone());
+        // The stages before it may have built something, which `done` would hide.
+        let built = self.run.head() != self.run.base.as_ref() && self.run.has_unmerged_commits();
+        let outcome = match (built, self.run.has_landed()) {
+            (true, _) => Outcome::NeedsReview,
+            (false, true) => Outcome::Merged,
+            (false, false) => Outcome::Done,
+        };
+        let end = RunEnd::new(outcome, None, reason).with_verdict(judgement.verdict);
+        Step::Emit(
+            [passed]
+                .into_iter()
+                .chain(self.reviews().then_some(RunEvent::RunFinished(end)))
+                .collect(),
+        )
+    }
+
+    fn give_up(&self, attempt: &Attempt, who: &str, last: &Execution) -> Step {
+        let target = last.agent.as_ref().map_or("", |agent| &agent.target);
+        let (launches, ending) = (last.key.launch, describe_ending(self.config, last));
+        let owed = if matches!(last.key.role, Role::Judge(_)) { "verdict" } else { "report" };
+        let reason =
+            format!("{who} `{target}` gave no {owed} in {launches} launch(es); the last: {ending}");
+        self.block(attempt, block_kind(last), reason)
+    }
+
+    fn block(&self, attempt: &Attempt, kind: BlockKind, reason: String) -> Step {
+        let failed = finished(attempt, Verdict::Fail, VerdictSource::Goal, Some(reason.clone()));
+        // Work that has landed is not held back by a block, and to lift it could build it again.
+        if self.run.has_landed() {
+            return failed.into();
+        }
+        Step::Emit(vec![failed, RunEvent::RunFinished(RunEnd::blocked(Block::new(kind, reason)))])
+    }
+}
+
+fn accept(turn: &Turn, reason: String, verdict: Option<ReviewVerdict>) -> Step {
+    RunEvent::TurnJudged { turn: turn.number, judgement: Judgement::accept(reason, verdict) }.into()
+}

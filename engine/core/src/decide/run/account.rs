@@ -1,0 +1,127 @@
+//! What follows from an agent's account of an execution: its share of running counters, how it
+//! ended, and whether its target must rest or its ticket needs a person.
+
+use assize_projections::State;
+use assize_projections::account::{Account, FailureClass};
+use assize_projections::config::{Agent, Config, Driver};
+use assize_projections::event::{Block, BlockKind, Ending, Output, SystemEvent};
+use assize_projections::ids::ExecutionId;
+use assize_projections::run::Execution;
+use assize_projections::spend::DAY_MS;
+
+use super::targets::is_out_of_quota;
+use super::walk::Walk;
+use crate::text::clip;
+
+/// No provider's window is longer than a month, so a later reset time is a mistake.
+const LONGEST_REST_MS: u64 = 32 * DAY_MS;
+const QUOTE_LIMIT: usize = 300;
+
+/// Fills in the execution's own usage where its program counts only for the whole conversation.
+pub(crate) fn settle(agent: &Agent, account: &Account) -> Account {
+    let resumed = agent.resumes.as_ref().filter(|it| account.conversation.as_ref() == Some(&it.id));
+    let before = resumed.map(|conversation| conversation.totals).unwrap_or_default();
+    let mut settled = account.clone();
+    settled.usage = account.usage.or(account.totals.since(before));
+    settled.totals = account.totals.or(before.plus(account.usage));
+    settled
+}
+
+/// How an agent ended that was not stopped, lost or killed.
+pub(crate) fn classify(
+    config: &Config,
+    agent: &Agent,
+    ending: &Ending,
+    output: &Output,
+    account: Option<&Account>,
+) -> Ending {
+    let class = account.and_then(|account| Some(account.failure.as_ref()?.class));
+    match class.filter(|_| matches!(ending, Ending::Exited { .. } | Ending::Failed)) {
+        None if agent.driver == Driver::Cmd && is_out_of_quota(config, ending, output) => {
+            Ending::OutOfQuota
+        }
+        Some(FailureClass::Quota) => Ending::OutOfQuota,
+        Some(FailureClass::Outage) => Ending::Outage,
+        Some(FailureClass::Authentication) => Ending::Unauthenticated,
+        Some(FailureClass::UnknownModel) => Ending::UnknownModel,
+        Some(FailureClass::ConversationGone) if agent.resumes.is_some() => Ending::ConversationGone,
+        Some(_) if ending.succeeded() => Ending::Failed,
+        _ => ending.clone(),
+    }
+}
+
+/// The rest that a target needs after an execution: until the provider's own time, if it named one.
+pub(crate) fn cooling(state: &State, id: &ExecutionId) -> Option<SystemEvent> {
+    let (run, ended) = state.execution(id)?;
+    let (config, _) = state.snapshot_of(&run.claim)?;
+    let outage = match ended.ending()? {
+        Ending::OutOfQuota => false,
+        Ending::Outage => true,
+        _ => return None,
+    };
+    let (target, now_ms) = (ended.agent.as_ref()?.target.clone(), state.now_ms);
+    let until_ms = match ended.failure().and_then(|failure| failure.reset_at_ms) {
+        Some(reset_ms) if reset_ms > now_ms && reset_ms - now_ms <= LONGEST_REST_MS => reset_ms,
+        _ => now_ms.saturating_add(config.cooldown_ms),
+    };
+    // Another of its executions may have been told of a longer wait.
+    let longer = state.settings.cooling.get(&target).filter(|rest_ms| **rest_ms > until_ms);
+    let (until_ms, outage) = longer
+        .map_or((until_ms, outage), |rest_ms| (*rest_ms, state.settings.down.contains(&target)));
+    Some(SystemEvent::TargetCooling { target, until_ms, outage })
+}
+
+/// The program's own words for its failure, to follow ours.
+pub(crate) fn quoted_failure(execution: &Execution) -> String {
+    let words = execution.failure().map(|failure| failure.message.trim());
+    let words = words.filter(|words| !words.is_empty());
+    words.map(|words| format!(" ({})", clip(words, QUOTE_LIMIT))).unwrap_or_default()
+}
+
+impl Walk<'_> {
+    /// The block that is due if an agent of the open stage met a fault that no retry would mend.
+    pub(crate) fn needs_a_fix(&self) -> Option<Block> {
+        let attempt = self.run.open_attempt()?;
+        let mut silent = self
+            .run
+            .executions_of(attempt)
+            .filter(|it| attempt.report(it.key.role.seat()).is_none());
+        let reason = silent.find_map(|execution| self.fault_and_fix(execution))?;
+        Some(Block::new(BlockKind::Capability, reason))
+    }
+
+    fn fault_and_fix(&self, execution: &Execution) -> Option<String> {
+        let (agent, ticket) = (execution.agent.as_ref()?, &self.run.id.ticket);
+        let target = &agent.target;
+        let (fault, fix) = match (execution.ending()?, &agent.model) {
+            (Ending::Unauthenticated, _) => ("failed authentication".into(), sign_in(agent)),
+            (Ending::UnknownModel, _) if agent.driver == Driver::Openhands => (
+                "has no usable model".into(),
+                format!("correct `agent.targets.{target}.agent_profile`, or that profile itself"),
+            ),
+            (Ending::UnknownModel, Some(model))
+                if execution.key.role.acts() && self.run.claim.agent.model == agent.model =>
+            {
+                let fix = format!("name another with `assize edit {ticket} --model M`");
+                (format!("does not know the model `{model}`"), fix)
+            }
+            (Ending::UnknownModel, model) => (
+                format!("does not know the model `{}`", model.as_deref().unwrap_or("default")),
+                format!("correct `model` in the flow or under `agent.targets.{target}`"),
+            ),
+            _ => return None,
+        };
+        Some(format!("target `{target}` {fault}{}; {fix}", quoted_failure(execution)))
+    }
+}
+
+fn sign_in(agent: &Agent) -> String {
+    let (log_in, key) = match agent.driver {
+        Driver::Claude => ("run `claude auth login`", "ANTHROPIC_API_KEY"),
+        Driver::Codex => ("run `codex login`", "CODEX_API_KEY"),
+        Driver::Opencode => ("run `opencode auth login`", "the provider's key"),
+        Driver::Gemini => ("run `gemini` once and sign in", "GEMINI_API_KEY"),
+        _ => ("check the server's own model key", "the variable that `api_key_env` names"),
+    };
+    format!("{log_in}, or `assize stop` and start the daemon again with {key} set")
+}

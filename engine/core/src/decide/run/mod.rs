@@ -1,0 +1,13 @@
+//! One run: the next step of its flow, its processes, and the workers that speak for it.
+
+pub(crate) mod account;
+pub(crate) mod budget;
+pub(crate) mod launch;
+pub(crate) mod outside;
+pub(crate) mod panel;
+pub(crate) mod retry;
+pub(crate) mod route;
+pub(crate) mod stage;
+pub(crate) mod targets;
+pub(crate) mod walk;
+pub(crate) mod worker;

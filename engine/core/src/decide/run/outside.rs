@@ -1,0 +1,151 @@
+//! Workers that we did not start. Each holds a ticket under a lease, and every later word of its
+//! names the run, so one that has gone stale cannot speak for its successor.
+
+use assize_projections::Json;
+use assize_projections::board::{Ticket, TicketState};
+use assize_projections::event::{
+    Block, BlockKind, Outcome, Outside, RunEnd, RunEvent, TicketKind, Workspace,
+};
+use assize_projections::ids::RunId;
+use assize_projections::run::Run;
+use serde_json::json;
+
+use crate::answer::{Answer, Code, Rejection};
+use crate::decide::board::require;
+use crate::decide::goal::verdict::verdict_in;
+use crate::decide::{Transaction, schedule};
+use crate::text::{clip, parse_duration};
+
+const DEFAULT_TTL_MS: u64 = 15 * 60 * 1000;
+const NAME_LIMIT: usize = 128;
+
+pub(crate) fn claim(
+    tx: &mut Transaction,
+    reference: Option<&str>,
+    worker: &str,
+    ttl: Option<&str>,
+) -> Answer {
+    let (worker, ttl_ms) = (check_name(worker)?, ttl_ms(ttl)?.unwrap_or(DEFAULT_TTL_MS));
+    let ticket = reference.map_or_else(|| first_ready(tx), |reference| tx.ticket(reference))?;
+    if let Some(run) = ticket.live_run().and_then(|id| tx.state.run(&id)) {
+        let (id, holder) = (&run.id, run.claim.outside.as_ref().map_or("Assize", |it| &it.worker));
+        let message = format!(
+            "{holder} already holds {} as {id}; `assize claim` without a ticket takes the next",
+            ticket.id
+        );
+        let details = json!({ "state": ticket.state(), "run": id, "worker": holder });
+        return Err(Code::Conflict.because(message).with(details));
+    }
+    require(tx, &ticket, "claimed", &[TicketState::Ready])?;
+    if ticket.spec.request.is_some() {
+        let message = format!(
+            "{} owes an answer that only a run of Assize can give; claim another",
+            ticket.id
+        );
+        return Err(Code::Conflict.because(message));
+    }
+    if tx.state.settings.paused {
+        return Err(Code::Conflict.because("the daemon is paused; `assize resume` continues"));
+    }
+    let (run, mut claim) = schedule::claim(tx, &ticket, None).ok_or_else(Rejection::no_config)?;
+    (claim.workspace, claim.node) = (Workspace::default(), None);
+    claim.outside = Some(Outside::new(worker, ttl_ms));
+    tx.emit_run(None, &run, RunEvent::TicketClaimed(Json::new(claim)));
+    Ok(json!({
+        "ticket": crate::decide::board::register::ticket_json(&tx.ticket(ticket.id.as_str())?),
+        "run": { "id": run, "alias": run },
+        "lease_expires_at_ms": tx.now_ms.saturating_add(ttl_ms),
+    }))
+}
+
+fn first_ready(tx: &Transaction) -> Result<Ticket, Rejection> {
+    let board = &tx.state.board;
+    let is_due =
+        |ticket: &&Ticket| ticket.trigger.as_ref().is_none_or(|it| it.not_before_ms.is_none());
+    board
+        .in_state(TicketState::Ready)
+        .filter(|it| it.spec.request.is_none())
+        .find(is_due)
+        .cloned()
+        .ok_or_else(|| {
+            // Where others hold tickets, the caller has lost a race for them.
+            let code =
+                if board.count(TicketState::Claimed) > 0 { Code::Conflict } else { Code::NotFound };
+            code.because("no ticket is ready; `assize board` shows where they all are")
+        })
+}
+
+pub(crate) fn check_name(name: &str) -> Result<String, Rejection> {
+    let message = format!("--as needs a name of 1 to {NAME_LIMIT} bytes, on one line");
+    let fits = (1..=NAME_LIMIT).contains(&name.trim().len()) && !name.contains(char::is_control);
+    fits.then(|| name.trim().into()).ok_or_else(|| Code::InvalidArguments.because(message))
+}
+
+fn ttl_ms(ttl: Option<&str>) -> Result<Option<u64>, Rejection> {
+    let read = |text| {
+        let message =
+            format!("`{}` is no lease time; write it like `30s` or `15m`", clip(text, 40));
+        parse_duration(text)
+            .filter(|ms| *ms > 0)
+            .ok_or_else(|| Code::InvalidArguments.because(message))
+    };
+    ttl.map(read).transpose()
+}
+
+/// The live outside run that `reference` names. A ticket's id will not do: it would not be fenced.
+fn held<'a>(tx: &'a Transaction, reference: &str) -> Result<(&'a Run, &'a Outside), Rejection> {
+    let run = tx.live_run(reference)?;
+    let outside = run.claim.outside.as_ref().ok_or_else(|| {
+        let id = &run.id;
+        Code::Conflict
+            .because(format!("{id} is run by Assize itself; `assize cancel {id}` ends it"))
+    })?;
+    Ok((run, outside))
+}
+
+pub(crate) fn heartbeat(tx: &mut Transaction, reference: &str, ttl: Option<&str>) -> Answer {
+    let (run, outside) = held(tx, reference)?;
+    let (id, until_ms) =
+        (run.id.clone(), tx.now_ms.saturating_add(ttl_ms(ttl)?.unwrap_or(outside.ttl_ms)));
+    tx.emit_run(None, &id, RunEvent::LeaseRenewed { until_ms });
+    Ok(json!({ "run": id, "lease_expires_at_ms": until_ms }))
+}
+
+pub(crate) fn complete(tx: &mut Transaction, reference: &str, summary: &str) -> Answer {
+    let (run, _) = held(tx, reference)?;
+    let verdict = verdict_in(summary).filter(|_| run.claim.kind == TicketKind::Review);
+    let (id, reason) = (run.id.clone(), verdict.map(|verdict| format!("{verdict} verdict")));
+    let cause = tx.emit_run(None, &id, RunEvent::WorkCompleted { summary: summary.into() });
+    let end = RunEnd::new(Outcome::Done, None, reason).with_verdict(verdict);
+    tx.emit_run(Some(cause), &id, RunEvent::RunFinished(end));
+    Ok(ended(tx, &id))
+}
+
+pub(crate) fn reclaim(tx: &mut Transaction, reference: &str) -> Answer {
+    let (run, outside) = held(tx, reference)?;
+    let (id, reason) = (run.id.clone(), format!("taken back from {}", outside.worker));
+    tx.emit_run(
+        None,
+        &id,
+        RunEvent::RunFinished(RunEnd::new(Outcome::Reclaimed, None, Some(reason))),
+    );
+    Ok(ended(tx, &id))
+}
+
+fn ended(tx: &Transaction, run: &RunId) -> serde_json::Value {
+    let state = tx.state.board.get(&run.ticket).map(Ticket::state);
+    json!({ "run": run, "ticket": run.ticket, "state": state })
+}
+
+/// How a run ends whose lease has run out. The breaker counts that as a crash.
+pub(crate) fn lapse(state: &assize_projections::State, run: &Run, outside: &Outside) -> RunEnd {
+    let lapses = state.board.get(&run.id.ticket).map_or(0, |ticket| ticket.lapses) + 1;
+    let reason = format!("the lease of {} ran out", outside.worker);
+    match state.settings.config() {
+        Some(config) if lapses >= config.breaker_failures => {
+            let reason = format!("{reason}, which makes {lapses} in a row");
+            RunEnd::blocked(Block::new(BlockKind::Transient, reason))
+        }
+        _ => RunEnd::new(Outcome::Reclaimed, None, Some(reason)),
+    }
+}

@@ -1,0 +1,96 @@
+//! Whether a process that has ended is launched again. Each kind of trouble has a bound of its own.
+
+use assize_projections::event::{BlockKind, Ending, RetryReason, RunEvent, Wait};
+use assize_projections::ids::Role;
+use assize_projections::run::{Attempt, Execution};
+
+use super::walk::Walk;
+
+/// A process that takes its machine down with it must not do so for ever.
+const MOST_LOSSES: u32 = 3;
+/// With the default cooldown, a target may be out of quota or down for well over a day.
+const MOST_REFUSALS: u32 = 500;
+const LONGEST_BACKOFF_MS: u64 = 60 * 60 * 1000;
+
+/// Where one role stands while none of the run's processes is alive.
+pub(crate) enum Progress<'a> {
+    /// Launch number so-and-so is due, after the one that it replaces.
+    Due(u32, Option<&'a Execution>),
+    /// These events schedule another launch.
+    Retry(Vec<RunEvent>),
+    /// It ran, and its ending says something about the work.
+    Ended(&'a Execution, &'a Ending),
+    /// It never got that far, and its retries are spent.
+    GaveUp(&'a Execution),
+}
+
+pub(crate) fn block_kind(last: &Execution) -> BlockKind {
+    match last.ending() {
+        Some(Ending::NotStarted { .. }) => BlockKind::Capability,
+        _ => BlockKind::Transient,
+    }
+}
+
+impl Walk<'_> {
+    pub(crate) fn progress(&self, attempt: &Attempt, role: Role) -> Progress<'_> {
+        let launches = self.run.executions_of(attempt).filter(|launch| launch.key.role == role);
+        let reported = match role {
+            Role::Turn(_) => attempt.turns.last().is_some_and(|turn| turn.report.is_some()),
+            _ => false,
+        };
+        self.progress_of(&launches.collect::<Vec<_>>(), reported)
+    }
+
+    /// `reported` says that the last of `launches` had given its turn's report before it ended.
+    pub(crate) fn progress_of<'e>(
+        &self,
+        launches: &[&'e Execution],
+        reported: bool,
+    ) -> Progress<'e> {
+        let Some((last, ending)) = launches.last().and_then(|last| Some((*last, last.ending()?)))
+        else {
+            return Progress::Due(1, None);
+        };
+        if last.retried {
+            return Progress::Due(last.key.launch + 1, Some(last));
+        }
+        // A report outlasts a crash. But an agent that its provider cut off was still at work.
+        let cut_off = |reason: &_| matches!(reason, RetryReason::OutOfQuota | RetryReason::Outage);
+        let reason = trouble(last).filter(|reason| !reported || cut_off(reason));
+        let Some(reason) = reason else { return Progress::Ended(last, ending) };
+        let times = launches.iter().filter(|launch| trouble(launch) == Some(reason)).count() as u32;
+        let limit = match reason {
+            RetryReason::Crashed => self.config.breaker_failures,
+            RetryReason::OutOfQuota | RetryReason::Outage => MOST_REFUSALS,
+            _ => MOST_LOSSES,
+        };
+        if times >= limit {
+            return Progress::GaveUp(last);
+        }
+        let (index, stage, execution) = (last.key.stage, last.stage.clone(), Some(last.key));
+        let mut events = vec![RunEvent::RetryScheduled { reason, index, stage, execution }];
+        if reason == RetryReason::Crashed {
+            let pause_ms = self.config.breaker_backoff_ms.saturating_mul(1 << (times - 1).min(32));
+            let until_ms = self.state.now_ms.saturating_add(pause_ms.min(LONGEST_BACKOFF_MS));
+            events.push(RunEvent::RunWaiting(Wait::Backoff { until_ms }));
+        }
+        Progress::Retry(events)
+    }
+}
+
+/// What kept an execution from saying anything about the work, if anything did. A command's crash
+/// and a seat's silence do say something: they are a fail.
+fn trouble(execution: &Execution) -> Option<RetryReason> {
+    let crashed = match (execution.ending()?, execution.key.role) {
+        (Ending::Lost, _) => return Some(RetryReason::Lost),
+        (Ending::OutOfQuota, _) => return Some(RetryReason::OutOfQuota),
+        (Ending::Outage, _) => return Some(RetryReason::Outage),
+        (Ending::ConversationGone, _) => return Some(RetryReason::ConversationGone),
+        // Asked only of a judge that gave no verdict.
+        (_, Role::Judge(_)) => true,
+        (ending, Role::Turn(_)) => !ending.succeeded(),
+        (ending, Role::Action) => execution.agent.is_some() && ending.exit_code().is_none(),
+        _ => false,
+    };
+    crashed.then_some(RetryReason::Crashed)
+}

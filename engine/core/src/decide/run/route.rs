@@ -1,0 +1,168 @@
+//! Where the walk goes after a failure, and what outcome a run has earned when it ends.
+
+use assize_projections::event::{
+    Block, Ending, GitFailureKind, Halt, Outcome, RetryReason, RunEnd, RunEvent, Verdict,
+};
+use assize_projections::flow::{Check, Duty, FailAction};
+use assize_projections::ids::Role;
+use assize_projections::panel::Tally;
+use assize_projections::run::{Attempt, Execution};
+
+use super::launch::describe_ending;
+use super::retry::{Progress, block_kind};
+use super::stage::fail;
+use super::walk::{Step, Walk, finish};
+use crate::text::clip;
+
+/// A settled ticket's row keeps this sentence, and rows must stay small.
+const REASON_LIMIT: usize = 400;
+
+impl Walk<'_> {
+    /// A failure of git fails the open stage or, where there is none, the run.
+    pub(crate) fn answer_for_git(&self) -> Option<Step> {
+        let message = &self.run.git_failure.as_ref()?.message;
+        Some(match self.run.open_attempt() {
+            Some(attempt) => fail(attempt, message),
+            None => {
+                let reason = clip(message, REASON_LIMIT).into();
+                finish(self.halted_outcome(None), Some(Halt::IntegrationBlocked), Some(reason))
+            }
+        })
+    }
+
+    /// Whether the last two syncs failed. A gate after them would earn a free return every time.
+    fn cannot_sync(&self) -> bool {
+        let syncs =
+            self.run.attempts.iter().rev().filter(|it| Some(it.index) == self.flow.last_sync());
+        syncs.take(2).filter(|sync| sync.failed()).count() == 2
+    }
+
+    /// Applies the `fail_action` of a stage that has just failed. `None` means walk on.
+    pub(crate) fn route_failure(&self) -> Option<Step> {
+        let attempt = self.run.standing_failure()?;
+        let go_back = |reason, index| {
+            let stage = self.flow.stage(index)?.name.clone();
+            Some(RunEvent::RetryScheduled { reason, index, stage, execution: None }.into())
+        };
+        match attempt.finish.as_ref()?.git_failure.as_ref().map(|failure| failure.kind) {
+            Some(GitFailureKind::FfOnlyRefused)
+                if self.gave_up_its_turn() && !self.cannot_sync() =>
+            {
+                return go_back(RetryReason::TargetMoved, self.flow.last_sync()?);
+            }
+            None | Some(GitFailureKind::Conflict | GitFailureKind::FfOnlyRefused) => {}
+            Some(_) => return Some(self.halt(attempt, Halt::IntegrationBlocked)),
+        }
+        match self.flow.stage(attempt.index)?.on_fail {
+            FailAction::Continue => None,
+            _ if let Some(block) = self.tripped_breaker(attempt) => {
+                let mut end = RunEnd::blocked(block);
+                end.halt = Some(Halt::CouldNotRun);
+                Some(RunEvent::RunFinished(end).into())
+            }
+            _ if self.never_ran(attempt).is_some() => Some(self.halt(attempt, Halt::CouldNotRun)),
+            FailAction::Fail => Some(self.halt(attempt, Halt::FailAction)),
+            FailAction::ReturnTo { stage, attempts } => {
+                let earlier = self.run.attempts_of(attempt.index);
+                let spent =
+                    earlier.filter(|one| one.retry() == Some(RetryReason::ReturnTo)).count();
+                match spent < attempts as usize {
+                    true => go_back(RetryReason::ReturnTo, stage),
+                    false => Some(self.halt(attempt, Halt::ReturnBudgetExhausted)),
+                }
+            }
+        }
+    }
+
+    /// The block that is due if the stage failed because its agent could not be kept running.
+    fn tripped_breaker(&self, attempt: &Attempt) -> Option<Block> {
+        let Progress::GaveUp(last) = self.progress(attempt, Role::Action) else { return None };
+        let unanswered =
+            attempt.reports.is_empty() && last.agent.is_some() && !self.run.has_landed();
+        unanswered.then(|| {
+            Block::new(
+                block_kind(last),
+                match (self.describe_failure(attempt), last.key.launch) {
+                    (failure, 1) => failure,
+                    (failure, launches) => format!("{failure}, on the last of {launches} launches"),
+                },
+            )
+        })
+    }
+
+    /// The process that failed the stage without judging anything, so that a repair would be
+    /// wasted: a missing agent, or one that kept being lost. A missing script may be the builder's
+    /// fault, and a reviewer's objection is worth a repair whoever else was absent.
+    fn never_ran(&self, attempt: &Attempt) -> Option<&Execution> {
+        if attempt.reports.iter().any(|report| report.verdict == Verdict::Fail) {
+            return None;
+        }
+        self.run.executions_of(attempt).find(|execution| {
+            let is_last = self.run.latest(attempt, execution.key.role) == Some(execution);
+            let reported = attempt.report(execution.key.role.seat()).is_some();
+            match execution.ending() {
+                Some(Ending::NotStarted { .. }) => {
+                    execution.agent.is_some() || execution.duty == Duty::Reviewer
+                }
+                Some(Ending::Lost | Ending::OutOfQuota | Ending::Outage) => is_last && !reported,
+                _ => false,
+            }
+        })
+    }
+
+    fn halt(&self, attempt: &Attempt, halt: Halt) -> Step {
+        let mut reason = self.describe_failure(attempt);
+        if halt == Halt::ReturnBudgetExhausted {
+            reason += "; return_to budget spent";
+        }
+        if let Some(seat) =
+            self.never_ran(attempt).filter(|absent| absent.key.role.seat().is_some())
+        {
+            reason += &format!("; {}", describe_ending(self.config, seat));
+        }
+        finish(self.halted_outcome(Some(attempt)), Some(halt), Some(reason))
+    }
+
+    fn describe_failure(&self, attempt: &Attempt) -> String {
+        let stated = attempt.finish.as_ref().and_then(|finish| finish.reason.as_deref());
+        let why = match (stated, self.flow.stage(attempt.index).map(|stage| &stage.check)) {
+            (Some(reason), _) => clip(reason, REASON_LIMIT).into(),
+            (None, Some(Check::Panel(panel))) => Tally::of(panel, attempt).to_string(),
+            (None, Some(Check::Human)) => "rejected by a person".into(),
+            (None, _) => "reported `fail`".into(),
+        };
+        match attempt.number {
+            1 => format!("stage `{}` failed ({why})", attempt.stage),
+            number => format!("stage `{}` failed ({why}) on attempt {number}", attempt.stage),
+        }
+    }
+
+    fn halted_outcome(&self, attempt: Option<&Attempt>) -> Outcome {
+        let unmerged = self.run.has_unmerged_commits();
+        if self.run.has_landed() {
+            return if unmerged { Outcome::NeedsReview } else { Outcome::Merged };
+        }
+        let action = attempt.and_then(|attempt| self.run.latest(attempt, Role::Action));
+        let builder = action.filter(|action| action.duty == Duty::Builder);
+        let owed_a_commit = attempt
+            .and_then(|attempt| self.flow.stage(attempt.index))
+            .is_some_and(|stage| stage.check == Check::Commits);
+        match builder.and_then(Execution::ending).map(Ending::succeeded) {
+            Some(false) => Outcome::Failed,
+            // It says that it is done and shows nothing. Only a person can tell if it is right.
+            Some(true) if owed_a_commit => Outcome::NeedsReview,
+            _ if unmerged => Outcome::NeedsReview,
+            _ => Outcome::Failed,
+        }
+    }
+
+    /// Ends a run that has walked its whole flow.
+    pub(crate) fn complete(&self) -> Step {
+        if self.run.has_unmerged_commits() {
+            let reason =
+                format!("the flow ended with commits left on {}", self.run.claim.workspace.branch);
+            return finish(Outcome::NeedsReview, None, Some(reason));
+        }
+        finish(if self.run.has_landed() { Outcome::Merged } else { Outcome::Done }, None, None)
+    }
+}

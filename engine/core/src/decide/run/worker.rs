@@ -1,0 +1,159 @@
+//! What a worker may say. Its token alone decides for which stage, attempt and seat it speaks.
+
+use assize_projections::Json;
+use assize_projections::event::{Confidence, Place, Report, RunEvent, Verdict};
+use assize_projections::flow::Check;
+use assize_projections::ids::{ExecutionId, Role, Seq};
+use serde_json::{Value, json};
+
+use crate::answer::{Answer, Code, Rejection};
+use crate::decide::Transaction;
+use crate::decide::board::register::{self, Sender};
+use crate::decide::board::{block, edit};
+use crate::decide::goal::report::{self, SHAPE};
+use crate::input::{Command, Submission};
+
+/// How long a worker that has blocked its own ticket is given to exit by itself.
+const BLOCK_GRACE_MS: u64 = 5000;
+/// An agent in a loop must not bury the board.
+const MOST_FOLLOW_UPS: u32 = 20;
+/// Where follow-ups run without a person's word, each must not beget another for ever.
+const MOST_GENERATIONS: usize = 3;
+
+pub(crate) fn obey(tx: &mut Transaction, id: &ExecutionId, command: &Command) -> Answer {
+    let working = tx.state.execution(id).filter(|(_, execution)| execution.is_working());
+    let cause = working.ok_or_else(Rejection::bad_token)?.1.started.seq;
+    match command {
+        Command::Note { text } if text.trim().is_empty() => {
+            Err(Code::InvalidArguments.because("the note is empty"))
+        }
+        Command::Note { text } => {
+            let seq =
+                tx.emit_run(Some(cause), &id.run, RunEvent::NoteRecorded { text: text.clone() });
+            Ok(json!({ "note": { "id": format!("N{seq}"), "run": id.run, "text": text } }))
+        }
+        Command::Verdict { verdict, reason, confidence } => {
+            let reason = reason.as_deref().filter(|reason| !reason.trim().is_empty());
+            let report = verdict_report(tx, id, *verdict, reason, confidence.unwrap_or_default())?;
+            let mut answer = json!({ "verdict": report });
+            answer["verdict"]["run"] = json!(id.run);
+            tx.emit_run(Some(cause), &id.run, RunEvent::VerdictReported(report));
+            Ok(answer)
+        }
+        Command::Report { report } => end_turn(tx, cause, id, report),
+        Command::Comment { ticket, text, .. } => {
+            own(tx, id, ticket.as_deref())?;
+            edit::comment(tx, Some(cause), &id.run.ticket, id.run.to_string(), text)
+        }
+        Command::Block { ticket, kind, reason } if id.key.role.acts() => {
+            own(tx, id, ticket.as_deref())?;
+            block::block_run(
+                tx,
+                Some(cause),
+                &id.run,
+                block::checked(*kind, reason)?,
+                BLOCK_GRACE_MS,
+            )
+        }
+        Command::Block { .. } => {
+            Err(Code::Unauthorized.because("a reviewer has no veto; report `fail` instead"))
+        }
+        Command::Add { ticket } => follow_up(tx, cause, id, ticket),
+        _ => Err(Code::Unauthorized.because(format!("a worker may not `{}`", command.verb()))),
+    }
+}
+
+fn own(tx: &Transaction, id: &ExecutionId, reference: Option<&str>) -> Result<(), Rejection> {
+    if reference.is_none_or(|text| tx.state.board.find_run(text).as_ref() == Some(&id.run)) {
+        return Ok(());
+    }
+    Err(Code::Unauthorized
+        .because(format!("a worker speaks only for its own ticket, {}", id.run.ticket)))
+}
+
+fn follow_up(tx: &mut Transaction, cause: Seq, id: &ExecutionId, ticket: &Submission) -> Answer {
+    if matches!(ticket.place, Place::Folder(_)) {
+        return Err(
+            Code::Unauthorized.because("only a person may give a ticket a folder to work in")
+        );
+    }
+    if tx.state.run(&id.run).is_some_and(|run| run.follow_ups >= MOST_FOLLOW_UPS) {
+        let message = format!(
+            "this run has reached the limit of {MOST_FOLLOW_UPS} follow-ups; put the rest in a comment"
+        );
+        return Err(Code::Conflict.because(message));
+    }
+    let board = &tx.state.board;
+    let own = board.get(&id.run.ticket);
+    let mut lineage = std::iter::successors(own, |it| board.get(&it.spec.origin.as_ref()?.ticket));
+    if tx.config()?.run_follow_ups && lineage.nth(MOST_GENERATIONS).is_some() {
+        let message = format!(
+            "follow-ups of follow-ups have reached the limit of {MOST_GENERATIONS} in a row; put this in a comment"
+        );
+        return Err(Code::Conflict.because(message));
+    }
+    let project = ticket.project.clone().or(own.map(|own| own.spec.project.clone()));
+    register::submit(
+        tx,
+        &[Submission { project, ..ticket.clone() }],
+        Sender::Worker(&id.run, cause),
+    )
+}
+
+fn end_turn(tx: &mut Transaction, cause: Seq, id: &ExecutionId, report: &Value) -> Answer {
+    let Role::Turn(turn) = id.key.role else {
+        return Err(Code::Unauthorized
+            .because("only the worker of a goal's turn reports; see `assize brief`"));
+    };
+    let report = Json::new(report::tidy(report));
+    report::Report::read(&report).map_err(|complaint| {
+        Code::InvalidArguments
+            .because(format!("the report is malformed: {complaint}. Report again, as {SHAPE}"))
+    })?;
+    tx.emit_run(Some(cause), &id.run, RunEvent::TurnReported { turn, report: report.clone() });
+    Ok(json!({ "run": id.run, "turn": turn, "status": report["status"] }))
+}
+
+fn verdict_report(
+    tx: &Transaction,
+    id: &ExecutionId,
+    verdict: Verdict,
+    reason: Option<&str>,
+    confidence: Confidence,
+) -> Result<Report, Rejection> {
+    let place = || {
+        let run = tx.state.run(&id.run)?;
+        let (_, flow) = tx.state.snapshot_of(&run.claim)?;
+        Some((run.open_attempt()?, flow.stage(id.key.stage)?))
+    };
+    let ((attempt, stage), role) = (place().ok_or_else(Rejection::bad_token)?, id.key.role);
+    let first = match role {
+        Role::Seat(seat) => attempt.report(Some(seat)),
+        Role::Judge(_) => attempt.turns.last().and_then(|turn| turn.judges_report.as_ref()),
+        Role::Action if stage.check == Check::Reported => attempt.report(None),
+        Role::Turn(_) => {
+            return Err(Code::Unauthorized
+                .because("a goal's turn ends with `assize report`, not a verdict"));
+        }
+        _ => {
+            return Err(Code::Unauthorized.because(format!(
+                "stage `{}` does not use `result_check: reported`; no verdict is wanted here, \
+                 commit your work and exit",
+                stage.name
+            )));
+        }
+    };
+    if let Some(first) = first {
+        let message = format!("you have already reported `{}`, and that is final", first.verdict);
+        return Err(Code::Conflict.because(message));
+    }
+    if role != Role::Action && reason.is_none() {
+        return Err(
+            Code::InvalidArguments.because("a reviewer must say why; report again with --reason")
+        );
+    }
+    let mut report =
+        Report::new(stage.name.clone(), attempt.number, verdict, reason.map(Into::into));
+    (report.reviewer, report.turn, report.confidence) = (role.seat(), role.turn(), confidence);
+    Ok(report)
+}

@@ -1,0 +1,34 @@
+//! The versions of the rules, and every place at which they differ.
+//!
+//! A commit logs the version that decided it, and replay decides it again by that version. So a
+//! change should leave old inputs decided alike: make it depend on a new config key, command or
+//! field, which no old log holds. Where that cannot be, add a gate here: a method of [`Rules`] that
+//! names the change and says from which version it holds. Nothing else may compare versions.
+//!
+//! | Version | Release | Gates |
+//! |---|---|---|
+//! | 1 | 0.1 | |
+//! | 2 | unreleased | none: it decides every input of version 1 alike |
+
+/// The version of the rules that decides new inputs. A release raises it if any rule has changed.
+pub const RULES_VERSION: u32 = 2;
+
+/// One version of the rules.
+///
+/// Ask `Transaction::rules` about a change to how an input is decided. Ask the run's
+/// `Claim::rules` about a change to how a run proceeds, so that it finishes as it began.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Rules(u32);
+
+impl Rules {
+    pub const CURRENT: Self = Self(RULES_VERSION);
+
+    /// `None` if this build does not have that version, because a newer Assize introduced it.
+    pub fn of_version(version: u32) -> Option<Self> {
+        (1..=RULES_VERSION).contains(&version).then_some(Self(version))
+    }
+
+    pub fn version(self) -> u32 {
+        self.0
+    }
+}

@@ -1,0 +1,187 @@
+//! What GitHub and Slack have to tell the rules.
+
+use assize_projections::event::{MessageId, OwnReview, Receipt, Thread};
+use assize_projections::ids::{CommitId, RunId, TicketId};
+use serde::{Deserialize, Serialize};
+
+/// What a poll or an errand learnt.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum News {
+    ErrandAnswered {
+        id: ErrandId,
+        answer: Result<Receipt, Setback>,
+    },
+    /// Its checks have passed, or need not.
+    PullRequestSeen(Sighting),
+    /// The pull request that `run` reviews has closed, or has another head.
+    PullRequestMoved {
+        run: RunId,
+        reason: String,
+    },
+    /// A review that is provably ours lacks the footer that it should have.
+    FooterAmiss {
+        ticket: TicketId,
+        mark: String,
+        review: OwnReview,
+    },
+    /// Something became of the pull request to which `run` pushed `head`.
+    ProposalDecided {
+        run: RunId,
+        head: CommitId,
+        fate: Fate,
+    },
+    MessageSeen(Message),
+    ChannelRead {
+        channel: String,
+        through: MessageId,
+    },
+    /// `None` says that all is well again.
+    ServiceChecked {
+        subject: String,
+        problem: Option<String>,
+    },
+}
+
+/// One attempt at one errand.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct ErrandId {
+    pub ticket: TicketId,
+    pub number: u32,
+    pub attempt: u32,
+}
+
+/// Why a request to GitHub or Slack failed.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, thiserror::Error)]
+#[error("{message}")]
+#[non_exhaustive]
+pub struct Setback {
+    pub kind: SetbackKind,
+    pub message: String,
+}
+
+/// Whether a failed request is worth repeating.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum SetbackKind {
+    /// It may pass by itself. A write may have gone through all the same.
+    Passing,
+    RateLimited {
+        until_ms: u64,
+    },
+    /// A token, a right or a setting is missing.
+    Denied,
+    /// The thing is not there, or the token may not see it.
+    Missing,
+    /// The service understood, and will not do it.
+    Refused,
+}
+
+/// An open pull request, as it was at one moment.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Sighting {
+    pub repository: String,
+    pub number: u64,
+    pub head: CommitId,
+    pub base: String,
+    pub title: String,
+    pub description: String,
+    pub author: String,
+    pub url: String,
+    pub draft: bool,
+    /// Whether it comes from a fork, by somebody who is no member of the repository.
+    pub from_outsider: bool,
+    /// Set while it has our label, and while our account is asked to review it. Zero if GitHub
+    /// lists no event for that.
+    pub label_event: Option<u64>,
+    pub request_event: Option<u64>,
+}
+
+/// What became of a pull request that we opened.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Fate {
+    /// `head` is the last commit that the pull request had.
+    Merged {
+        commit: CommitId,
+        head: CommitId,
+    },
+    Closed,
+    /// The words of a failing check, or of a reviewer who wants changes.
+    Objected(String),
+}
+
+/// A message that holds the trigger. `thread.latest` is its own id.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Message {
+    pub thread: Thread,
+    pub user: String,
+    /// Without the trigger.
+    pub text: String,
+    /// Who said what earlier in the thread, oldest first.
+    pub background: Vec<(String, String)>,
+}
+
+impl Sighting {
+    /// A member's pull request that has no words, no label and no review request.
+    pub fn new(repository: String, number: u64, head: CommitId) -> Self {
+        let (base, title, description, author, url) = Default::default();
+        let (draft, from_outsider, label_event, request_event) = Default::default();
+        Self {
+            repository,
+            number,
+            head,
+            base,
+            title,
+            description,
+            author,
+            url,
+            draft,
+            from_outsider,
+            label_event,
+            request_event,
+        }
+    }
+}
+
+impl Message {
+    pub fn new(
+        thread: Thread,
+        user: String,
+        text: String,
+        background: Vec<(String, String)>,
+    ) -> Self {
+        Self { thread, user, text, background }
+    }
+}
+
+impl News {
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::ErrandAnswered { .. } => "errand_answered",
+            Self::PullRequestSeen(_) => "pull_request_seen",
+            Self::PullRequestMoved { .. } => "pull_request_moved",
+            Self::FooterAmiss { .. } => "footer_amiss",
+            Self::ProposalDecided { .. } => "proposal_decided",
+            Self::MessageSeen(_) => "message_seen",
+            Self::ChannelRead { .. } => "channel_read",
+            Self::ServiceChecked { .. } => "service_checked",
+        }
+    }
+}
+
+impl SetbackKind {
+    pub fn because(self, message: impl ToString) -> Setback {
+        Setback { kind: self, message: message.to_string() }
+    }
+
+    pub fn needs_a_person(self) -> bool {
+        matches!(self, Self::Denied | Self::Missing | Self::Refused)
+    }
+}

@@ -1,0 +1,193 @@
+//! Codex: `codex exec --json`.
+
+use std::ffi::OsStr;
+use std::io;
+use std::time::Duration;
+
+use assize_projections::account::FailureClass;
+use jiff::civil::{DateTime, Time};
+use jiff::{SignedDuration, Timestamp};
+use serde_json::{Value, json};
+
+use super::stream_state::class_of_status;
+use super::{Driver, Invocation, Remark, Request, StreamState, items, number_after, text};
+
+/// Only its log says for how long it means to sleep before it asks again. This lets through the two
+/// lines that do, one for each of its layers of retries.
+const LOG_FILTER: &str =
+    "error,codex_core::responses_retry=warn,codex_otel.trace_safe[{retry.delay_ms}]=trace";
+
+const READ_ONLY_NOTE: &str = "Your shell is read-only, and the `assize` command cannot work from \
+    it. Wherever you are told to run it, call the tool of the same name on the MCP server `assize` \
+    instead: `brief`, `verdict` or `report`, in the namespace `mcp__assize`.";
+
+/// `turn.failed` has no code, only Codex's own sentence for each kind of error.
+const SENTENCES: [(&str, FailureClass); 14] = [
+    ("hit your usage limit", FailureClass::Quota),
+    ("quota exceeded", FailureClass::Quota),
+    ("out of credits", FailureClass::Quota),
+    ("high demand", FailureClass::Outage),
+    ("at capacity", FailureClass::Outage),
+    ("stream disconnected", FailureClass::Outage),
+    ("connection failed", FailureClass::Outage),
+    ("error sending request", FailureClass::Outage),
+    ("missing environment variable", FailureClass::Authentication),
+    ("sign in again", FailureClass::Authentication),
+    ("model_not_found", FailureClass::UnknownModel),
+    // For these two it passes on the provider's sentence.
+    ("does not exist", FailureClass::UnknownModel),
+    ("model is not supported", FailureClass::UnknownModel),
+    ("rate limit", FailureClass::Quota),
+];
+
+pub struct Codex;
+
+impl Driver for Codex {
+    fn invoke(&self, request: &Request) -> io::Result<Invocation> {
+        let mut launch = request.invocation(&["exec", "--json", "--skip-git-repo-check"]);
+        launch.args(["--disable", "unbounded_connection_retries"]);
+        launch.option("-m", request.agent.model.as_ref());
+        // A login shell's profile could take `assize` off the PATH.
+        let mut settings =
+            vec!["approval_policy=\"never\"".to_owned(), "allow_login_shell=false".into()];
+        let effort = request.agent.effort.as_ref();
+        settings.extend(effort.map(|effort| format!("model_reasoning_effort={}", json!(effort))));
+
+        // The filter is meant for Codex, not for the programs that it runs.
+        let theirs = request.environment.get(OsStr::new("RUST_LOG")).and_then(|it| it.to_str());
+        settings
+            .push(format!("shell_environment_policy.set.RUST_LOG={}", json!(theirs.unwrap_or(""))));
+        launch.environment.push(("RUST_LOG", LOG_FILTER.into()));
+
+        if request.read_only {
+            launch.args(["-s", "read-only"]).note = Some(READ_ONLY_NOTE);
+            settings.push(format!(
+                "mcp_servers.assize={{command={},args=[\"mcp\"],env_vars={},required=true,\
+                 default_tools_approval_mode=\"approve\"}}",
+                json!(request.own_program()),
+                json!(["ASSIZE_SOCKET", "ASSIZE_TOKEN", "ASSIZE_TICKET_ID", "ASSIZE_RUN_ID"]),
+            ));
+        } else {
+            // A commit writes to both git directories, and our socket counts as the network.
+            launch.args(["-s", "workspace-write"]);
+            for directory in request.git_dirs {
+                launch.option("--add-dir", Some(directory.to_string_lossy()));
+            }
+            settings.push("sandbox_workspace_write.network_access=true".into());
+        }
+        launch.args(settings.iter().flat_map(|setting| ["-c", setting]));
+        launch.option("resume", request.conversation()).args(["-"]);
+        Ok(launch)
+    }
+
+    fn on_event(&self, event: &Value, state: &mut StreamState) {
+        let item = &event["item"];
+        match (text(&event["type"]), text(&item["type"])) {
+            ("thread.started", _) => state.conversation(text(&event["thread_id"])),
+            ("item.completed", "error") => {
+                let reroute = text(&item["message"]).strip_prefix("model rerouted: ");
+                state.served(reroute.and_then(|rest| rest.split(' ').nth(2)).unwrap_or_default());
+            }
+            ("item.completed", "agent_message") => {
+                state.progress();
+                state.message(text(&item["text"]));
+            }
+            ("item.started" | "item.updated" | "item.completed", _) => state.progress(),
+            ("turn.completed", _) => {
+                state.progress();
+                state.account.totals.input_tokens = event["usage"]["input_tokens"].as_u64();
+                state.account.totals.output_tokens = event["usage"]["output_tokens"].as_u64();
+            }
+            ("turn.failed", _) => {
+                let message = text(&event["error"]["message"]);
+                state.fail(class_of(message), message, reset_at_ms(message, state));
+            }
+            _ => {}
+        }
+    }
+
+    fn on_stderr(&self, line: &str, state: &mut StreamState) {
+        if line.contains("no rollout found for thread id") {
+            state.fail(FailureClass::ConversationGone, line, None);
+        } else if line.contains("retry.layer=\"http\"") {
+            // This layer retries only a server's errors and lost connections.
+            let delay_ms = number_after(line, "retry.delay_ms=").unwrap_or(0);
+            state.retry(FailureClass::Outage, "the provider did not answer", Some(delay_ms));
+        } else if line.contains("codex_core::responses_retry") {
+            let delay = line.split(' ').find_map(|word| word.strip_prefix("delay="));
+            let delay =
+                delay.and_then(|it| Duration::try_from(it.parse::<SignedDuration>().ok()?).ok());
+            let delay_ms = Some(delay.unwrap_or_default().as_millis() as u64);
+            match number_after(line, "http_status_code=") {
+                Some(status) => {
+                    state.retry(class_of_status(status), &format!("HTTP {status}"), delay_ms)
+                }
+                None => state.retry(FailureClass::Outage, "the connection was lost", delay_ms),
+            }
+        }
+    }
+
+    fn narrate(&self, event: &Value) -> Option<Vec<Remark>> {
+        let item = &event["item"];
+        let field = |name| text(&item[name]).to_owned();
+        Some(vec![match (text(&event["type"]), text(&item["type"])) {
+            ("thread.started", _) => Remark::began(&event["thread_id"]),
+            ("error", _) => Remark::Notice(text(&event["message"]).into()),
+            ("turn.failed", _) => Remark::Error(text(&event["error"]["message"]).into()),
+            ("item.started", "command_execution") => Remark::Command(field("command")),
+            ("item.started", "mcp_tool_call") => {
+                Remark::call("", &item["tool"], &item["arguments"])
+            }
+            ("item.completed", "command_execution") => {
+                let failed = item["exit_code"].as_i64().filter(|code| *code != 0);
+                let failed = failed.map(|code| format!("(exit {code})")).unwrap_or_default();
+                Remark::Result(field("aggregated_output") + &failed)
+            }
+            ("item.completed", "mcp_tool_call") => {
+                let answer = item["result"]["content"][0]["text"].as_str();
+                Remark::Result(answer.unwrap_or(text(&item["error"]["message"])).into())
+            }
+            ("item.completed", "file_change") => {
+                let change = |it: &Value| {
+                    Remark::Tool(format!("{} {}", text(&it["kind"]), text(&it["path"])))
+                };
+                return Some(items(&item["changes"]).iter().map(change).collect());
+            }
+            ("item.completed", "agent_message") => Remark::Message(field("text")),
+            ("item.completed", "error") => Remark::Notice(field("message")),
+            ("item.completed", "web_search") => {
+                Remark::Tool(format!("web_search {}", item["query"]))
+            }
+            (kind, _) if kind.starts_with("item.") || kind.starts_with("turn.") => {
+                return Some(Vec::new());
+            }
+            _ => return None,
+        }])
+    }
+}
+
+fn class_of(message: &str) -> FailureClass {
+    let status =
+        ["unexpected status ", "last status: "].iter().find_map(|it| number_after(message, it));
+    let message = message.to_lowercase();
+    let by_sentence =
+        || SENTENCES.iter().find(|(words, _)| message.contains(words)).map(|(_, class)| *class);
+    status.map(class_of_status).or_else(by_sentence).unwrap_or(FailureClass::Other)
+}
+
+/// Reads `try again at 11:31 AM.`, which is today, or `try again at Jan 2nd, 2027 9:05 PM.`. Both
+/// are local, and leave out the seconds.
+fn reset_at_ms(message: &str, state: &StreamState) -> Option<u64> {
+    let when = message.split_once("ry again at ")?.1.trim_end().trim_end_matches('.');
+    let local = match when.split_once(", ") {
+        Some((day, rest)) => {
+            let day = day.trim_end_matches(char::is_alphabetic);
+            DateTime::strptime("%b %d %Y %I:%M %p", format!("{day} {rest}")).ok()?
+        }
+        None => {
+            let now = Timestamp::from_millisecond(state.now_ms.try_into().ok()?).ok()?;
+            state.zone.to_datetime(now).date().to_datetime(Time::strptime("%I:%M %p", when).ok()?)
+        }
+    };
+    u64::try_from(state.zone.to_timestamp(local).ok()?.as_millisecond()).ok().map(|ms| ms + 60_000)
+}

@@ -1,0 +1,168 @@
+//! OpenHands: an agent that runs inside an Agent Server.
+//!
+//! What the supervisor runs is a bridge, this program under a hidden verb. It takes one prompt
+//! through one turn on the server, and prints a [`Line`] for each thing that happens.
+
+mod bridge;
+mod guard;
+mod server;
+mod standing;
+mod turn;
+mod verbs;
+
+use std::ffi::OsStr;
+use std::io;
+use std::time::Duration;
+
+use assize_projections::account::{FailureClass, Usage};
+use assize_projections::config::Target;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+pub use self::bridge::bridge;
+use self::server::{Fault, Server};
+use super::stream_state::name;
+use super::{Driver, Invocation, Remark, Request, StreamState};
+
+pub struct Openhands;
+
+/// The bridge's one argument.
+#[derive(Debug, Default, Serialize, Deserialize)]
+struct Order {
+    url: String,
+    api_key_env: Option<String>,
+    agent_profile: Option<String>,
+    /// The same for every launch of one turn, and for no other turn in any installation.
+    turn: String,
+    resumes: Option<String>,
+    read_only: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type", content = "data", rename_all = "snake_case")]
+enum Line {
+    Conversation(String),
+    Standing(Standing),
+    Message(String),
+    Command(String),
+    Tool(String),
+    Result(String),
+    Notice(String),
+    /// The server is away or full, and the bridge will ask again.
+    Retry(String),
+    Recovered,
+    Failure(Failure),
+    /// The message that ended the turn.
+    Answer(String),
+}
+
+/// What the server says about a conversation.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+struct Standing {
+    profile: Option<String>,
+    model: Option<String>,
+    totals: Usage,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+struct Failure {
+    class: FailureClass,
+    message: String,
+}
+
+impl Failure {
+    fn new(class: FailureClass, message: impl Into<String>) -> Self {
+        Self { class, message: message.into() }
+    }
+}
+
+impl Driver for Openhands {
+    fn invoke(&self, request: &Request) -> io::Result<Invocation> {
+        // A marker ends with the number of its launch.
+        let turn = request.marker.rsplit_once('.').map_or(request.marker, |(turn, _)| turn);
+        let order = Order {
+            turn: format!("{turn} on {}", request.agent.target),
+            resumes: request.conversation().map(Into::into),
+            read_only: request.read_only,
+            ..Order::to(request.target)
+        };
+        let program = request.environment.get(OsStr::new("ASSIZE_BIN"));
+        let program = program.ok_or_else(|| io::Error::other("ASSIZE_BIN is not set"))?;
+        let mut launch = Invocation { note: Some(verbs::NOTE), ..Invocation::default() };
+        launch.args([&*program.to_string_lossy(), "openhands", &serde_json::to_string(&order)?]);
+        Ok(launch)
+    }
+
+    fn on_event(&self, event: &Value, state: &mut StreamState) {
+        match Line::deserialize(event) {
+            Ok(Line::Conversation(id)) => state.conversation(&id),
+            Ok(Line::Standing(standing)) => {
+                state.account.profile = standing.profile.as_deref().and_then(name);
+                state.account.served_model = standing.model.as_deref().and_then(name);
+                state.account.totals = standing.totals;
+            }
+            Ok(Line::Retry(why)) => state.retry(FailureClass::Outage, &why, None),
+            Ok(Line::Recovered) => state.progress(),
+            Ok(Line::Failure(failure)) => state.fail(failure.class, &failure.message, None),
+            Ok(Line::Answer(answer)) => state.message(&answer),
+            _ => {}
+        }
+    }
+
+    fn narrate(&self, event: &Value) -> Option<Vec<Remark>> {
+        Some(vec![match Line::deserialize(event).ok()? {
+            Line::Conversation(id) => Remark::Notice(format!("conversation {id}")),
+            Line::Message(text) => Remark::Message(text),
+            Line::Command(text) => Remark::Command(text),
+            Line::Tool(text) => Remark::Tool(text),
+            Line::Result(text) => Remark::Result(text),
+            Line::Notice(text) => Remark::Notice(text),
+            Line::Retry(why) => Remark::Error(why + "; retrying"),
+            Line::Failure(failure) => Remark::Error(failure.message),
+            Line::Standing(_) | Line::Recovered | Line::Answer(_) => return Some(Vec::new()),
+        }])
+    }
+}
+
+/// Whether the target's server answers, takes its key and has its profile. Nothing is started.
+pub fn probe(target: &Target, patience: Duration) -> Result<String, String> {
+    let order = Order::to(target);
+    let server = Server::new(&order).map_err(|failure| failure.message)?;
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let asking = async {
+        tokio::time::timeout(patience, server.profile_id(order.agent_profile.as_deref())).await
+    };
+    match runtime.map_err(|error| error.to_string())?.block_on(asking) {
+        Ok(Ok(profile)) => Ok(format!("{}, with the agent profile {profile}", order.url)),
+        Ok(Err(Fault::Absent(why) | Fault::Passing(why))) => Err(why),
+        Ok(Err(Fault::Final(failure))) => Err(failure.message),
+        Err(_) => Err(format!("the Agent Server at {} does not answer", order.url)),
+    }
+}
+
+impl Order {
+    fn to(target: &Target) -> Self {
+        Self {
+            url: target.url.clone().unwrap_or_default(),
+            api_key_env: target.api_key_env.clone(),
+            agent_profile: target.agent_profile.clone(),
+            ..Self::default()
+        }
+    }
+
+    fn conversation(&self) -> String {
+        self.resumes.clone().unwrap_or_else(|| self.uuid("conversation"))
+    }
+
+    /// Ends the turn's `nth` message, so that a later look can tell whether it has arrived.
+    fn stamp(&self, nth: u32) -> String {
+        format!("assize-turn-{}", self.uuid(&format!("message {nth}")))
+    }
+
+    fn uuid(&self, purpose: &str) -> String {
+        let hash = blake3::hash(format!("{purpose} of {}", self.turn).as_bytes());
+        uuid::Builder::from_custom_bytes(std::array::from_fn(|at| hash.as_bytes()[at]))
+            .into_uuid()
+            .to_string()
+    }
+}

@@ -1,0 +1,77 @@
+//! From the bytes that an agent prints to its account, in bounded memory.
+
+use assize_projections::account::Account;
+use assize_projections::config;
+use assize_projections::event::Ending;
+use jiff::tz::TimeZone;
+use serde_json::Value;
+
+use super::{Driver, StreamState, driver};
+
+/// A longer line is passed over.
+pub const LONGEST_EVENT: usize = 4 << 20;
+
+pub struct Listener {
+    driver: &'static dyn Driver,
+    state: StreamState,
+    /// For each stream, the line whose end has not come. `None` while one is being passed over.
+    unfinished: [Option<Vec<u8>>; 2],
+}
+
+impl Listener {
+    /// `None` for a plain command, which is spared the milliseconds that finding a `zone` takes.
+    pub fn new(kind: config::Driver, patience_ms: u64, zone: fn() -> TimeZone) -> Option<Self> {
+        let unfinished = [Some(Vec::new()), Some(Vec::new())];
+        Some(Self {
+            driver: driver(kind)?,
+            state: StreamState::new(patience_ms, zone()),
+            unfinished,
+        })
+    }
+
+    pub fn feed(&mut self, stderr: bool, bytes: &[u8], at_ms: u64) {
+        self.state.now_ms = at_ms;
+        for piece in bytes.split_inclusive(|byte| *byte == b'\n') {
+            let held = &mut self.unfinished[usize::from(stderr)];
+            match held {
+                Some(line) if line.len() + piece.len() <= LONGEST_EVENT => line.extend(piece),
+                _ => *held = None,
+            }
+            if piece.ends_with(b"\n") {
+                self.end_line(stderr);
+            }
+        }
+    }
+
+    fn end_line(&mut self, stderr: bool) {
+        let line = self.unfinished[usize::from(stderr)].replace(Vec::new()).unwrap_or_default();
+        let line = String::from_utf8_lossy(&line);
+        if stderr {
+            self.driver.on_stderr(line.trim_end(), &mut self.state);
+        } else if let Some(event) = event_in(&line) {
+            self.driver.on_event(&event, &mut self.state);
+        }
+    }
+
+    /// When to end a program that does nothing but wait for its provider.
+    pub fn give_up_at_ms(&self) -> Option<u64> {
+        self.state.retrying.as_ref()?.give_up_at_ms
+    }
+
+    pub fn finish(mut self, ending: &Ending) -> Account {
+        self.end_line(false);
+        self.end_line(true);
+        if let Some(code) = ending.exit_code() {
+            self.driver.conclude(code, &mut self.state);
+        }
+        let mut account = self.state.account;
+        if !ending.succeeded() {
+            account.failure = account.failure.or(self.state.retrying.map(|it| it.failure));
+        }
+        account
+    }
+}
+
+pub(super) fn event_in(line: &str) -> Option<Value> {
+    line.trim_start().starts_with('{').then(|| serde_json::from_str(line).ok())?
+}

@@ -1,0 +1,121 @@
+//! What has been heard from an agent's program so far. Whatever it prints, this stays small.
+
+use assize_core::text::{clip, tail};
+use assize_projections::account::{Account, Failure, FailureClass};
+use jiff::tz::TimeZone;
+
+/// Room for the largest report, which may be all of a final message.
+const MESSAGE_LIMIT: usize = 1 << 20;
+const FAILURE_LIMIT: usize = 1024;
+const NAME_LIMIT: usize = 200;
+
+/// The first refusal may only mean that a login is being refreshed.
+const MOST_REFUSED_LOGINS: u32 = 3;
+
+#[derive(Debug)]
+pub struct StreamState {
+    pub account: Account,
+    /// When the line that is being heard was printed.
+    pub now_ms: u64,
+    /// That of the times that the program prints.
+    pub zone: TimeZone,
+    patience_ms: u64,
+    /// Set from when the program says that it will ask its provider again, until it gets an answer.
+    pub(super) retrying: Option<Retrying>,
+}
+
+#[derive(Debug)]
+pub(super) struct Retrying {
+    pub failure: Failure,
+    /// When to cut the program short. `None` while it may be waiting for a slow answer.
+    pub give_up_at_ms: Option<u64>,
+    since_ms: u64,
+    times: u32,
+}
+
+impl StreamState {
+    pub(super) fn new(patience_ms: u64, zone: TimeZone) -> Self {
+        Self { account: Account::default(), now_ms: 0, zone, patience_ms, retrying: None }
+    }
+
+    /// An id goes back on a command line, where it must not pass for a flag.
+    pub fn conversation(&mut self, id: &str) {
+        if id.len() <= NAME_LIMIT
+            && id.starts_with(|c: char| c.is_ascii_alphanumeric())
+            && id.chars().all(|c| c.is_ascii_alphanumeric() || c == '-' || c == '_')
+        {
+            self.account.conversation = Some(id.into());
+        }
+    }
+
+    pub fn served(&mut self, model: &str) {
+        self.account.served_model = name(model).or(self.account.served_model.take());
+    }
+
+    /// The agent's latest message, in place of any before it.
+    pub fn message(&mut self, text: &str) {
+        self.account.message = Some(tail(text, MESSAGE_LIMIT).into());
+    }
+
+    pub fn continue_message(&mut self, more: &str) {
+        let message = self.account.message.get_or_insert_default();
+        message.push_str(more);
+        // Dropping half at a time keeps the work in proportion to what is printed.
+        if message.len() > 2 * MESSAGE_LIMIT {
+            *message = tail(message, MESSAGE_LIMIT).into();
+        }
+    }
+
+    /// The provider has answered, so whatever went wrong before is over.
+    pub fn progress(&mut self) {
+        (self.retrying, self.account.failure) = (None, None);
+    }
+
+    /// The program has given up.
+    pub fn fail(&mut self, class: FailureClass, message: &str, reset_at_ms: Option<u64>) {
+        self.retrying = None;
+        self.account.failure = Some(failure(class, message, reset_at_ms));
+    }
+
+    /// The program will ask again, after `delay_ms` if it says how long.
+    pub fn retry(&mut self, class: FailureClass, message: &str, delay_ms: Option<u64>) {
+        let (since_ms, times) = self
+            .retrying
+            .take()
+            .map_or((self.now_ms, 1), |it| (it.since_ms, it.times.saturating_add(1)));
+        let limit_ms = since_ms.saturating_add(self.patience_ms);
+        let retry_at_ms = delay_ms.map(|delay_ms| self.now_ms.saturating_add(delay_ms));
+        let give_up_at_ms = match retry_at_ms {
+            _ if class == FailureClass::Authentication && times >= MOST_REFUSED_LOGINS => {
+                Some(self.now_ms)
+            }
+            Some(at_ms) => (at_ms > limit_ms).then_some(self.now_ms),
+            None => Some(limit_ms),
+        };
+        // A short delay is the program's own guess. A long one is the provider's word.
+        let reset_at_ms = retry_at_ms.filter(|_| delay_ms > Some(self.patience_ms));
+        let failure = failure(class, message, reset_at_ms);
+        self.retrying = Some(Retrying { failure, give_up_at_ms, since_ms, times });
+    }
+}
+
+/// `text` if it can stand as a name in a table or a footer. Otherwise the name stays unknown.
+pub(super) fn name(text: &str) -> Option<String> {
+    let fits =
+        |c: char| c.is_ascii_graphic() && !"`<>".contains(c) || c == ' ' || c.is_alphanumeric();
+    ((1..=NAME_LIMIT).contains(&text.len()) && text.chars().all(fits)).then(|| text.into())
+}
+
+pub(super) fn class_of_status(status: u64) -> FailureClass {
+    match status {
+        401 | 403 => FailureClass::Authentication,
+        402 | 429 => FailureClass::Quota,
+        404 => FailureClass::UnknownModel,
+        408 | 500..600 => FailureClass::Outage,
+        _ => FailureClass::Other,
+    }
+}
+
+fn failure(class: FailureClass, message: &str, reset_at_ms: Option<u64>) -> Failure {
+    Failure::new(class, clip(message, FAILURE_LIMIT).into(), reset_at_ms)
+}

@@ -1,0 +1,297 @@
+//! Running one git command: bounded in time, and safe if the daemon dies meanwhile.
+
+use std::ffi::{OsStr, OsString};
+use std::fs::{self, File, TryLockError};
+use std::io::{self, Read, Seek, SeekFrom};
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitStatus, Stdio};
+use std::sync::LazyLock;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::{Duration, Instant};
+
+use assize_core::text::duration;
+use assize_host::paths::RepoPaths;
+use assize_projections::ids::CommitId;
+
+use crate::process::launch::inherited_environment;
+use crate::process::linux;
+
+/// git sets these for a hook, from which we may be started. They would point our git at another
+/// repository, or give every later commit one date.
+pub const REPOSITORY_VARIABLES: [&str; 10] = [
+    "GIT_DIR",
+    "GIT_WORK_TREE",
+    "GIT_COMMON_DIR",
+    "GIT_INDEX_FILE",
+    "GIT_OBJECT_DIRECTORY",
+    "GIT_ALTERNATE_OBJECT_DIRECTORIES",
+    "GIT_PREFIX",
+    "GIT_NAMESPACE",
+    "GIT_QUARANTINE_PATH",
+    "GIT_AUTHOR_DATE",
+];
+
+/// In the environment of git and its hooks, so that all of them can be ended.
+const MARKER: &str = "ASSIZE_GIT";
+const COMPLAINT_LIMIT: u64 = 4 << 10;
+
+static NOT_INHERITED: LazyLock<Vec<OsString>> = LazyLock::new(|| {
+    let (names, inherited) = (std::env::vars_os().map(|(name, _)| name), inherited_environment());
+    names.filter(|name| !inherited.contains_key(name)).collect()
+});
+
+#[derive(Debug, thiserror::Error)]
+pub enum GitError {
+    #[error("git was not found; install git 2.36 or later, then run `assize stop` and try again")]
+    Missing,
+    #[error("`git {verb}` failed: {complaint}")]
+    Failed { verb: String, complaint: String },
+    #[error(
+        "`git {verb}` timed out after {limit}; see whether a hook hangs, or raise \
+         `scheduler.git_timeout`"
+    )]
+    TimedOut { verb: String, limit: String },
+    #[error("the remote cannot be reached: {0}")]
+    Unreachable(String),
+    #[error("{0}")]
+    Unusable(String),
+    #[error("{0}")]
+    Io(#[from] io::Error),
+}
+
+impl GitError {
+    /// Whether it says only that a remote is silent.
+    pub fn may_pass(&self) -> bool {
+        matches!(self, Self::Unreachable(_))
+    }
+}
+
+pub struct Git {
+    /// Each git gets this as its standard input, and so keeps it locked even if it outlives us.
+    lock: Option<(File, PathBuf)>,
+    marker: String,
+    scratch_dir: PathBuf,
+    pub timeout: Duration,
+}
+
+impl Git {
+    /// For commands that only read.
+    pub fn reading(repo: &RepoPaths, timeout: Duration) -> Self {
+        let marker = format!("{}:{:?}", repo.state_dir.display(), std::thread::current().id());
+        Self { lock: None, marker, scratch_dir: repo.state_dir.clone(), timeout }
+    }
+
+    /// Waits for any git that a dead daemon left working under the same `name`.
+    pub fn exclusive(repo: &RepoPaths, name: &str, timeout: Duration) -> Result<Self, GitError> {
+        let path = Self::lock_path(repo, name);
+        fs::create_dir_all(path.with_file_name(""))?;
+        let lock = File::options().read(true).append(true).create(true).open(&path)?;
+        // Another installation may use the same name, and its git is not ours to end.
+        let (marker, began) = (path.display().to_string(), Instant::now());
+        while let Err(error) = lock.try_lock() {
+            match error {
+                TryLockError::Error(error) => return Err(error.into()),
+                _ if began.elapsed() > timeout + 4 * linux::GRACE => {
+                    return Err(GitError::Unusable("an earlier git is still at work here".into()));
+                }
+                _ if began.elapsed() > timeout => linux::end_marked(MARKER, &marker),
+                _ => {}
+            }
+            std::thread::sleep(Duration::from_millis(2));
+        }
+        Ok(Self { lock: Some((lock, path)), marker, ..Self::reading(repo, timeout) })
+    }
+
+    pub fn lock_path(repo: &RepoPaths, name: &str) -> PathBuf {
+        repo.state_dir.join("locks").join(name)
+    }
+
+    /// `git verb`, in the checkout at `directory` and never in one above it.
+    pub fn call(&self, directory: &Path, verb: &str) -> Call<'_> {
+        let mut command = Command::new("git");
+        // With a cleared environment `spawn` would fork, which costs more the larger the daemon is.
+        for name in &*NOT_INHERITED {
+            command.env_remove(name);
+        }
+        command.env(MARKER, &self.marker);
+        command.env("GIT_CEILING_DIRECTORIES", directory.parent().unwrap_or(directory));
+        command.env("GIT_TERMINAL_PROMPT", "0").env("GIT_OPTIONAL_LOCKS", "0");
+        // Upkeep would be a second process after each merge. The agents' own commits see to it.
+        command.args(["-c", "maintenance.auto=false", "-C"]).arg(directory).process_group(0);
+        let arguments = verb.split(' ').map(Into::into).collect();
+        Call { git: self, command, arguments }
+    }
+
+    /// Whether `ancestor` is `descendant` or in its history.
+    pub fn contains(&self, at: &Path, descendant: &str, ancestor: &str) -> Result<bool, GitError> {
+        self.call(at, "merge-base --is-ancestor").args([ancestor, descendant]).answer()
+    }
+
+    /// The commit that `name` means, if any.
+    pub fn resolve(&self, at: &Path, name: &str) -> Result<Option<CommitId>, GitError> {
+        let call = self.call(at, "rev-parse --quiet --verify").arg(format!("{name}^{{commit}}"));
+        Ok(call.yes_or_no()?.map(|bytes| commit_id(&bytes)))
+    }
+
+    pub fn knows_the_committer(&self, at: &Path) -> bool {
+        self.call(at, "var GIT_COMMITTER_IDENT").run().is_ok()
+    }
+
+    /// An empty file for git's standard error, which hooks may flood. To make a file for each call
+    /// would keep the disk busier than git does, so the lock's own serves, opened a second time.
+    fn complaints(&self) -> io::Result<File> {
+        let Some((_, path)) = &self.lock else { return linux::memory_file() };
+        File::options().read(true).write(true).create(true).truncate(true).open(path)
+    }
+
+    pub fn scratch_file(&self) -> io::Result<tempfile::NamedTempFile> {
+        tempfile::NamedTempFile::new_in(&self.scratch_dir)
+    }
+}
+
+fn commit_id(line: &[u8]) -> CommitId {
+    CommitId::new(String::from_utf8_lossy(line).trim())
+}
+
+#[must_use]
+pub struct Call<'a> {
+    git: &'a Git,
+    command: Command,
+    arguments: Vec<OsString>,
+}
+
+impl Call<'_> {
+    pub fn arg(self, argument: impl AsRef<OsStr>) -> Self {
+        self.args([argument])
+    }
+
+    pub fn args(mut self, arguments: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
+        self.arguments.extend(arguments.into_iter().map(|argument| argument.as_ref().into()));
+        self
+    }
+
+    pub fn config(mut self, setting: &str) -> Self {
+        self.command.args(["-c", setting]);
+        self
+    }
+
+    /// For our own shuffling of a worktree, which is no event in the repository's life.
+    pub fn without_hooks(self) -> Self {
+        self.config("core.hooksPath=/dev/null")
+    }
+
+    pub fn env(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
+        self.command.env(name, value);
+        self
+    }
+
+    /// Signs as Assize where git knows of nobody else.
+    pub fn with_identity(self, at: &Path) -> Self {
+        if self.git.knows_the_committer(at) { self } else { self.signed_as_assize() }
+    }
+
+    pub fn signed_as_assize(self) -> Self {
+        self.config("user.name=Assize").config("user.email=assize@localhost")
+    }
+
+    /// Its standard output.
+    pub fn run(self) -> Result<Vec<u8>, GitError> {
+        self.finish(false).map(Option::unwrap_or_default)
+    }
+
+    pub fn commit(self) -> Result<CommitId, GitError> {
+        Ok(commit_id(&self.run()?))
+    }
+
+    pub fn text(self) -> Result<String, GitError> {
+        Ok(String::from_utf8_lossy(&self.run()?).trim_end().into())
+    }
+
+    /// For a command that answers no by exit 1.
+    pub fn answer(self) -> Result<bool, GitError> {
+        Ok(self.yes_or_no()?.is_some())
+    }
+
+    pub fn yes_or_no(self) -> Result<Option<Vec<u8>>, GitError> {
+        self.finish(true)
+    }
+
+    fn finish(mut self, may_say_no: bool) -> Result<Option<Vec<u8>>, GitError> {
+        // Files, not pipes: git must not die of SIGPIPE with the daemon, and a hook's background
+        // child must not keep us reading.
+        let (mut stdout, mut stderr) = (linux::memory_file()?, self.git.complaints()?);
+        let stdin = self.git.lock.as_ref().map(|(lock, _)| lock.try_clone()).transpose()?;
+        self.command.args(&self.arguments).stdin(stdin.map_or(Stdio::null(), Into::into));
+        self.command.stdout(stdout.try_clone()?).stderr(stderr.try_clone()?);
+        let verb = self.arguments[0].to_string_lossy().into_owned();
+        let Some(status) = self.wait()? else {
+            let limit = duration(self.git.timeout.as_millis() as u64);
+            return Err(GitError::TimedOut { verb, limit });
+        };
+        match status.code() {
+            Some(0) => Ok(Some(last_bytes(&mut stdout, u64::MAX)?)),
+            Some(1) if may_say_no => Ok(None),
+            _ => {
+                let mut complaint = last_bytes(&mut stdout, COMPLAINT_LIMIT / 4)?;
+                complaint.extend(last_bytes(&mut stderr, COMPLAINT_LIMIT)?);
+                let complaint = match String::from_utf8_lossy(&complaint).trim() {
+                    "" => status.to_string(),
+                    text => text.into(),
+                };
+                Err(GitError::Failed { verb, complaint })
+            }
+        }
+    }
+
+    /// `None` if it ran out of time, in which case it and its hooks are dead.
+    fn wait(&mut self) -> Result<Option<ExitStatus>, GitError> {
+        let mut child = self.command.spawn().map_err(|error| match error.kind() {
+            io::ErrorKind::NotFound => GitError::Missing,
+            _ => error.into(),
+        })?;
+        let (git, (done, is_done)) = (self.git, mpsc::channel::<()>());
+        std::thread::scope(|scope| {
+            let watchdog = scope.spawn(move || {
+                let late = is_done.recv_timeout(git.timeout) == Err(RecvTimeoutError::Timeout);
+                late.then(|| linux::end_marked(MARKER, &git.marker))
+            });
+            let status = child.wait()?;
+            drop(done);
+            Ok(matches!(watchdog.join(), Ok(None)).then_some(status))
+        })
+    }
+}
+
+fn last_bytes(file: &mut File, limit: u64) -> io::Result<Vec<u8>> {
+    let length = file.metadata()?.len();
+    file.seek(SeekFrom::Start(length.saturating_sub(limit)))?;
+    let mut bytes = Vec::new();
+    file.take(limit).read_to_end(&mut bytes)?;
+    Ok(bytes)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_timeout_ends_no_git_of_another_installation() {
+        let [ours, theirs] = [(); 2].map(|()| tempfile::tempdir().unwrap());
+        let wait_for_go = |at: &Path, timeout| {
+            let git = Git::exclusive(&RepoPaths::of_export(at), "remote", timeout)?;
+            let alias = "alias.wait=!touch began; until [ -e go ]; do sleep 0.02; done";
+            git.call(at, "wait").config(alias).run()
+        };
+        std::thread::scope(|scope| {
+            let patient = scope.spawn(|| wait_for_go(theirs.path(), Duration::from_secs(60)));
+            while !theirs.path().join("began").exists() && !patient.is_finished() {
+                std::thread::sleep(Duration::from_millis(5));
+            }
+            let hasty = wait_for_go(ours.path(), Duration::from_millis(50));
+            fs::write(theirs.path().join("go"), "").unwrap();
+            assert!(matches!(hasty, Err(GitError::TimedOut { .. })), "{hasty:?}");
+            patient.join().unwrap().unwrap();
+        });
+    }
+}

@@ -1,0 +1,162 @@
+//! The only place that runs git.
+//!
+//! Every task may be run again after a crash at any point, so each looks before it acts. All of
+//! them block.
+
+mod checkout;
+mod command;
+mod diff;
+mod durable;
+mod foreign;
+pub mod health;
+mod landing;
+mod lineage;
+mod refs;
+mod remote;
+mod repository;
+mod shared_remote;
+mod sharing;
+mod speculation;
+mod status;
+mod target;
+mod tree;
+mod workspace;
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use assize_core::decide::GitTask;
+use assize_host::paths::RepoPaths;
+use assize_projections::event::{GitFailure, GitFailureKind, RunEvent, Workspace};
+use assize_projections::ids::{CommitId, RunId};
+use assize_projections::run::{Pushed, Run};
+
+use self::command::Git;
+pub use self::command::{GitError, REPOSITORY_VARIABLES};
+pub use self::diff::{diff, patch};
+pub use self::foreign::disarm_hooks;
+pub use self::lineage::Lineage;
+pub use self::remote::{Remote, Whereabouts};
+pub use self::repository::Repository;
+pub use self::target::Target;
+
+pub fn seat_worktree(worktree: &Path, seat: u32) -> PathBuf {
+    let mut path = worktree.as_os_str().to_owned();
+    path.push(format!("-seat{seat}"));
+    path.into()
+}
+
+/// Git for one run's workspace. While it exists, no other git of ours works there.
+pub struct WorktreeHandle<'a> {
+    git: Git,
+    repo: &'a RepoPaths,
+    workspace: &'a Workspace,
+    worktree: PathBuf,
+    /// Whether the worktree holds another run's work, which must stay off the run's branch.
+    speculating: bool,
+    /// What the remote of a cluster has of the run.
+    pushed: Pushed,
+}
+
+impl<'a> WorktreeHandle<'a> {
+    pub fn open(
+        repo: &'a RepoPaths,
+        workspace: &'a Workspace,
+        timeout: Duration,
+    ) -> Result<Self, GitError> {
+        let git = Git::exclusive(repo, workspace_name(workspace), timeout)?;
+        let worktree = repo.root.join(&workspace.worktree);
+        Ok(Self { git, repo, workspace, worktree, speculating: false, pushed: Pushed::default() })
+    }
+
+    /// Carries out `task`, and gives the event that records it. `None` means to ask again later.
+    #[deny(clippy::wildcard_enum_match_arm)]
+    pub fn perform(
+        mut self,
+        run: &Run,
+        title: &str,
+        task: &GitTask,
+    ) -> Result<Option<RunEvent>, GitError> {
+        if !matches!(
+            task,
+            GitTask::PrepareWorkspace | GitTask::AwaitCheckout(_) | GitTask::WithdrawLanding { .. }
+        ) {
+            self.reclaim_worktree()?;
+        }
+        self.pushed = run.pushed.clone();
+        self.speculating =
+            run.speculation.is_some() && !matches!(task, GitTask::EndSpeculation { .. });
+        let evidence_ref = evidence_ref(self.workspace, &run.id, run.git_steps);
+        Ok(Some(match task {
+            GitTask::PrepareWorkspace => {
+                let taken_over =
+                    run.claim.resume.as_ref().and_then(|resume| resume.commit.as_ref());
+                self.fetch_target_and(taken_over)?;
+                let start = taken_over.map(CommitId::as_str).or(run.claim.git_ref.as_deref());
+                RunEvent::WorkspacePrepared {
+                    head: self.prepare(run.claim.resumes_in_place(), start)?,
+                }
+            }
+            GitTask::Inspect { after, known, since, describe, .. } => {
+                RunEvent::TreeInspected(self.inspect(*after, known, since.as_ref(), *describe)?)
+            }
+            GitTask::SetAside { by, untracked, head, .. } => {
+                let evidence = self.set_aside(head, *untracked, &evidence_ref)?;
+                RunEvent::ChangesSetAside { by: *by, untracked: *untracked, evidence }
+            }
+            GitTask::Return { leftovers, .. } => RunEvent::ChangesReturned {
+                commit: leftovers.clone(),
+                applied: self.bring_back(leftovers)?,
+            },
+            GitTask::PrepareSeats { seats, head, .. } => {
+                self.prepare_seats(*seats, head)?;
+                RunEvent::SeatsPrepared {}
+            }
+            GitTask::RemoveSeats { seats, head, .. } => {
+                RunEvent::SeatsRemoved { tampered: self.remove_seats(*seats, head, &evidence_ref)? }
+            }
+            GitTask::Sync { head, base, .. } => {
+                self.fetch_target_and(base.as_ref())?;
+                self.sync(head, base.as_ref())?
+            }
+            GitTask::Push { head, trial } => self.push(head, *trial)?,
+            GitTask::WithdrawLanding { head } => self.withdraw_landing(head)?,
+            GitTask::EndSpeculation { head, keep, .. } => {
+                self.fetch_target_and(None)?;
+                if *keep { self.keep_speculation(head) } else { self.undo_speculation(head) }?;
+                RunEvent::SpeculationEnded { head: head.clone() }
+            }
+            GitTask::Land { head, ff_only, .. } => {
+                self.land(head, *ff_only, &format!("Merge {}: {title}", run.id.ticket))?
+            }
+            GitTask::AwaitCheckout(obstacle) if self.is_obstructed(obstacle)? => return Ok(None),
+            GitTask::AwaitCheckout(_) => RunEvent::LandingCleared {},
+            _ => unreachable!("clippy holds this match to every task"),
+        }))
+    }
+
+    fn branch_ref(&self) -> String {
+        format!("refs/heads/{}", self.workspace.branch)
+    }
+
+    fn target_ref(&self) -> String {
+        self.workspace.target_ref()
+    }
+}
+
+/// Unique to one workspace of one log.
+fn workspace_name(workspace: &Workspace) -> &str {
+    workspace.branch.rsplit('/').next().unwrap_or_default()
+}
+
+fn evidence_ref(workspace: &Workspace, run: &RunId, step: u32) -> String {
+    format!("refs/assize/{}/r{}-step{step}", workspace_name(workspace), run.number)
+}
+
+pub fn failure(
+    kind: GitFailureKind,
+    message: impl ToString,
+    target: Option<&CommitId>,
+) -> RunEvent {
+    RunEvent::GitFailed(GitFailure::new(kind, message.to_string(), target.cloned()))
+}

@@ -1,0 +1,82 @@
+//! Questions about the repository as a whole.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use assize_host::paths::RepoPaths;
+use assize_projections::ids::CommitId;
+
+use super::command::{Git, GitError};
+
+pub struct Repository<'a> {
+    git: Git,
+    repo: &'a RepoPaths,
+}
+
+impl<'a> Repository<'a> {
+    pub fn new(repo: &'a RepoPaths, timeout: Duration) -> Self {
+        Self { git: Git::reading(repo, timeout), repo }
+    }
+
+    /// The branch that a new log records as its target.
+    pub fn first_branch(&self, configured: Option<&str>) -> Result<String, GitError> {
+        let (root, unusable) = (&self.repo.root, |why: String| Err(GitError::Unusable(why)));
+        let current =
+            self.git.call(root, "symbolic-ref --quiet HEAD").yes_or_no()?.unwrap_or_default();
+        let current = String::from_utf8_lossy(&current);
+        let Some(branch) = configured.or(current.trim().strip_prefix("refs/heads/")) else {
+            return unusable(
+                "HEAD is detached, so it is not clear where work should land; check out that \
+                 branch, or set `target_branch` in config.yaml"
+                    .into(),
+            );
+        };
+        if self.git.resolve(root, &format!("refs/heads/{branch}"))?.is_some() {
+            Ok(branch.into())
+        } else if self.git.resolve(root, "HEAD")?.is_none() {
+            unusable(
+                "this repository has no commits yet; make one first, for example with \
+                 `git add -A && git commit -m \"First commit\"`"
+                    .into(),
+            )
+        } else {
+            unusable(format!(
+                "there is no branch `{branch}`; create it, or correct `target_branch`"
+            ))
+        }
+    }
+
+    /// The commit that `typed` means in the checkout `at`, and its best name.
+    pub fn describe(&self, at: &Path, typed: &str) -> Result<Option<(String, CommitId)>, GitError> {
+        if typed.starts_with('-') {
+            return Ok(None);
+        }
+        let branch = self.git.call(at, "branch --show-current").text()?;
+        let name = if typed == "HEAD" && !branch.is_empty() { branch } else { typed.into() };
+        Ok(self.git.resolve(at, typed)?.map(|commit| (name, commit)))
+    }
+
+    /// The files of which at least one changes when the ref `branch` moves.
+    pub fn files_of_branch(repo: &RepoPaths, branch: &str) -> [PathBuf; 3] {
+        [branch, "packed-refs", "reftable/tables.list"].map(|name| repo.git_dir.join(name))
+    }
+
+    /// Those of `commits` that the ref `branch` contains.
+    pub fn merged(&self, branch: &str, commits: &[CommitId]) -> Result<Vec<CommitId>, GitError> {
+        let root = &self.repo.root;
+        let mut merged = Vec::new();
+        for some in commits.chunks(500) {
+            let list = self.git.call(root, "rev-list --ignore-missing");
+            let list = list.args(some.iter().map(|commit| commit.as_str()));
+            let unmerged = list.args(["--not", branch, "--"]).text()?;
+            let unmerged: BTreeSet<&str> = unmerged.lines().collect();
+            // A commit that git has since pruned is not listed either.
+            let unlisted = some.iter().filter(|commit| !unmerged.contains(commit.as_str()));
+            let contained =
+                |c: &&CommitId| self.git.contains(root, branch, c.as_str()).unwrap_or(false);
+            merged.extend(unlisted.filter(contained).cloned());
+        }
+        Ok(merged)
+    }
+}

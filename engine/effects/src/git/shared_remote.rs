@@ -1,0 +1,119 @@
+//! The remote that a cluster's nodes share, reached with the user's own credentials.
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Instant;
+
+use assize_host::paths::RepoPaths;
+use assize_projections::ids::CommitId;
+
+use super::command::{Git, GitError};
+
+/// Other gits of ours are at work in the repository, and one may get in the way for a moment.
+const TRIES: u32 = 3;
+
+/// Held by whoever moves a tracking ref, so that an older answer never overwrites a newer one. It
+/// says which ref was last fetched, and when that fetch began.
+static TRACKING: Mutex<Option<(String, Instant)>> = Mutex::new(None);
+
+fn tracking() -> MutexGuard<'static, Option<(String, Instant)>> {
+    TRACKING.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+pub(super) struct SharedRemote<'a> {
+    pub git: &'a Git,
+    pub repo: &'a RepoPaths,
+    pub remote: &'a str,
+}
+
+/// One ref's part in a push.
+pub(super) struct Update<'a> {
+    pub name: String,
+    /// `None` deletes it.
+    pub to: Option<&'a CommitId>,
+    pub only_if: Expect<'a>,
+}
+
+pub(super) enum Expect<'a> {
+    Anything,
+    /// `None` means that it does not exist.
+    At(Option<&'a CommitId>),
+    Ancestor,
+}
+
+impl SharedRemote<'_> {
+    /// Where `branch` was on the remote at some moment since this call. Callers that wait
+    /// together share one fetch.
+    pub fn fetch_branch(&self, branch: &str) -> Result<CommitId, GitError> {
+        let (name, asked) = (format!("refs/remotes/{}/{branch}", self.remote), Instant::now());
+        let mut last = tracking();
+        if !last.as_ref().is_some_and(|(fetched, began)| *fetched == name && *began > asked) {
+            let began = Instant::now();
+            self.fetch(&format!("+refs/heads/{branch}:{name}"))?;
+            *last = Some((name.clone(), began));
+        }
+        let ask = || self.git.call(&self.repo.root, "rev-parse --verify").arg(&name).commit();
+        super::refs::loose(&self.repo.git_dir, &name).map_or_else(ask, Ok)
+    }
+
+    /// By its id, since the ref that brought it to the remote may have moved on.
+    pub fn obtain(&self, commit: &CommitId) -> Result<(), GitError> {
+        // Having the commit is not enough: a fetch that was cut short may have left its files out.
+        let whole = self.git.call(&self.repo.root, "rev-list --quiet --objects");
+        match whole.args([commit.as_str(), "--not", "--branches", "--remotes"]).run() {
+            Ok(_) => Ok(()),
+            Err(_) => self.fetch(commit.as_str()),
+        }
+    }
+
+    fn fetch(&self, what: &str) -> Result<(), GitError> {
+        let verb = "fetch --quiet --no-tags --no-recurse-submodules --no-write-fetch-head \
+                    --no-auto-gc --no-prune --refmap= --";
+        let fetch = || self.git.call(&self.repo.root, verb).config("protocol.version=2");
+        self.insist(|| fetch().without_hooks().args([self.remote, what]).run().map(drop))
+    }
+
+    /// Where the remote has the ref `name`.
+    pub fn look_up(&self, name: &str) -> Result<Option<CommitId>, GitError> {
+        let listed =
+            self.git.call(&self.repo.root, "ls-remote --").args([self.remote, name]).text();
+        let listed = listed.map_err(|error| GitError::Unreachable(error.to_string()))?;
+        let mut refs = listed.lines().filter_map(|line| line.split_once('\t'));
+        Ok(refs.find(|(_, its)| *its == name).map(|(id, _)| CommitId::new(id)))
+    }
+
+    /// All of `updates`, or none.
+    pub fn push(&self, updates: &[Update]) -> Result<(), GitError> {
+        let verb = "push --quiet --atomic --no-verify --no-follow-tags --recurse-submodules=no";
+        let leases = updates.iter().filter_map(|Update { name, only_if, .. }| match only_if {
+            Expect::At(at) => {
+                Some(format!("--force-with-lease={name}:{}", at.map_or("", CommitId::as_str)))
+            }
+            Expect::Anything | Expect::Ancestor => None,
+        });
+        let refspecs = updates.iter().map(|Update { name, to, only_if }| {
+            let force = if matches!(only_if, Expect::Anything) { "+" } else { "" };
+            format!("{force}{}:{name}", to.map_or("", CommitId::as_str))
+        });
+        self.insist(|| {
+            let push = self.git.call(&self.repo.root, verb).args(leases.clone());
+            push.args(["--", self.remote]).args(refspecs.clone()).run().map(drop)
+        })
+    }
+
+    /// The same, for a push that git follows by moving the target branch's tracking ref.
+    pub fn push_target(&self, updates: &[Update]) -> Result<(), GitError> {
+        let _alone = tracking();
+        self.push(updates)
+    }
+
+    /// Tells a remote that says no from one that says nothing, which is worth waiting for.
+    fn insist(&self, attempt: impl Fn() -> Result<(), GitError>) -> Result<(), GitError> {
+        for _ in 1..TRIES {
+            match attempt() {
+                Err(GitError::Failed { .. }) => _ = self.look_up("HEAD")?,
+                settled => return settled,
+            }
+        }
+        attempt()
+    }
+}

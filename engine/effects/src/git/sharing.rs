@@ -1,0 +1,134 @@
+//! A workspace's dealings with the remote of a cluster.
+//!
+//! The push that lands is atomic and has two conditions: the target branch is where it was found,
+//! and the run's own branch, which it deletes, is still there. So whoever takes that branch away
+//! has stopped the landing for good, however long its node stays frozen.
+
+use assize_projections::event::RunEvent;
+use assize_projections::ids::CommitId;
+use assize_projections::run::Pushed;
+
+use super::command::GitError;
+use super::shared_remote::{Expect, SharedRemote, Update};
+use super::{WorktreeHandle, workspace_name};
+
+impl WorktreeHandle<'_> {
+    /// `None` on a single machine.
+    pub(super) fn shared_remote(&self) -> Option<SharedRemote<'_>> {
+        Some(SharedRemote {
+            git: &self.git,
+            repo: self.repo,
+            remote: &self.workspace.remote.as_ref()?.name,
+        })
+    }
+
+    /// The remote, and the full name of the run's branch there.
+    fn shared_branch(&self) -> Result<(SharedRemote<'_>, String), GitError> {
+        let name = self.workspace.remote.as_ref().map(|it| format!("refs/heads/{}", it.branch));
+        let unshared = || GitError::Unusable("the run began outside this cluster".into());
+        self.shared_remote().zip(name).ok_or_else(unshared)
+    }
+
+    fn trial_ref(&self) -> String {
+        format!("refs/assize/trials/{}", workspace_name(self.workspace))
+    }
+
+    /// Brings here the target branch, and `commit` too.
+    pub(super) fn fetch_target_and(&self, commit: Option<&CommitId>) -> Result<(), GitError> {
+        let Some(remote) = self.shared_remote() else { return Ok(()) };
+        remote.fetch_branch(&self.workspace.target_branch)?;
+        commit.map_or(Ok(()), |commit| remote.obtain(commit))
+    }
+
+    /// For the node that speaks for a run of another's.
+    pub fn obtain(&self, commit: &CommitId) -> Result<(), GitError> {
+        self.shared_remote().map_or(Ok(()), |remote| remote.obtain(commit))
+    }
+
+    /// Replaces only what this run pushed, so that a person's commits on its branch are never lost.
+    pub(super) fn push(&self, head: &CommitId, trial: bool) -> Result<RunEvent, GitError> {
+        let (remote, branch) = self.shared_branch()?;
+        let push = |name: &str, only_if| {
+            remote.push(&[Update { name: name.into(), to: Some(head), only_if }])
+        };
+        match trial {
+            true => push(&self.trial_ref(), Expect::Anything),
+            // The log may lack the receipt of an earlier push.
+            false => push(&branch, Expect::At(self.pushed.head.as_ref()))
+                .or_else(|_| push(&branch, Expect::Ancestor)),
+        }?;
+        Ok(RunEvent::WorkPushed { head: head.clone(), trial })
+    }
+
+    /// Moves the remote's target branch forward. `None` means that it is no longer at `from`,
+    /// perhaps because this very push went through, so look again.
+    pub(super) fn push_landing(
+        &self,
+        from: &CommitId,
+        to: CommitId,
+    ) -> Result<Option<RunEvent>, GitError> {
+        let ((remote, branch), target) = (self.shared_branch()?, &self.workspace.target_branch);
+        let mut updates = vec![
+            Update {
+                name: format!("refs/heads/{target}"),
+                to: Some(&to),
+                only_if: Expect::At(Some(from)),
+            },
+            Update { name: branch, to: None, only_if: Expect::At(self.pushed.head.as_ref()) },
+        ];
+        let trial = self.pushed.trial.as_ref().map(|_| self.trial_ref());
+        updates.extend(trial.map(|name| Update { name, to: None, only_if: Expect::Anything }));
+        let pushed = remote.push_target(&updates);
+        match pushed {
+            // git has moved the tracking ref too, unless the remote's refspec leaves it out.
+            Ok(()) if self.target_tip().is_ok_and(|tip| tip == to) => {
+                Ok(Some(RunEvent::Merged { commit: to }))
+            }
+            Err(error) if remote.fetch_branch(target)? == *from => Err(error),
+            _ => Ok(None),
+        }
+    }
+
+    /// Renames the run's branch, which keeps its commits and voids any landing still to come.
+    pub(super) fn withdraw_landing(&self, head: &CommitId) -> Result<RunEvent, GitError> {
+        let (remote, branch) = self.shared_branch()?;
+        if let Some(pushed) = remote.look_up(&branch)? {
+            remote.obtain(&pushed)?;
+            let renamed = remote.push(&[
+                Update { name: withdrawn(&branch), to: Some(&pushed), only_if: Expect::Anything },
+                Update { name: branch.clone(), to: None, only_if: Expect::At(Some(&pushed)) },
+            ]);
+            // It fails, too, if the landing got in first.
+            if renamed.is_err() && remote.look_up(&branch)?.is_some() {
+                renamed?;
+            }
+        }
+        let (root, tip) = (&self.repo.root, remote.fetch_branch(&self.workspace.target_branch)?);
+        let has_landed = self.git.resolve(root, head.as_str())?.is_some()
+            && self.git.contains(root, tip.as_str(), head.as_str())?;
+        Ok(match has_landed {
+            true => RunEvent::Merged { commit: self.arrival_of(head, &tip)? },
+            false => RunEvent::LandingWithdrawn {},
+        })
+    }
+
+    /// Deletes the refs that the run left on the remote, unless they have moved since.
+    pub fn remove_pushed(&self, pushed: &Pushed) -> Result<(), GitError> {
+        let Ok((remote, branch)) = self.shared_branch() else { return Ok(()) };
+        let left = [
+            (withdrawn(&branch), &pushed.head),
+            (branch, &pushed.head),
+            (self.trial_ref(), &pushed.trial),
+        ];
+        for (name, ours) in left {
+            if ours.is_some() && remote.look_up(&name)? == *ours {
+                remote.push(&[Update { name, to: None, only_if: Expect::At(ours.as_ref()) }])?;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn withdrawn(branch: &str) -> String {
+    format!("{branch}-withdrawn")
+}

@@ -1,0 +1,41 @@
+//! A worktree's time on top of work that has not landed. Its `HEAD` is detached throughout, so the
+//! run's branch stays where the run's own work ends.
+
+use std::fs;
+
+use assize_host::paths::git_dir_of;
+use assize_projections::ids::CommitId;
+
+use super::WorktreeHandle;
+use super::command::GitError;
+use super::status::Status;
+use super::tree::ARTEFACTS;
+
+/// Beside `ARTEFACTS`: that list as it stood when the speculation began.
+const EARLIER_ARTEFACTS: &str = "assize-earlier-artefacts";
+
+impl WorktreeHandle<'_> {
+    pub(super) fn begin_speculation(&self, head: &CommitId) -> Result<(), GitError> {
+        let git_dir = git_dir_of(&self.worktree)?;
+        let artefacts = fs::read(git_dir.join(ARTEFACTS)).unwrap_or_default();
+        fs::write(git_dir.join(EARLIER_ARTEFACTS), artefacts)?;
+        self.put_branch_at(head)
+    }
+
+    /// Moves the run's branch to `head`, and leaves the files as they are.
+    pub(super) fn keep_speculation(&self, head: &CommitId) -> Result<(), GitError> {
+        let verb = "checkout --quiet --no-recurse-submodules --ignore-other-worktrees -B";
+        let checkout = self.git.call(&self.worktree, verb).without_hooks();
+        checkout.args([&self.workspace.branch, head.as_str()]).run().map(drop)
+    }
+
+    /// Goes back to the run's own `head`. What commands made from the other work goes too, or a
+    /// builder's `git add -A` could land it after all.
+    pub(super) fn undo_speculation(&self, head: &CommitId) -> Result<(), GitError> {
+        self.put_branch_at(head)?;
+        let git_dir = git_dir_of(&self.worktree)?;
+        let Ok(listed) = fs::read(git_dir.join(EARLIER_ARTEFACTS)) else { return Ok(()) };
+        fs::write(git_dir.join(ARTEFACTS), &listed)?;
+        self.remove_untracked(&self.strays(&Status::of_worktree(&self.git, &self.worktree)?)?)
+    }
+}

@@ -1,0 +1,229 @@
+//! Making and removing worktrees.
+
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::Path;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use assize_host::paths::git_dir_of;
+use assize_projections::event::Evidence;
+use assize_projections::flow::Panel;
+use assize_projections::ids::CommitId;
+
+use super::command::{Git, GitError};
+use super::status::Status;
+use super::{WorktreeHandle, refs, seat_worktree, workspace_name};
+
+/// git fails if it lists the worktrees while another is half registered or half removed.
+pub fn worktree_list() -> MutexGuard<'static, ()> {
+    static LIST: Mutex<()> = Mutex::new(());
+    LIST.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl WorktreeHandle<'_> {
+    /// Gives the commit that the worktree is at.
+    pub(super) fn prepare(
+        &self,
+        resuming: bool,
+        git_ref: Option<&str>,
+    ) -> Result<CommitId, GitError> {
+        let (root, branch) = (&self.repo.root, &self.workspace.branch);
+        self.hide_from_status()?;
+        if resuming {
+            let gone =
+                || GitError::Unusable(format!("the branch {branch} is gone; retry without --from"));
+            let head = self.git.resolve(root, &self.branch_ref())?.ok_or_else(gone)?;
+            if !self.worktree.exists() {
+                self.add_worktree(&self.worktree, &["--force"], branch, &head)?;
+            } else if git_dir_of(&self.worktree).is_ok_and(|own| !own.join("index").exists()) {
+                // git writes the index last, so making this one was cut short.
+                self.reclaim_worktree()?;
+                self.fill_worktree(&self.worktree, &head)?;
+            }
+            return Ok(head);
+        }
+        let base = match git_ref {
+            Some(name) => self.git.resolve(root, name)?.ok_or_else(|| {
+                GitError::Unusable(format!(
+                    "the ticket's ref `{name}` names no commit; fetch or create it, and retry"
+                ))
+            })?,
+            None => self.target_tip()?,
+        };
+        // One that is there already was cut short, and no process has worked in it.
+        self.discard_worktree(&self.worktree)?;
+        self.add_worktree(&self.worktree, &["-B", branch], base.as_str(), &base)?;
+        Ok(base)
+    }
+
+    pub(super) fn target_tip(&self) -> Result<CommitId, GitError> {
+        let name = self.target_ref();
+        let ask = || self.git.resolve(&self.repo.root, &name)?.ok_or_else(|| self.no_target());
+        refs::loose(&self.repo.git_dir, &name).map_or_else(ask, Ok)
+    }
+
+    pub(super) fn no_target(&self) -> GitError {
+        GitError::Unusable(format!(
+            "the target branch `{}` does not exist; create it, or set `target_branch` in config.yaml",
+            self.workspace.target_branch
+        ))
+    }
+
+    /// The steps of `git worktree add`, apart, so that only the quick one keeps others waiting.
+    fn add_worktree(
+        &self,
+        path: &Path,
+        options: &[&str],
+        start: &str,
+        commit: &CommitId,
+    ) -> Result<(), GitError> {
+        let register = || {
+            let add = self.git.call(&self.repo.root, "worktree add --quiet --no-checkout");
+            let _listing = worktree_list();
+            add.args(options).arg(path).arg(start).run()
+        };
+        match register() {
+            // A crash may have left it registered with its directory gone.
+            Err(GitError::Failed { .. }) if !path.exists() => {
+                let _ = self.unregister(path, "worktree remove --force --force");
+                register()
+            }
+            first => first,
+        }?;
+        self.fill_worktree(path, commit)
+    }
+
+    fn fill_worktree(&self, path: &Path, commit: &CommitId) -> Result<(), GitError> {
+        if self.workspace.foreign {
+            return self.fill_with_care(path);
+        }
+        self.git.call(path, "reset --quiet --hard --no-recurse-submodules").run()?;
+        self.update_submodules(path)?;
+        let nothing = "0".repeat(commit.as_str().len());
+        let hook = self.git.call(path, "hook run --ignore-missing post-checkout --");
+        hook.args([&nothing, commit.as_str(), "1"]).run().map(drop)
+    }
+
+    /// Checks out the submodules that the user has initialised. Their addresses are ones that the
+    /// user has cloned from, so a local path is allowed; for nested ones git's own policy holds.
+    pub(super) fn update_submodules(&self, worktree: &Path) -> Result<(), GitError> {
+        if !self.workspace.foreign && worktree.join(".gitmodules").exists() {
+            let update = self.git.call(worktree, "submodule --quiet update --checkout");
+            update.config("protocol.file.allow=always").run()?;
+            let nested = self.git.call(worktree, "submodule --quiet foreach");
+            nested.arg("git submodule --quiet update --init --recursive --checkout").run()?;
+        }
+        Ok(())
+    }
+
+    /// Adds one line to `.git/info/exclude`, matching this log's worktrees and nothing else.
+    fn hide_from_status(&self) -> io::Result<()> {
+        let (directory, name) = self.workspace.worktree.rsplit_once('/').unwrap_or_default();
+        let escape = |c: char| "\\*?[ !#".contains(c).then_some('\\').into_iter().chain([c]);
+        let directory: String = directory.chars().flat_map(escape).collect();
+        let pattern = format!("/{directory}/*-{}*/", name.rsplit('-').next().unwrap_or(name));
+
+        let (_alone, info) = (worktree_list(), self.repo.git_dir.join("info"));
+        let rules = fs::read(info.join("exclude")).unwrap_or_default();
+        if rules.split(|byte| *byte == b'\n').any(|line| line == pattern.as_bytes()) {
+            return Ok(());
+        }
+        fs::create_dir_all(&info)?;
+        let mut file = File::options().append(true).create(true).open(info.join("exclude"))?;
+        file.write_all(format!("\n# The worktrees of Assize\n{pattern}\n").as_bytes())
+    }
+
+    /// Checks that the worktree is still one, and clears locks that killed processes left. Nothing
+    /// of the run's is alive when a git task runs, so such a lock has no owner.
+    pub(super) fn reclaim_worktree(&self) -> Result<(), GitError> {
+        let git_dir = git_dir_of(&self.worktree).map_err(|error| {
+            GitError::Unusable(format!(
+                "{} is no longer a worktree: {error}",
+                self.workspace.worktree
+            ))
+        })?;
+        let branch_lock = self.repo.git_dir.join(format!("{}.lock", self.branch_ref()));
+        for lock in [git_dir.join("index.lock"), git_dir.join("HEAD.lock"), branch_lock] {
+            ignore_missing(fs::remove_file(lock))?;
+        }
+        Ok(())
+    }
+
+    fn discard_worktree(&self, path: &Path) -> Result<(), GitError> {
+        if path.exists() {
+            fs::remove_dir_all(path)?;
+            // It may never have been registered.
+            let _ = self.unregister(path, "worktree remove --force --force");
+        }
+        Ok(())
+    }
+
+    fn unregister(&self, path: &Path, verb: &str) -> Result<(), GitError> {
+        let _listing = worktree_list();
+        self.git.call(&self.repo.root, verb).arg(path).run().map(drop)
+    }
+
+    pub(super) fn prepare_seats(&self, seats: u32, head: &CommitId) -> Result<(), GitError> {
+        (0..seats).map(|seat| seat_worktree(&self.worktree, seat)).try_for_each(|path| {
+            self.discard_worktree(&path)?;
+            self.add_worktree(&path, &["--force", "--detach"], head.as_str(), head)
+        })
+    }
+
+    /// Gives the seats that changed their worktree, with what they changed.
+    pub(super) fn remove_seats(
+        &self,
+        seats: u32,
+        head: &CommitId,
+        evidence_ref: &str,
+    ) -> Result<Vec<(u32, Evidence)>, GitError> {
+        let mut tampered = Vec::new();
+        for seat in 0..seats {
+            let (path, name) =
+                (seat_worktree(&self.worktree, seat), format!("{evidence_ref}-seat{seat}"));
+            let mut commit = self.git.resolve(&self.repo.root, &name)?;
+            if commit.is_none() && path.join(".git").exists() {
+                let status = Status::of_worktree(&self.git, &path)?;
+                if status.has_changes() || status.head.as_ref() != Some(head) {
+                    commit = Some(self.keep_as_evidence(&path, &status, &[], &name)?);
+                }
+            }
+            if let Some(commit) = commit {
+                tampered.push((seat, self.describe_evidence(head, commit)?));
+            }
+            self.discard_worktree(&path)?;
+        }
+        Ok(tampered)
+    }
+
+    /// Removes the worktree, and the branch unless it has work that came after `head`.
+    pub fn remove(&self, head: Option<&CommitId>) -> Result<(), GitError> {
+        let (root, branch) = (&self.repo.root, &self.workspace.branch);
+        for seat in 0..Panel::MOST_SEATS {
+            self.discard_worktree(&seat_worktree(&self.worktree, seat))?;
+        }
+        // git refuses one that the user has locked, and one that was never made.
+        let removed = self.unregister(&self.worktree, "worktree remove --force");
+        if self.worktree.exists() {
+            removed?;
+        }
+        if let Some(tip) = self.git.resolve(root, &self.branch_ref())? {
+            if Some(&tip) != head && !self.git.contains(root, &self.target_ref(), tip.as_str())? {
+                return Err(GitError::Unusable(format!(
+                    "{branch} has newer commits, and was kept"
+                )));
+            }
+            let _listing = worktree_list();
+            self.git.call(root, "branch --quiet -D").arg(branch).run()?;
+        }
+        Ok(ignore_missing(fs::remove_file(Git::lock_path(
+            self.repo,
+            workspace_name(self.workspace),
+        )))?)
+    }
+}
+
+pub fn ignore_missing(result: io::Result<()>) -> io::Result<()> {
+    result
+        .or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) })
+}

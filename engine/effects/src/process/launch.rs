@@ -1,0 +1,240 @@
+//! From an execution in the log to a command line and an environment.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::io;
+use std::path::Path;
+use std::time::Duration;
+
+use assize_host::paths::{RepoPaths, git_dir_of};
+use assize_projections::State;
+use assize_projections::config::Config;
+use assize_projections::flow::{Action, Check, Duty, Flow};
+use assize_projections::ids::{ExecutionId, Role};
+use assize_projections::run::{Execution, Run};
+
+use super::supervisor::Plan;
+use crate::agents::{self, Invocation, Request};
+use crate::redact::DATABASE_VARIABLE;
+use crate::{git, service};
+
+/// In the environment of every process of an execution, so that strays can be found.
+pub const MARKER: &str = "ASSIZE_EXECUTION";
+
+/// Codex refuses a longer one, and no model would have room left to work.
+const LONGEST_PROMPT: usize = 1_000_000;
+
+/// What an agent is told, at two lengths.
+pub struct Prompt {
+    pub whole: String,
+    /// Short enough to be one argument of a command.
+    pub shortened: String,
+}
+
+pub struct Launch {
+    pub plan: Plan,
+    pub environment: BTreeMap<OsString, OsString>,
+}
+
+/// The daemon's environment, without what would tie a child to another repository or another run,
+/// or let it write to the log.
+pub fn inherited_environment() -> BTreeMap<OsString, OsString> {
+    const OF_A_RUN: [&str; 9] =
+        ["BIN", "SOCKET", "TOKEN", "TICKET_ID", "RUN_ID", "STAGE", "ATTEMPT", "EXECUTION", "GIT"];
+    let inherited = |name: &str| {
+        let suffix = name.strip_prefix("ASSIZE_").or_else(|| name.strip_prefix("SLOOP_"));
+        !git::REPOSITORY_VARIABLES.contains(&name)
+            && DATABASE_VARIABLE.get().is_none_or(|secret| secret != name)
+            && suffix.is_none_or(|s| !OF_A_RUN.contains(&s))
+    };
+    std::env::vars_os().filter(|(name, _)| name.to_str().is_none_or(inherited)).collect()
+}
+
+/// Works out how to start `id`, and writes its `prompt` if it is an agent. This blocks.
+pub fn prepare(
+    repo: &RepoPaths,
+    state: &State,
+    id: &ExecutionId,
+    marker: &str,
+    token: &str,
+    prompt: impl FnOnce() -> io::Result<Prompt>,
+) -> io::Result<Launch> {
+    let unknown = || io::Error::other(format!("the log does not describe {id}"));
+    let (run, execution) = state.execution(id).ok_or_else(unknown)?;
+    let (config, flow) = state.snapshot_of(&run.claim).ok_or_else(unknown)?;
+    let check = flow.stage(id.key.stage).map(|stage| &stage.check);
+    let worktree = repo.workspace_dir(&run.claim.workspace);
+    let mut plan = Plan {
+        argv: Vec::new(),
+        directory: match (check, id.key.role.seat()) {
+            (Some(Check::Panel(panel)), Some(seat)) if panel.isolate => {
+                git::seat_worktree(&worktree, seat)
+            }
+            _ => worktree,
+        },
+        stdin: None,
+        if_missing: "install it where the daemon's PATH finds it, or correct the command".into(),
+        place: run.place_of(id.key),
+        deadline_ms: execution.deadline_ms(),
+        stall_after_ms: config.stall_after_ms,
+        output_limit_bytes: config.output_limit_bytes,
+        driver: execution.agent.as_ref().map(|agent| agent.driver).unwrap_or_default(),
+        retry_patience_ms: config.retry_patience_ms,
+    };
+    let reports = id.key.role == Role::Action && check == Some(&Check::Reported);
+    let token = (execution.agent.is_some() || reports).then_some(token);
+    let mut environment = environment(repo, config, run, execution, token)?;
+    let posts = run.claim.agent_publishes() && matches!(id.key.role, Role::Turn(_));
+    service::withhold_tokens(&mut environment, state, config, posts);
+    if run.claim.workspace.foreign {
+        git::disarm_hooks(&mut environment);
+    }
+    let Some(agent) = &execution.agent else {
+        plan.argv = command(config, flow, execution).ok_or_else(unknown)?.clone();
+        return Ok(Launch { plan, environment });
+    };
+    let directory = plan.directory.clone();
+    let own_git_dir = git_dir_of(&directory).ok().filter(|_| run.has_worktree());
+    let request = Request {
+        marker,
+        target: config.targets.get(&agent.target).ok_or_else(unknown)?,
+        agent,
+        // No read-only mode can reach GitHub. What such an agent changes is still found and undone.
+        read_only: execution.duty == Duty::Reviewer && !posts,
+        directory: &directory,
+        git_dirs: &own_git_dir.map_or(Vec::new(), |own| vec![repo.git_dir.clone(), own]),
+        scratch: &repo.execution_dir(id),
+        environment: &environment,
+    };
+    let change = || change_under_review(repo, config, run, &directory);
+    let variables = direct_agent(&mut plan, &request, prompt()?, change)?;
+    environment.extend(variables.into_iter().map(|(name, value)| (name.into(), value.into())));
+    Ok(Launch { plan, environment })
+}
+
+fn command<'a>(
+    config: &'a Config,
+    flow: &'a Flow,
+    execution: &Execution,
+) -> Option<&'a Vec<String>> {
+    let stage = flow.stage(execution.key.stage)?;
+    match (execution.key.role, &stage.action, &stage.check) {
+        (Role::Setup | Role::SeatSetup(_), ..) => config.setup.as_ref(),
+        (Role::Action, Action::Exec(argv), _) | (Role::Check, _, Check::Exec(argv)) => Some(argv),
+        _ => None,
+    }
+}
+
+/// Gives the variables that the agent's driver wants set.
+fn direct_agent(
+    plan: &mut Plan,
+    request: &Request,
+    given: Prompt,
+    change: impl FnOnce() -> Option<String>,
+) -> io::Result<Vec<(&'static str, String)>> {
+    let Request { target, agent, .. } = request;
+    let (prompt_file, mut prompt) = (request.scratch.join("prompt.md"), given.whole);
+    let (key, invocation) = match agents::driver(target.driver) {
+        Some(driver) => {
+            if prompt.len() > LONGEST_PROMPT {
+                prompt = given.shortened;
+            }
+            ("bin", driver.invoke(request)?)
+        }
+        None => {
+            let values = [
+                ("{prompt}", given.shortened),
+                ("{prompt_file}", prompt_file.to_string_lossy().into()),
+                ("{model}", agent.model.clone().unwrap_or_default()),
+                ("{effort}", agent.effort.clone().unwrap_or_default()),
+            ];
+            let argv = target.cmd.iter().map(|template| fill(template, &values)).collect();
+            ("cmd", Invocation { argv, ..Invocation::default() })
+        }
+    };
+    prompt.extend(invocation.lacks_git.then(change).flatten());
+    prompt.extend(invocation.note.map(|note| format!("\n{note}\n")));
+    std::fs::write(&prompt_file, prompt)?;
+    plan.argv = invocation.argv;
+    plan.stdin = (!target.uses("{prompt}") && !target.uses("{prompt_file}")).then_some(prompt_file);
+    plan.if_missing = format!(
+        "install it where the daemon's PATH finds it, or correct `agent.targets.{}.{key}` in \
+         config.yaml",
+        agent.target
+    );
+    Ok(invocation.environment)
+}
+
+/// The part of a prompt that stands in for `git diff`.
+fn change_under_review(
+    repo: &RepoPaths,
+    config: &Config,
+    run: &Run,
+    directory: &Path,
+) -> Option<String> {
+    let (timeout, target) = (Duration::from_millis(config.git_timeout_ms), &run.claim.diff_base());
+    let diff = run.has_worktree().then(|| git::diff(repo, directory, target, timeout))?;
+    let diff = diff.unwrap_or_else(|error| format!("It could not be read: {error}"));
+    Some(format!("\n## What `git diff {target}...HEAD` shows\n\n{diff}\n"))
+}
+
+/// Replaces placeholders in one pass, so that one inside a ticket's text stays text.
+fn fill(template: &str, values: &[(&str, String)]) -> String {
+    let (mut filled, mut rest) = (String::new(), template);
+    while let Some(first) = rest.chars().next() {
+        let (taken, value) = match values.iter().find(|(name, _)| rest.starts_with(name)) {
+            Some((name, value)) => (name.len(), value.as_str()),
+            None => (first.len_utf8(), &rest[..first.len_utf8()]),
+        };
+        filled.push_str(value);
+        rest = &rest[taken..];
+    }
+    filled
+}
+
+fn environment(
+    repo: &RepoPaths,
+    config: &Config,
+    run: &Run,
+    execution: &Execution,
+    token: Option<&str>,
+) -> io::Result<BTreeMap<OsString, OsString>> {
+    let mut environment = inherited_environment();
+    let mut ours: Vec<(&str, OsString)> = vec![
+        ("TICKET_ID", run.id.ticket.as_str().into()),
+        ("RUN_ID", run.id.to_string().into()),
+        ("STAGE", execution.stage.clone().into()),
+        ("ATTEMPT", execution.key.attempt.to_string().into()),
+        ("REPOSITORY", repo.root.clone().into()),
+    ];
+    if let Some(token) = token {
+        let mut first = vec![repo.bin_dir()];
+        first.extend(config.sloop_compatible.then(|| repo.bin_dir().join("compatible")));
+        let path =
+            environment.get(&OsString::from("PATH")).cloned().unwrap_or("/usr/bin:/bin".into());
+        let path = std::env::join_paths(first.into_iter().chain(std::env::split_paths(&path)));
+        environment.insert("PATH".into(), path.map_err(io::Error::other)?);
+        ours.push(("BIN", repo.bin_dir().join("assize").into()));
+        ours.push(("SOCKET", repo.worker_socket().into()));
+        ours.push(("TOKEN", token.into()));
+    }
+    for prefix in ["ASSIZE"].into_iter().chain(config.sloop_compatible.then_some("SLOOP")) {
+        let named =
+            ours.iter().map(|(name, value)| (format!("{prefix}_{name}").into(), value.clone()));
+        environment.extend(named);
+    }
+    // The daemon's own would mislead a shell about where it is.
+    environment.remove(&OsString::from("PWD"));
+    Ok(environment)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_placeholder_inside_a_prompt_stays_text() {
+        let values = [("{prompt}", "say {model}".to_owned()), ("{model}", "m".to_owned())];
+        assert_eq!(fill("é{model}={prompt} {other}", &values), "ém=say {model} {other}");
+    }
+}

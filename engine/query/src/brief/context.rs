@@ -1,0 +1,145 @@
+//! What is known about a ticket beyond its text. Every part is bounded, so that a ticket with a
+//! long past does not fill an agent's context with it.
+
+use assize_core::text::clip;
+use assize_log::{self as log, Log, LogError};
+use assize_projections::State;
+use assize_projections::board::{Ticket, TicketState};
+use assize_projections::event::Outcome;
+use assize_projections::history::History;
+use assize_projections::ids::{RunId, Seq, TicketId};
+use serde::{Deserialize, Serialize};
+
+use crate::view::TicketResult;
+
+const MOST_RUNS: usize = 10;
+const MOST_COMMENTS: usize = 30;
+const MOST_PARENTS: usize = 20;
+const TEXT_LIMIT: usize = 2048;
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Context {
+    /// Oldest first, as are the comments.
+    pub earlier_runs: Vec<EarlierRun>,
+    pub comments: Vec<Remark>,
+    pub parents: Vec<Parent>,
+    /// How many of those three were left out.
+    pub omitted: usize,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct EarlierRun {
+    pub run: RunId,
+    pub outcome: Outcome,
+    pub reason: Option<String>,
+    pub summary: Option<String>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Remark {
+    pub author: String,
+    pub body: String,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Parent {
+    pub id: TicketId,
+    pub name: String,
+    pub state: TicketState,
+    pub result: Option<String>,
+}
+
+fn bounded(text: &str) -> String {
+    clip(text, TEXT_LIMIT).into()
+}
+
+impl Context {
+    /// Comments after event `until` are left out.
+    pub(crate) fn read(
+        log: &dyn Log,
+        state: &State,
+        ticket: &Ticket,
+        history: &History,
+        until: Seq,
+    ) -> Result<Self, LogError> {
+        let runs = history.runs.iter().filter_map(|run| {
+            let (_, end) = run.end.as_ref()?;
+            let said = run.turns().rev().find_map(|turn| turn.report.as_ref()?["summary"].as_str());
+            let (reason, summary) =
+                (end.reason.as_deref().map(bounded), said.or(run.summary.as_deref()).map(bounded));
+            Some(EarlierRun { run: run.id.clone(), outcome: end.outcome, reason, summary })
+        });
+        let comments = history.comments.iter().filter(|(stamp, _)| stamp.seq <= until);
+        let comments =
+            comments.map(|(_, it)| Remark { author: it.author.clone(), body: bounded(&it.body) });
+        let mut context =
+            Self { earlier_runs: runs.collect(), comments: comments.collect(), ..Self::default() };
+        context.omitted = keep_last(&mut context.earlier_runs, MOST_RUNS)
+            + keep_last(&mut context.comments, MOST_COMMENTS)
+            + ticket.spec.blocked_by.len().saturating_sub(MOST_PARENTS);
+        for parent in
+            ticket.spec.blocked_by.iter().take(MOST_PARENTS).filter_map(|id| state.board.get(id))
+        {
+            let result = result_of(&log::history(log, state, &parent.id)?);
+            let (id, name) = (parent.id.clone(), parent.spec.name.clone());
+            context.parents.push(Parent { id, name, state: parent.state(), result });
+        }
+        Ok(context)
+    }
+
+    /// As sections of a prompt. One that is cut to fit loses its end, so the newest comes first.
+    pub(crate) fn sections(&self) -> Vec<String> {
+        let more = |text: &Option<String>| {
+            text.as_ref().map(|text| format!(": {text}")).unwrap_or_default()
+        };
+        let runs = self.earlier_runs.iter().rev();
+        let runs = runs.map(|it| {
+            format!(
+                "- {} ended as {}{}{}\n",
+                it.run,
+                it.outcome,
+                more(&it.reason),
+                more(&it.summary)
+            )
+        });
+        let parents = self.parents.iter();
+        let parents = parents
+            .map(|it| format!("- {} ({}, {}){}\n", it.id, it.name, it.state, more(&it.result)));
+        let comments =
+            self.comments.iter().rev().map(|it| format!("- {}: {}\n", it.author, it.body));
+        let sections: [(_, String); 3] = [
+            ("Results of the tickets that this one waited for", parents.collect()),
+            ("Earlier attempts, newest first", runs.collect()),
+            ("Comments, newest first", comments.collect()),
+        ];
+        let sections = sections.into_iter().filter(|(_, lines)| !lines.is_empty());
+        let omitted =
+            (self.omitted > 0).then(|| format!("({} older entries are left out.)", self.omitted));
+        sections.map(|(heading, lines)| format!("## {heading}\n\n{lines}")).chain(omitted).collect()
+    }
+}
+
+/// Gives how many were dropped.
+fn keep_last<T>(items: &mut Vec<T>, most: usize) -> usize {
+    items.drain(..items.len().saturating_sub(most)).len()
+}
+
+/// What a ticket's last run said of its work: its report with any findings, or else its last note.
+fn result_of(history: &History) -> Option<String> {
+    let Some(TicketResult { report, verdict, metadata }) = TicketResult::of(history) else {
+        return history.notes.last().map(|note| bounded(&note.text));
+    };
+    let verdict = verdict.map(|verdict| format!("{verdict}. ")).unwrap_or_default();
+    let findings = Some(&metadata.findings).filter(|findings| !findings.is_empty());
+    let findings =
+        findings.map(|it| format!(" Findings: {}", bounded(&serde_json::json!(it).to_string())));
+    Some(format!(
+        "{verdict}{}{}",
+        bounded(report["summary"].as_str()?),
+        findings.unwrap_or_default()
+    ))
+}

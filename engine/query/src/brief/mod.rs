@@ -1,0 +1,251 @@
+//! What a worker is told: its brief, and the prompt that is made from it.
+//!
+//! Both are rebuilt from the log, so they read the same after a restart. Neither says anything
+//! about a seat, so every reviewer on a panel reads the same words.
+
+mod context;
+mod goal;
+mod prompt;
+mod request;
+
+use assize_core::answer::{Code, Rejection};
+use assize_log::{self as log, Log};
+use assize_projections::State;
+use assize_projections::config::Config;
+use assize_projections::event::{GitFailureKind, RetryReason, TicketKind, Verdict};
+use assize_projections::flow::{Action, Check, Duty, Stage};
+use assize_projections::history::History;
+use assize_projections::ids::{CommitId, ExecutionId, Role, RunId, TicketId};
+use assize_projections::panel::Tally;
+use assize_projections::run::{Attempt, Run};
+use serde::{Deserialize, Serialize};
+
+pub use self::context::*;
+pub use self::goal::*;
+pub use self::prompt::Room;
+use crate::Machine;
+use crate::view::Reader;
+
+#[derive(Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Brief {
+    pub run: RunId,
+    pub ticket: Assignment,
+    /// `.` for an isolated seat, whose own path would tell it apart.
+    pub worktree: String,
+    pub branch: String,
+    pub target_branch: String,
+    pub stage: StageBrief,
+    pub duty: Duty,
+    pub definition_of_done: Vec<String>,
+    /// The repository's own instructions, then those of the stage or panel.
+    pub instructions: Vec<String>,
+    /// Why a builder is back.
+    pub previous_failure: Option<Failure>,
+    /// Whether a builder takes over from a launch that was cut short.
+    pub takes_over: bool,
+    pub goal: Option<GoalBrief>,
+    pub context: Context,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Assignment {
+    pub id: TicketId,
+    pub name: String,
+    pub body: String,
+    pub kind: TicketKind,
+    pub blocked_by: Vec<TicketId>,
+    pub target: Option<String>,
+    pub model: Option<String>,
+    pub effort: Option<String>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct StageBrief {
+    pub name: String,
+    pub attempt: u32,
+    pub result_check: String,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Failure {
+    pub stage: String,
+    pub attempt: u32,
+    pub reason: String,
+    /// The reason of every seat that did not pass.
+    pub objections: Vec<String>,
+    /// The end of what the failing process printed.
+    pub output: Option<String>,
+    /// The commit of the target branch that the work conflicts with.
+    pub conflicts_with: Option<CommitId>,
+    /// What the builder had left uncommitted, and whether that is back in the worktree.
+    pub leftovers: Option<(CommitId, bool)>,
+}
+
+impl Brief {
+    pub fn read(
+        machine: &dyn Machine,
+        log: &dyn Log,
+        state: &State,
+        id: &ExecutionId,
+    ) -> Result<Self, Rejection> {
+        let history = log::history(log, state, &id.run.ticket)?;
+        let known =
+            Self::compose(machine, state, &history, id).zip(state.board.get(&id.run.ticket));
+        let (brief, ticket) = known.ok_or_else(Rejection::bad_token)?;
+        // A seat reads only what was said before its panel sat, so all read the same.
+        let sitting = state.run(&id.run).and_then(|run| {
+            run.executions_of(run.open_attempt()?).find(|it| it.key.role.seat().is_some())
+        });
+        let until = sitting.map_or(state.seq, |first| first.started.seq);
+        Ok(Self { context: Context::read(log, state, ticket, &history, until)?, ..brief })
+    }
+
+    fn compose(
+        machine: &dyn Machine,
+        state: &State,
+        history: &History,
+        id: &ExecutionId,
+    ) -> Option<Self> {
+        let (run, execution) = state.execution(id)?;
+        let (config, flow) = state.snapshot_of(&run.claim)?;
+        let (stage, text) = (flow.stage(id.key.stage)?, history.text(run.claim.ticket_at)?);
+        let (workspace, agent) = (&run.claim.workspace, run.claim.agent.clone());
+        let seated = id.key.role.seat().is_some();
+        let isolated = seated && matches!(&stage.check, Check::Panel(panel) if panel.isolate);
+        let builds = execution.duty == Duty::Builder;
+        Some(Self {
+            run: run.id.clone(),
+            ticket: Assignment {
+                id: run.id.ticket.clone(),
+                name: text.spec.name.clone(),
+                body: text.body.to_string(),
+                kind: run.claim.kind,
+                blocked_by: text.spec.blocked_by.clone(),
+                target: agent.target,
+                model: agent.model,
+                effort: agent.effort,
+            },
+            worktree: match isolated {
+                true => ".".into(),
+                false => machine.workspace_dir(workspace),
+            },
+            branch: workspace.branch.clone(),
+            target_branch: run
+                .claim
+                .pull()
+                .map_or_else(|| workspace.target_name(), |it| it.base_ref()),
+            stage: StageBrief {
+                name: stage.name.clone(),
+                attempt: id.key.attempt,
+                result_check: stage.check.name().into(),
+            },
+            duty: execution.duty,
+            definition_of_done: vec![definition_of_done(stage, execution.duty, id.key.role).into()],
+            instructions: instructions(config, stage, id.key.role, builds)
+                .into_iter()
+                .chain(request::instructions(state, run, id.key.role))
+                .collect(),
+            previous_failure: previous_failure(state, history, run).filter(|_| builds),
+            takes_over: builds && id.key.launch > 1,
+            goal: match &stage.check {
+                Check::Goal(goal) => GoalBrief::new(run, goal, id.key.role),
+                _ => None,
+            },
+            context: Context::default(),
+        })
+    }
+}
+
+/// What `claim` tells a worker that we did not start: the ticket and its context, as one text.
+pub fn for_outsider(reader: &Reader, id: &TicketId) -> Result<String, Rejection> {
+    let Reader { log, state, .. } = *reader;
+    let (history, ticket) = (log::history(log, state, id)?, state.board.get(id));
+    let ticket =
+        ticket.ok_or_else(|| Code::NotFound.because(format!("there is no ticket {id}")))?;
+    let body = history.text(ticket.text_at).map_or("", |text| text.body.trim_end());
+    let mut parts = vec![format!("# {id}: {}", ticket.spec.name), body.into()];
+    parts.extend(Context::read(log, state, ticket, &history, state.seq)?.sections());
+    parts.retain(|part| !part.is_empty());
+    Ok(parts.join("\n\n"))
+}
+
+fn definition_of_done(stage: &Stage, duty: Duty, role: Role) -> &'static str {
+    match (duty, &stage.check) {
+        (Duty::Reviewer, _) if role.acts() && role.turn().is_some() => {
+            "Send a completed report with one verdict; the work is not yours to change"
+        }
+        (Duty::Builder | Duty::Command, Check::Goal(_)) => {
+            "Meet the objective and send a report; a judge decides whether it is met"
+        }
+        (Duty::Reviewer, _) => {
+            "Your review counts only through your reported verdict; the work is not yours to change"
+        }
+        (_, Check::Reported) => "The stage passes only on your reported verdict",
+        (_, Check::Commits) => "Commit your work to the run branch",
+        (_, Check::None) => "Your exit status is the verdict",
+        _ => "An independent check judges your work after you exit",
+    }
+}
+
+/// `instructions.md` is written for builders, and may well tell its reader to commit.
+fn instructions(config: &Config, stage: &Stage, role: Role, builds: bool) -> Vec<String> {
+    let own = match (&stage.action, &stage.check) {
+        (_, Check::Panel(panel)) if !role.acts() => Some(&panel.prompt),
+        (Action::Agent { prompt, .. }, _) if role.acts() => prompt.as_ref(),
+        _ => None,
+    };
+    config.instructions.iter().filter(|_| builds).chain(own).cloned().collect()
+}
+
+/// The failure that sent the walk back over this stage or, after `retry --from`, ended the run
+/// before.
+fn previous_failure(state: &State, history: &History, run: &Run) -> Option<Failure> {
+    let open = run.open_attempt()?;
+    let sent_back = run.attempts.iter().rfind(|one| one.retry() == Some(RetryReason::ReturnTo));
+    let (failed_run, failed) = match sent_back {
+        Some(attempt) => (run, attempt),
+        None => {
+            let earlier = history.run(&run.claim.resume.as_ref()?.run)?;
+            (earlier, earlier.attempts.last().filter(|last| last.failed())?)
+        }
+    };
+    let mut failure = describe(state, failed_run, failed).filter(|_| failed.index >= open.index)?;
+    failure.leftovers.clone_from(&open.returned);
+    Some(failure)
+}
+
+fn describe(state: &State, run: &Run, attempt: &Attempt) -> Option<Failure> {
+    let finish = attempt.finish.as_ref()?;
+    let tally = match &state.snapshot_of(&run.claim)?.1.stage(attempt.index)?.check {
+        Check::Panel(panel) if run.executions_of(attempt).any(|e| e.key.role.seat().is_some()) => {
+            Some(Tally::of(panel, attempt))
+        }
+        _ => None,
+    };
+    let reported = attempt.report(None).and_then(|report| report.reason.clone());
+    let reason = finish.reason.clone().or(tally.as_ref().map(Tally::to_string)).or(reported);
+    let votes = tally.iter().flat_map(|tally| &tally.votes);
+    let last = run.executions_of(attempt).next_back().filter(|_| tally.is_none());
+    let output = last.and_then(|execution| match execution.account() {
+        // The end of a driver's output is JSON.
+        Some(account) => account.message.clone(),
+        None => Some(execution.end.as_ref()?.output.tail.clone()),
+    });
+    let conflict = finish.git_failure.as_ref().filter(|git| git.kind == GitFailureKind::Conflict);
+    Some(Failure {
+        stage: attempt.stage.clone(),
+        attempt: attempt.number,
+        reason: reason.unwrap_or_else(|| "no reason was given".into()),
+        objections: votes
+            .filter(|v| v.verdict == Verdict::Fail)
+            .map(|v| v.reason.clone())
+            .collect(),
+        output: output.filter(|output| !output.trim().is_empty()),
+        conflicts_with: conflict.and_then(|git| git.target.clone()),
+        leftovers: None,
+    })
+}

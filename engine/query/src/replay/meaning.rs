@@ -1,0 +1,290 @@
+//! What a state means for one subject, as plain sentences.
+//!
+//! Two states mean the same if they give the same sentences. Those hold no sequence number or
+//! time, nor anything that is about to be swept away, such as the stages of a cancelled run.
+
+use std::collections::BTreeSet;
+use std::ops::ControlFlow;
+
+use assize_core::text::{clip, label, list};
+use assize_log::{self as log, Log, LogError, Topic};
+use assize_projections::State;
+use assize_projections::board::{Ticket, TicketState};
+use assize_projections::event::{Outcome, Report, RunEnd, Wait};
+use assize_projections::ids::{RunId, Seq};
+use assize_projections::run::{Attempt, Landing, Run};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::timeline::Timeline;
+
+const QUOTE_LIMIT: usize = 120;
+
+/// How one subject differs between two states.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Change {
+    /// `ticket`, `key` or `installation`.
+    pub kind: String,
+    pub subject: String,
+    /// A ticket's state or a key's value. Null where there was none.
+    pub before: Value,
+    pub after: Value,
+    /// What holds only in the first state.
+    pub was: Vec<String>,
+    /// What holds only in the second.
+    pub now: Vec<String>,
+}
+
+/// What differs between the states just after events `from` and `to`.
+pub fn diff(log: &dyn Log, from: Seq, to: Seq) -> Result<Vec<Change>, LogError> {
+    let (early, late) = (from.min(to), from.max(to));
+    let before = Timeline::new(log::state_at(log, early)?);
+    let (mut after, mut topics) = (before.clone(), BTreeSet::new());
+    log.scan(early, &mut |commit| {
+        for (stamp, event) in commit.stamped().filter(|(it, _)| early < it.seq && it.seq <= late) {
+            after.state.apply(stamp.at_ms, &event.fact);
+            topics.insert(Topic::of(&event.fact));
+        }
+        if after.state.seq < late { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+    })?;
+    // A parent's success frees a ticket without any event that names it.
+    let blocked = before.state.board.in_state(TicketState::Blocked);
+    topics.extend(blocked.map(|ticket| Topic::Ticket(ticket.id.clone())));
+    match from <= to {
+        true => changes(log, &before, &after, &topics),
+        false => changes(log, &after, &before, &topics),
+    }
+}
+
+pub(super) fn changes<'a>(
+    log: &dyn Log,
+    before: &Timeline,
+    after: &Timeline,
+    topics: impl IntoIterator<Item = &'a Topic>,
+) -> Result<Vec<Change>, LogError> {
+    let mut changes = Vec::new();
+    for topic in topics {
+        let (old, new) = (Meaning::of(log, before, topic)?, Meaning::of(log, after, topic)?);
+        if old != new {
+            changes.push(Change {
+                kind: topic.kind().into(),
+                subject: topic.to_string(),
+                was: old.beyond(&new),
+                now: new.beyond(&old),
+                before: old.headline,
+                after: new.headline,
+            });
+        }
+    }
+    Ok(changes)
+}
+
+#[derive(PartialEq)]
+pub(super) struct Meaning {
+    headline: Value,
+    sentences: Vec<String>,
+    /// What the stages of a ticket's live run have come to.
+    stages: Vec<String>,
+    /// The ticket's last run, and whether its end is known.
+    run: Option<(RunId, bool)>,
+}
+
+impl Meaning {
+    pub fn of(log: &dyn Log, timeline: &Timeline, topic: &Topic) -> Result<Self, LogError> {
+        let state = &timeline.state;
+        #[deny(clippy::wildcard_enum_match_arm)]
+        let (headline, sentences) = match topic {
+            Topic::Installation => (Value::Null, of_installation(state)),
+            Topic::Key(key) => {
+                let value = timeline.value(log, key)?;
+                let is = value.as_ref().map_or("not set".into(), |it| quote(&it.to_string()));
+                (value.unwrap_or_default(), vec![format!("`{}` is {is}", quote(key))])
+            }
+            Topic::Ticket(id) => match state.board.get(id) {
+                Some(ticket) => (json!(destiny(state, ticket)), of_ticket(state, ticket)),
+                None => (Value::Null, Vec::new()),
+            },
+            _ => unreachable!("clippy holds this match to every topic"),
+        };
+        let ticket = match topic {
+            Topic::Ticket(id) => state.board.get(id),
+            _ => None,
+        };
+        let open =
+            ticket.and_then(|it| live_run(state, it)).filter(|run| sealed_end(run).is_none());
+        let stages =
+            open.iter().flat_map(|run| run.attempts.iter().flat_map(|it| of_attempt(run, it)));
+        let run = ticket.and_then(Ticket::last_run).map(|run| (run, open.is_none()));
+        Ok(Self { headline, sentences, stages: stages.collect(), run })
+    }
+
+    /// The sentences that `other` lacks. Stages are no news beside the end of their run.
+    pub fn beyond(&self, other: &Self) -> Vec<String> {
+        let ends_there = self.run.clone().is_some_and(|(run, _)| other.run == Some((run, true)));
+        let stages = self.stages.iter().filter(|it| !ends_there && !other.stages.contains(it));
+        self.sentences
+            .iter()
+            .filter(|it| !other.sentences.contains(it))
+            .chain(stages)
+            .cloned()
+            .collect()
+    }
+}
+
+/// Where text is cut, a hash stands for the rest, so that different texts stay different.
+fn quote(text: &str) -> String {
+    match text.len() > QUOTE_LIMIT {
+        true => {
+            format!("{} (#{:.8})", clip(text, QUOTE_LIMIT), blake3::hash(text.as_bytes()).to_hex())
+        }
+        false => text.into(),
+    }
+}
+
+fn of_installation(state: &State) -> Vec<String> {
+    let settings = &state.settings;
+    let config =
+        settings.config_hash.iter().map(|hash| format!("config {} is in force", hash.short()));
+    let flags = [
+        (settings.paused, "the daemon is paused"),
+        (settings.stopping, "the daemon is stopping"),
+        (!settings.problems.is_empty(), "the config files have errors"),
+    ];
+    let flags = flags.into_iter().filter(|(set, _)| *set).map(|(_, sentence)| sentence.into());
+    let cooling = settings.cooling.keys().map(|target| format!("{target} is cooling down"));
+    let open = state.board.open_triggers().count();
+    let open = (open > 0).then(|| format!("{open} run(s) of any ready ticket are queued"));
+    let nodes = state.nodes.all().map(|node| {
+        format!(
+            "node {} is {}{}",
+            node.name(),
+            node.presence,
+            if node.draining { ", and draining" } else { "" }
+        )
+    });
+    config.chain(flags).chain(cooling).chain(open).chain(nodes).collect()
+}
+
+fn live_run<'a>(state: &'a State, ticket: &Ticket) -> Option<&'a Run> {
+    state.run(&ticket.live_run()?)
+}
+
+/// How a run that has been told to end will end, once its processes are gone.
+fn sealed_end(run: &Run) -> Option<RunEnd> {
+    match (&run.landing, &run.blocking) {
+        (Landing::Started | Landing::Landed(_), _) => None,
+        (_, Some((block, _))) => Some(RunEnd::blocked(block.clone())),
+        _ => run.cancelled.then(|| RunEnd::new(Outcome::Cancelled, None, None)),
+    }
+}
+
+fn destiny(state: &State, ticket: &Ticket) -> TicketState {
+    match live_run(state, ticket).and_then(sealed_end).map(|end| end.outcome) {
+        Some(Outcome::Blocked) => TicketState::Blocked,
+        Some(_) => TicketState::Ready,
+        None => ticket.state(),
+    }
+}
+
+fn of_ticket(state: &State, ticket: &Ticket) -> Vec<String> {
+    let (id, spec, live) = (&ticket.id, &ticket.spec, live_run(state, ticket));
+    let sealed = live.and_then(sealed_end);
+    let block = match &sealed {
+        Some(end) => end.block.zip(end.reason.as_deref()),
+        None => ticket.block.as_ref().map(|block| (block.kind, block.reason.as_str())),
+    };
+    let because = block.map(|(kind, reason)| format!(" ({kind}: {})", quote(reason)));
+    let mut sentences = vec![
+        format!("{id} is {}{}", destiny(state, ticket), because.unwrap_or_default()),
+        format!("it is called \"{}\", with body {:.8}", quote(&spec.name), spec.body_hash),
+    ];
+    let settings = [
+        ("priority", (spec.priority != 0).then(|| spec.priority.to_string())),
+        ("project", Some(spec.project.clone()).filter(|project| project != "default")),
+        ("flow", Some(spec.flow.clone())),
+        ("target", spec.agent.target.clone()),
+        ("model", spec.agent.model.clone()),
+        ("effort", spec.agent.effort.clone()),
+        ("turn limit", spec.max_turns.map(|turns| turns.to_string())),
+    ];
+    sentences.extend(
+        settings.iter().filter_map(|(name, it)| Some(format!("its {name} is {}", it.as_ref()?))),
+    );
+    sentences.extend(spec.blocked_by.iter().map(|parent| format!("it comes after {parent}")));
+    sentences.extend(ticket.trigger.as_ref().map(|queued| match queued.not_before_ms {
+        Some(_) => "a run of it is scheduled".into(),
+        None => "a run of it is queued".into(),
+    }));
+    match (ticket.last_run(), sealed.as_ref().or(ticket.last_end.as_deref()), live) {
+        (Some(run), Some(end), _) => sentences.push(of_end(&run, end)),
+        (_, None, Some(run)) => sentences.extend(of_run(state, ticket, run)),
+        _ => {}
+    }
+    sentences
+}
+
+fn of_end(run: &RunId, end: &RunEnd) -> String {
+    let verdict = end.verdict.map(|verdict| format!(", with a {verdict} verdict"));
+    format!("{run} ends as {}{}", end.outcome, verdict.unwrap_or_default())
+}
+
+fn of_run(state: &State, ticket: &Ticket, run: &Run) -> Vec<String> {
+    let id = &run.id;
+    if let Some(outside) = &run.claim.outside {
+        return vec![format!("{} holds it as {id}", outside.worker)];
+    }
+    let ahead = state.landing_queue.iter().take_while(|queued| *queued != id);
+    let queued = state.landing_queue.iter().skip(1).any(|queued| queued == id);
+    let doing = match (&run.landing, &run.wait, run.open_attempt()) {
+        (Landing::Landed(_), ..) => "has landed".into(),
+        (Landing::Started, ..) => "goes on to land".into(),
+        (Landing::Obstructed { .. }, ..) => "waits for the checkout, to land".into(),
+        (_, Some(Wait::Approval { .. }), _) => "waits for approval".into(),
+        (_, Some(_), _) => "waits to launch its agent".into(),
+        (.., Some(attempt)) => format!("is at {}", label(&attempt.stage, attempt.number)),
+        _ if queued => format!("waits to land behind {}", list(ahead, 3)),
+        _ => "is under way".into(),
+    };
+    let mut sentences = vec![format!("{id} {doing}")];
+    sentences.extend(run.claim.resume.as_ref().map(|it| format!("{id} continues {}", it.run)));
+    sentences.extend(run.claim.node.as_ref().map(|node| format!("{id} is on node {node}")));
+    if run.claim.ticket_at != ticket.text_at {
+        sentences.push(format!("{id} works from an earlier version of the ticket"));
+    }
+
+    sentences
+}
+
+fn of_attempt(run: &Run, attempt: &Attempt) -> Vec<String> {
+    let stage = label(&attempt.stage, attempt.number);
+    let vote = |report: &Report| match (report.reviewer, report.turn) {
+        (Some(seat), _) => format!("the {} of {stage} seat {seat} counts", report.verdict),
+        (_, Some(turn)) => format!("the judge's {} of turn {turn} counts", report.verdict),
+        _ => format!("the {} reported for {stage} counts", report.verdict),
+    };
+    let judges = attempt.turns.iter().filter_map(|turn| turn.judges_report.as_ref());
+    let mut sentences: Vec<String> = attempt.reports.iter().chain(judges).map(vote).collect();
+    // Seats vote in any order.
+    sentences.sort();
+    for turn in &attempt.turns {
+        sentences.extend(
+            match (&turn.judgement, &turn.report) {
+                (Some(judgement), _) if judgement.accepted => Some("is accepted".into()),
+                (Some(_), _) => Some("is rejected".into()),
+                (None, report) => {
+                    report.as_ref().map(|it| format!("has reported {}", it["status"]))
+                }
+            }
+            .map(|what: String| format!("turn {} {what}", turn.number)),
+        );
+    }
+    let relaunches = run.executions_of(attempt).filter(|launch| launch.retried).count();
+    sentences
+        .extend((relaunches > 0).then(|| format!("{stage} needed {relaunches} more launch(es)")));
+    sentences.extend(match attempt.discarded_at_ms {
+        Some(_) => Some(format!("{stage} is discarded")),
+        None => attempt.finish.as_ref().map(|it| format!("{stage} is a {}", it.verdict)),
+    });
+    sentences
+}

@@ -1,0 +1,147 @@
+//! The simulator's logs are full of races and odd states, which makes them the input here.
+
+use std::collections::BTreeSet;
+
+use assize_core::decide::RULES_VERSION;
+use assize_core::input::Commit;
+use assize_log::{self as log, Log, MemoryLog, Topic};
+use assize_projections::State;
+use assize_projections::event::{Fact, RunEvent};
+use serde_json::{Value, json};
+
+use super::*;
+use crate::machine::Bare;
+use crate::view::Reader;
+
+struct Played {
+    commits: Vec<Commit>,
+    log: MemoryLog,
+    state: State,
+}
+
+impl Played {
+    fn new(commits: Vec<Commit>) -> Self {
+        let log = MemoryLog::default();
+        log.append(0, &commits).unwrap();
+        Self { state: log::catch_up(&log, State::default()).unwrap(), log, commits }
+    }
+
+    fn seeds(count: u64) -> impl Iterator<Item = (u64, Self)> {
+        (0..count).map(|seed| (seed, Self::new(assize_sim::commits(seed))))
+    }
+
+    fn races(&self, subject: Option<Topic>) -> Vec<Race> {
+        races(&self.log, &self.state, &RaceQuery { subject, ..RaceQuery::default() }).unwrap().races
+    }
+
+    fn ask(&self, state: &State, verb: &str, args: Value) -> Option<Value> {
+        let reader = Reader::new(&Bare, &self.log, state, state.now_ms);
+        let mut data = reader.answer(verb, args).ok()?;
+        data.as_object_mut()?.remove("as_of");
+        Some(data)
+    }
+}
+
+#[test]
+fn todays_rules_decide_their_own_logs_alike() {
+    for (seed, played) in Played::seeds(4) {
+        let replayed = replay(&played.log, played.state.seq, true).unwrap();
+        assert_eq!(replayed.checked, played.commits.len() as u64, "seed {seed}");
+        assert_eq!(state_hash(&replayed.state), state_hash(&played.state));
+        assert_ne!(state_hash(&replayed.state), state_hash(&State::default()));
+    }
+}
+
+#[test]
+fn a_check_names_the_first_commit_that_differs_unless_newer_rules_made_it() {
+    let original = assize_sim::commits(1);
+    let mut commits = original.clone();
+    let places = [commits.len() / 2, commits.len() - 1];
+    for place in places {
+        commits[place].events[0].cause = Some(1);
+    }
+    let check =
+        |commits: &[Commit]| replay(&Played::new(commits.into()).log, u64::MAX, true).unwrap();
+    let found = check(&commits).disagreement.unwrap();
+    assert_eq!(found.recorded, commits[places[0]]);
+    assert_eq!(found.decided.unwrap().events, original[places[0]].events);
+
+    places.into_iter().for_each(|place| commits[place].rules = RULES_VERSION + 1);
+    let replayed = check(&commits);
+    assert!(replayed.disagreement.is_none());
+    assert_eq!((replayed.other_rules, replayed.checked + 2), (2, commits.len() as u64));
+}
+
+#[test]
+fn a_tickets_past_read_from_the_indexes_is_what_the_whole_fold_gives() {
+    for (seed, played) in Played::seeds(6) {
+        for seq in (1..played.state.seq).step_by(played.state.seq as usize / 12) {
+            let whole = log::state_at(&played.log, seq).unwrap();
+            let open =
+                whole.board.newest_first().filter(|it| !it.state().settled() || it.runs == 2);
+            let tickets =
+                open.skip(seq as usize % 2).take(3).map(|ticket| ("ref", ticket.id.to_string()));
+            let questions = tickets.flat_map(|it| [("show", it.clone()), ("why", it)]);
+            let keys = whole.kv.keys().map(|key| ("kv_get", ("key", key.clone())));
+            for (verb, (field, name)) in questions.chain(keys) {
+                let then = played.ask(&whole, verb, json!({ field: name }));
+                let now = played.ask(&played.state, verb, json!({ field: name, "as_of": seq }));
+                assert!(then.is_some());
+                assert_eq!(now, then, "seed {seed}: {verb} {name} --as-of {seq}");
+            }
+        }
+    }
+}
+
+#[test]
+fn the_races_of_one_subject_are_those_that_a_whole_search_finds_for_it() {
+    let mut found = 0;
+    for (seed, played) in Played::seeds(12) {
+        let all = played.races(None);
+        found += all.len();
+        let topics: BTreeSet<Topic> = played.commits.iter().flat_map(Topic::all_in).collect();
+        for topic in topics {
+            let expected: Vec<_> =
+                all.iter().filter(|it| it.subject == topic.to_string()).cloned().collect();
+            assert_eq!(played.races(Some(topic)), expected, "seed {seed}");
+        }
+    }
+    assert!(found > 5, "only {found} races");
+}
+
+#[test]
+fn every_race_diverges_when_swapped_and_two_seats_votes_never_do() {
+    let mut votes = 0;
+    for (seed, played) in Played::seeds(12) {
+        let swap = |a, b| swap(&played.log, played.state.seq, a, b).unwrap();
+        let races = played.races(None);
+        for race in &races {
+            let swapped = swap(race.first.seq, race.second.seq);
+            assert!(swapped.diverged(), "seed {seed}: {race:#?}");
+            assert_ne!(race.outcome, race.swapped_outcome);
+        }
+        let seats = played.commits.iter().filter_map(|commit| match &commit.events[0].fact {
+            Fact::Run(run, RunEvent::VerdictReported(report)) if report.reviewer.is_some() => {
+                Some((commit, (run, &report.stage, report.attempt)))
+            }
+            _ => None,
+        });
+        for pair in Vec::from_iter(seats).windows(2).filter(|pair| pair[0].1 == pair[1].1) {
+            let (a, b) = (pair[0].0, pair[1].0);
+            assert!(!races.iter().any(|race| (race.first.seq, race.second.seq) == (a.seq, b.seq)));
+            // A panel that seats one at a time has ordered its votes.
+            if b.events[0].cause < Some(a.seq) {
+                let swapped = swap(a.seq, b.seq);
+                assert_eq!(
+                    (swapped.difference, swapped.stopped.is_some()),
+                    (vec![], false),
+                    "seed {seed}: {} {}",
+                    a.seq,
+                    b.seq
+                );
+                votes += 1;
+            }
+        }
+    }
+    assert!(votes > 10, "only {votes} pairs of votes");
+}

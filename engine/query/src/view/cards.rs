@@ -1,0 +1,240 @@
+//! Tickets with all that a board shows of them, in lanes or as a graph.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+
+use assize_core::answer::{Code, Rejection};
+use assize_core::text::clip;
+use assize_log::LogError;
+use assize_projections::account::usd;
+use assize_projections::board::{Ticket, TicketState};
+use assize_projections::event::Wait;
+use assize_projections::ids::{Seq, TicketId};
+use assize_projections::run::{Landing, Run};
+use serde::{Deserialize, Serialize};
+
+use super::{Reader, Referent, RunView, TicketRow};
+
+const CARDS_IN_A_LANE: usize = 25;
+/// Each card that has run costs a read of its history.
+const MOST_CARDS_IN_A_LANE: usize = 1000;
+const MOST_IN_A_GRAPH: usize = 120;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+enum Lane {
+    NeedsYou,
+    Waiting,
+    Ready,
+    Running,
+    Finished,
+    Archived,
+}
+
+#[derive(Serialize)]
+struct Card {
+    #[serde(flatten)]
+    row: TicketRow,
+    lane: Lane,
+    blocked_by: Vec<TicketId>,
+    /// Whether it lets those that wait for it go ahead.
+    succeeded: bool,
+    /// Its own, or else the default.
+    target: Option<String>,
+    cost_usd: Option<f64>,
+    last_run: Option<RunView>,
+    /// The verbs that would move it, the likeliest first.
+    actions: Vec<&'static str>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct CardsQuery {
+    /// Words that its id or its title must hold, in any letter case.
+    search: Option<String>,
+    project: Option<String>,
+    target: Option<String>,
+    /// The most cards in a lane.
+    limit: Option<usize>,
+}
+
+#[derive(Default, Serialize)]
+pub(super) struct Cards {
+    lanes: BTreeMap<Lane, Vec<Card>>,
+    /// Before the limit.
+    counts: BTreeMap<Lane, usize>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct GraphQuery {
+    /// Only this ticket, and those that are linked to it however remotely.
+    #[serde(rename = "ref")]
+    reference: Option<String>,
+}
+
+#[derive(Serialize)]
+pub(super) struct Graph {
+    /// Each names its edges in `blocked_by`.
+    tickets: Vec<Card>,
+    /// How many more there are.
+    elided: usize,
+    landing_queue: Vec<Card>,
+}
+
+/// The tickets that wait for a person.
+type Attention<'a> = BTreeSet<&'a TicketId>;
+
+impl Reader<'_> {
+    pub(super) fn cards(&self, query: &CardsQuery) -> Result<Cards, Rejection> {
+        use Lane::*;
+        let attention: Attention = self.attention().into_iter().map(|it| &it.id).collect();
+        let search = query.search.as_deref().unwrap_or_default().to_lowercase();
+        let mut lanes = BTreeMap::from(
+            [NeedsYou, Waiting, Ready, Running, Finished, Archived].map(|it| (it, Vec::new())),
+        );
+        for ticket in self.state.board.newest_first() {
+            let holds = |word| {
+                let texts = [ticket.id.as_str(), &ticket.spec.name];
+                texts.iter().any(|text| text.to_lowercase().contains(word))
+            };
+            if query.project.as_ref().is_none_or(|it| *it == ticket.spec.project)
+                && query.target.as_ref().is_none_or(|it| Some(it) == self.target_of(ticket))
+                && search.split_whitespace().all(holds)
+            {
+                lanes.entry(lane(ticket, &attention)).or_default().push(ticket);
+            }
+        }
+        let limit = query.limit.unwrap_or(CARDS_IN_A_LANE).min(MOST_CARDS_IN_A_LANE);
+        let mut view = Cards::default();
+        for (lane, mut tickets) in lanes {
+            match lane {
+                // A live run that waits is the more pressing.
+                NeedsYou => tickets.sort_by_key(|it| it.live_run().is_none()),
+                Waiting | Ready | Running => {
+                    tickets.sort_by_key(|it| (it.trigger.is_none(), it.rank()))
+                }
+                Finished | Archived => tickets.sort_by_key(|it| Reverse(last_active(it))),
+            }
+            view.counts.insert(lane, tickets.len());
+            view.lanes.insert(lane, self.cards_of(tickets.into_iter().take(limit), &attention)?);
+        }
+        Ok(view)
+    }
+
+    pub(super) fn graph(&self, query: &GraphQuery) -> Result<Graph, Rejection> {
+        let board = &self.state.board;
+        let mut links = BTreeMap::<&TicketId, Vec<&TicketId>>::new();
+        for ticket in board.newest_first().filter(|it| it.state() != TicketState::Archived) {
+            for parent in &ticket.spec.blocked_by {
+                links.entry(&ticket.id).or_default().push(parent);
+                links.entry(parent).or_default().push(&ticket.id);
+            }
+        }
+        let mut starts = match &query.reference {
+            None => Vec::from_iter(board.newest_first().filter(|it| links.contains_key(&it.id))),
+            Some(text) => match self.resolve(text)? {
+                Referent::Ticket(ticket) => vec![ticket],
+                _ => {
+                    let text = clip(text, 80);
+                    let message = format!("`{text}` is no ticket; `assize board` lists them");
+                    return Err(Code::NotFound.because(message));
+                }
+            },
+        };
+        starts.sort_by_key(|ticket| ticket.succeeded);
+
+        // Nearest first, so that what the limit leaves out is far from what was asked for.
+        let (mut seen, mut found) = (BTreeSet::new(), Vec::new());
+        for start in starts {
+            let mut next = VecDeque::from([&start.id]);
+            while let Some(id) = next.pop_front() {
+                if seen.insert(id) {
+                    found.extend(board.get(id));
+                    next.extend(links.get(id).into_iter().flatten());
+                }
+            }
+        }
+        let elided = found.len().saturating_sub(MOST_IN_A_GRAPH);
+        found.truncate(MOST_IN_A_GRAPH);
+        found.sort_by_key(|ticket| ticket.registered_at);
+        let attention: Attention = self.attention().into_iter().map(|it| &it.id).collect();
+        let landing = self.state.landing_queue.iter().filter_map(|run| board.get(&run.ticket));
+        Ok(Graph {
+            tickets: self.cards_of(found.into_iter(), &attention)?,
+            elided,
+            landing_queue: self.cards_of(landing, &attention)?,
+        })
+    }
+
+    fn target_of<'t>(&'t self, ticket: &'t Ticket) -> Option<&'t String> {
+        let default = || self.state.settings.config()?.default_target.as_ref();
+        ticket.spec.agent.target.as_ref().or_else(default)
+    }
+
+    fn cards_of<'t>(
+        &self,
+        tickets: impl Iterator<Item = &'t Ticket>,
+        attention: &Attention,
+    ) -> Result<Vec<Card>, LogError> {
+        let card = |ticket: &Ticket| {
+            let live = ticket.live_run().and_then(|run| self.state.run(&run));
+            let history = (live.is_none() && ticket.runs > 0)
+                .then(|| self.history(&ticket.id))
+                .transpose()?;
+            let last_run = live.or(history.as_ref().and_then(|history| history.runs.last()));
+            Ok(Card {
+                row: self.row(ticket),
+                lane: lane(ticket, attention),
+                blocked_by: ticket.spec.blocked_by.clone(),
+                succeeded: ticket.succeeded,
+                target: self.target_of(ticket).cloned(),
+                cost_usd: self.state.spend.of_ticket(&ticket.id).cost_micro_usd.map(usd),
+                last_run: last_run.map(|run| self.run_view(run)),
+                actions: live.map_or_else(|| idle_actions(ticket), live_actions),
+            })
+        };
+        tickets.map(card).collect()
+    }
+}
+
+fn lane(ticket: &Ticket, attention: &Attention) -> Lane {
+    match ticket.state() {
+        _ if attention.contains(&ticket.id) => Lane::NeedsYou,
+        TicketState::Failed | TicketState::NeedsReview => Lane::NeedsYou,
+        TicketState::Held | TicketState::Blocked => Lane::Waiting,
+        TicketState::Ready => Lane::Ready,
+        TicketState::Claimed => Lane::Running,
+        TicketState::Merged | TicketState::Done => Lane::Finished,
+        TicketState::Archived => Lane::Archived,
+    }
+}
+
+fn last_active(ticket: &Ticket) -> Seq {
+    ticket.held_slots.last().map_or(ticket.registered_at, |(_, end)| *end)
+}
+
+fn idle_actions(ticket: &Ticket) -> Vec<&'static str> {
+    match ticket.state() {
+        TicketState::Blocked if ticket.block.is_some() => vec!["unblock", "remove"],
+        TicketState::Ready if ticket.trigger.is_none() => vec!["run", "hold", "remove"],
+        TicketState::Ready | TicketState::Blocked => vec!["hold", "remove"],
+        TicketState::Held => vec!["ready", "remove"],
+        TicketState::Failed | TicketState::NeedsReview => vec!["retry", "remove"],
+        TicketState::Merged | TicketState::Done => vec!["remove"],
+        TicketState::Claimed | TicketState::Archived => Vec::new(),
+    }
+}
+
+fn live_actions(run: &Run) -> Vec<&'static str> {
+    match (&run.landing, &run.wait) {
+        _ if run.is_ending() => Vec::new(),
+        (Landing::Started | Landing::Landed(_), Some(Wait::Approval { .. })) => {
+            vec!["approve", "reject"]
+        }
+        (Landing::Started | Landing::Landed(_), _) => Vec::new(),
+        (_, Some(Wait::Approval { .. })) => vec!["approve", "reject", "cancel"],
+        _ if run.is_outside() => vec!["reclaim", "cancel"],
+        _ => vec!["cancel"],
+    }
+}

@@ -1,0 +1,142 @@
+use assize_core::answer::Rejection;
+use assize_projections::board::{Ticket, TicketState};
+use assize_projections::event::{Block, BlockKind, Request, TicketKind};
+use assize_projections::history::History;
+use assize_projections::ids::{RunId, TicketId};
+use serde::{Deserialize, Serialize};
+
+use super::{Reader, RunView, TicketResult};
+
+/// A ticket on one line.
+#[derive(Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct TicketRow {
+    pub id: TicketId,
+    pub name: String,
+    pub project: String,
+    pub state: TicketState,
+    pub kind: TicketKind,
+    pub priority: i32,
+    /// Why it is where it is, and which command helps.
+    pub reason: Option<String>,
+    /// Its live run. `run_id` is the same, under sloop's name.
+    pub run: Option<RunId>,
+    pub run_id: Option<RunId>,
+}
+
+/// What `show TICKET` answers.
+#[derive(Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct TicketView {
+    #[serde(flatten)]
+    pub row: TicketRow,
+    pub file: Option<String>,
+    pub blocked_by: Vec<TicketId>,
+    pub flow: String,
+    pub target: Option<String>,
+    pub model: Option<String>,
+    pub effort: Option<String>,
+    pub body: String,
+    /// Newest first.
+    pub runs: Vec<RunView>,
+    pub notes: Vec<NoteView>,
+    pub key: Option<String>,
+    #[serde(rename = "ref")]
+    pub git_ref: Option<String>,
+    /// `worktree`, `scratch`, or a folder's path.
+    pub workspace: String,
+    /// The run whose worker added it.
+    pub origin: Option<RunId>,
+    /// The pull request or the thread that waits for its answer.
+    pub request: Option<Request>,
+    /// Set whenever the state is `blocked`.
+    pub block: Option<Block>,
+    pub comments: Vec<CommentView>,
+    pub result: Option<TicketResult>,
+}
+
+/// A comment on a ticket.
+#[derive(Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct CommentView {
+    pub author: String,
+    pub body: String,
+    pub at_ms: u64,
+}
+
+/// A note that a worker left on its run.
+#[derive(Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct NoteView {
+    pub id: String,
+    pub run: RunId,
+    pub text: String,
+    pub recorded_at_ms: u64,
+}
+
+pub(super) fn notes(history: &History) -> Vec<NoteView> {
+    let views = history.notes.iter().map(|note| NoteView {
+        id: format!("N{}", note.stamp.seq),
+        run: note.run.clone(),
+        text: note.text.clone(),
+        recorded_at_ms: note.stamp.at_ms,
+    });
+    views.collect()
+}
+
+impl Reader<'_> {
+    #[doc(hidden)]
+    pub fn row(&self, ticket: &Ticket) -> TicketRow {
+        TicketRow {
+            id: ticket.id.clone(),
+            name: ticket.spec.name.clone(),
+            project: ticket.spec.project.clone(),
+            state: ticket.state(),
+            kind: ticket.spec.kind,
+            priority: ticket.spec.priority,
+            reason: self.ticket_reason(ticket),
+            run: ticket.live_run(),
+            run_id: ticket.live_run(),
+        }
+    }
+
+    #[doc(hidden)]
+    pub fn ticket(&self, ticket: &Ticket) -> Result<TicketView, Rejection> {
+        let (history, spec) = (self.history(&ticket.id)?, &ticket.spec);
+        Ok(TicketView {
+            row: self.row(ticket),
+            file: spec.file.clone(),
+            blocked_by: spec.blocked_by.clone(),
+            flow: spec.flow.clone(),
+            target: spec.agent.target.clone(),
+            model: spec.agent.model.clone(),
+            effort: spec.agent.effort.clone(),
+            body: history
+                .text(ticket.text_at)
+                .map(|text| text.body.to_string())
+                .unwrap_or_default(),
+            runs: history.runs.iter().rev().map(|run| self.run_view(run)).collect(),
+            notes: notes(&history),
+            key: spec.key.clone(),
+            git_ref: spec.git_ref.clone(),
+            workspace: spec.place.name().into(),
+            origin: spec.origin.clone(),
+            request: spec.request.clone(),
+            block: ticket.block.as_deref().cloned().or_else(|| {
+                ticket
+                    .waits_for_others()
+                    .then(|| Block::new(BlockKind::Dependency, self.blocked_by(ticket)))
+            }),
+            result: TicketResult::of(&history),
+            comments: history
+                .comments
+                .into_iter()
+                .map(|(stamp, it)| CommentView {
+                    author: it.author,
+                    body: it.body,
+                    at_ms: stamp.at_ms,
+                })
+                .collect(),
+        })
+    }
+}

@@ -1,0 +1,134 @@
+//! The bounds on slots, repairs and launches.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use assize_projections::event::{Ending, RetryReason, RunEvent, Verdict};
+use assize_projections::flow::{Action, FailAction};
+use assize_projections::ids::{ExecutionKey, Role};
+
+use super::case::{Moment, Terms};
+use super::{Case, Finding};
+use crate::dice::HOUR_MS;
+
+const MOST_LOSSES: u32 = 3;
+
+/// Lowering the limit stops no run, so it binds only at the moment when a slot is taken.
+pub fn slots_are_never_overdrawn(case: &Case) -> Finding {
+    let (mut limit, mut holders) = (0, BTreeSet::new());
+    for moment in case.moments() {
+        match moment {
+            Moment::Config(config) => limit = config.max_parallel_tasks as usize,
+            Moment::Run(_, RunEvent::TicketClaimed(claim)) if claim.outside.is_some() => {}
+            Moment::Run(run, RunEvent::TicketClaimed(_) | RunEvent::RunResumed {}) => {
+                holders.insert(run);
+                let node_of = |run| case.terms(run).map(|terms| &terms.claim.node);
+                let busy = holders.iter().filter(|other| node_of(other) == node_of(run)).count();
+                ensure!(busy <= limit, "{run} took a slot beyond the {limit} allowed");
+            }
+            Moment::Run(
+                run,
+                RunEvent::LandingObstructed(_)
+                | RunEvent::RunWaiting(_)
+                | RunEvent::RunStranded {}
+                | RunEvent::RunFinished(_),
+            ) => {
+                holders.remove(run);
+            }
+            Moment::Run(
+                run,
+                RunEvent::ExecutionStarted { .. } | RunEvent::LandingStarted { .. },
+            ) => {
+                ensure!(holders.contains(run), "{run} worked without a slot");
+            }
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
+pub fn returns_stay_within_their_attempts(case: &Case) -> Finding {
+    let (mut failed, mut spent) = (BTreeMap::new(), BTreeMap::new());
+    let mut obstructed = BTreeSet::new();
+    for (run, event) in case.run_events() {
+        match event {
+            RunEvent::StageFinished { stage, verdict: Verdict::Fail, .. } => {
+                failed.insert(run, stage);
+            }
+            RunEvent::LandingObstructed(_)
+            | RunEvent::RunWaiting(_)
+            | RunEvent::SpeculationStarted { .. } => _ = obstructed.insert(run),
+            RunEvent::TicketClaimed(claim) if claim.resume.is_some() => _ = obstructed.insert(run),
+            RunEvent::RetryScheduled { reason: RetryReason::TargetMoved, .. } => {
+                ensure!(obstructed.remove(run), "{run} went back for free without having waited");
+            }
+            RunEvent::RetryScheduled { reason: RetryReason::ReturnTo, index, .. } => {
+                let Some(name) = failed.remove(run) else {
+                    return Err(format!("{run} went back without a failure"));
+                };
+                let returns = spent.entry((run, name)).or_insert(0);
+                *returns += 1;
+                let allowed = matches!(
+                    case.stage(run, name)?.1.on_fail,
+                    FailAction::ReturnTo { stage, attempts } if stage == *index && *returns <= attempts
+                );
+                ensure!(allowed, "{run} may not make return {returns} from `{name}` to {index}");
+            }
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
+/// What has become of one role's launches in one attempt.
+#[derive(Default)]
+struct Launches {
+    losses: u32,
+    crashes: u32,
+    /// When another may start. `None` if none may.
+    next_ms: Option<u64>,
+}
+
+/// Only a process that said nothing about the work is launched again: not for ever, and after a
+/// crash not at once.
+pub fn launches_stay_within_the_breaker(case: &Case) -> Finding {
+    let mut roles: BTreeMap<_, Launches> = BTreeMap::new();
+    for (now_ms, moment) in case.timed_moments() {
+        match moment {
+            Moment::Run(run, RunEvent::ExecutionStarted { execution, .. }) => {
+                let earlier = roles.get_mut(&(run, ExecutionKey { launch: 0, ..*execution }));
+                let allowed = earlier.map_or(execution.launch == 1, |earlier| {
+                    earlier.next_ms.take().is_some_and(|next_ms| next_ms <= now_ms)
+                });
+                ensure!(allowed, "{run}/{execution} was launched too soon, or once too often");
+            }
+            Moment::Run(run, RunEvent::ExecutionEnded { execution, ending, .. }) => {
+                let launches =
+                    roles.entry((run, ExecutionKey { launch: 0, ..*execution })).or_default();
+                launches.next_ms = launches
+                    .pause_ms(case.terms(run)?, *execution, ending)
+                    .map(|pause_ms| now_ms + pause_ms);
+            }
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
+impl Launches {
+    fn pause_ms(&mut self, terms: Terms, key: ExecutionKey, ending: &Ending) -> Option<u64> {
+        let by_agent = || matches!(terms.stages[key.stage as usize].action, Action::Agent { .. });
+        let crashed = match (ending, key.role) {
+            (Ending::OutOfQuota | Ending::Outage | Ending::ConversationGone, _) => return Some(0),
+            (Ending::Lost, _) => {
+                self.losses += 1;
+                return (self.losses < MOST_LOSSES).then_some(0);
+            }
+            (_, Role::Judge(_)) => true,
+            (Ending::Exited { code }, role) => *code != 0 && matches!(role, Role::Turn(_)),
+            (_, role) => matches!(role, Role::Turn(_) | Role::Action) && by_agent(),
+        };
+        self.crashes += u32::from(crashed);
+        (crashed && self.crashes < terms.config.breaker_failures)
+            .then(|| HOUR_MS.min(terms.config.breaker_backoff_ms * 2_u64.pow(self.crashes - 1)))
+    }
+}

@@ -1,0 +1,145 @@
+//! What reaches the target branch, and what the log says of it.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use assize_projections::event::{Outcome, RunEvent, Verdict};
+use assize_projections::flow::{Action, FailAction};
+use assize_projections::ids::{CommitId, RunId};
+
+use super::case::Moment;
+use super::{Case, Finding};
+use crate::trace::Truth;
+
+/// What a run has to show for itself.
+#[derive(Default)]
+struct Papers<'a> {
+    /// The stages that it got through, less those that it has gone back over since.
+    cleared: BTreeSet<u32>,
+    intent: Option<&'a CommitId>,
+    /// Whether other runs could land while it waited or speculated, since it last began to sync.
+    waited: bool,
+    speculates: bool,
+    told_to_end: bool,
+}
+
+pub fn nothing_lands_unchecked(case: &Case) -> Finding {
+    let mut runs: BTreeMap<&RunId, Papers> = BTreeMap::new();
+    for moment in case.moments() {
+        match moment {
+            Moment::Run(run, RunEvent::TicketClaimed(claim))
+                if let Some(resume) = &claim.resume =>
+            {
+                // A person who names a stage vouches for those before it. An unblock vouches for nothing.
+                // Where one that takes over may start is for the cluster's checkers to judge.
+                let continues = resume.interrupted
+                    && resume.commit.is_none()
+                    && case.stages(&resume.run) == case.stages(run);
+                let earlier = runs.remove(&resume.run).filter(|_| continues);
+                let cleared = earlier.map_or((0..resume.stage).collect(), |papers| papers.cleared);
+                runs.insert(run, Papers { cleared, waited: true, ..Papers::default() });
+            }
+            Moment::Run(run, event) => runs.entry(run).or_default().note(case, run, event)?,
+            Moment::World(Truth::Landed { run, head, work, fast_forward }) => {
+                let (papers, terms) = (runs.entry(run).or_default(), case.terms(run)?);
+                ensure!(papers.intent == Some(head), "{run} landed {head} with no such intent");
+                ensure!(!papers.told_to_end, "{run} landed although it was cancelled or blocked");
+                ensure!(head == work, "{run} landed {head}, but its work was {work}");
+                let Some(span) = terms.span() else { return Err(format!("{run} has no merge")) };
+                for index in 0..*span.end() {
+                    ensure!(papers.cleared.contains(&index), "{run} landed past stage {index}");
+                }
+                let must_be_as_verified = (papers.waited && span.start() < span.end())
+                    || terms.stages[*span.end() as usize].action == Action::Merge { ff_only: true };
+                ensure!(*fast_forward || !must_be_as_verified, "{run} landed an unverified merge");
+            }
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
+impl<'a> Papers<'a> {
+    fn note(&mut self, case: &Case, run: &RunId, event: &'a RunEvent) -> Finding {
+        match event {
+            RunEvent::StageStarted { index, .. } => {
+                self.cleared.retain(|cleared| cleared < index);
+                self.waited &= case.terms(run)?.span().is_none_or(|span| span.start() != index);
+            }
+            RunEvent::StageFinished { stage, verdict, .. } => {
+                let (index, stage) = case.stage(run, stage)?;
+                if *verdict == Verdict::Pass || stage.on_fail == FailAction::Continue {
+                    self.cleared.insert(index);
+                }
+            }
+            RunEvent::LandingStarted { commit } => self.intent = Some(commit),
+            RunEvent::LandingObstructed(_) => (self.intent, self.waited) = (None, true),
+            RunEvent::GitFailed(_) | RunEvent::LandingWithdrawn {} | RunEvent::RunFinished(_) => {
+                self.intent = None
+            }
+            RunEvent::RunWaiting(_) => self.waited = true,
+            RunEvent::BranchSynced { .. } => self.waited |= self.speculates,
+            RunEvent::SpeculationStarted { .. } => self.speculates = true,
+            RunEvent::SpeculationEnded { .. } => self.speculates = false,
+            RunEvent::CancelRequested {} | RunEvent::BlockRequested { .. } => {
+                self.told_to_end = true
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+}
+
+/// And a run's outcome tells the truth about its work.
+pub fn nothing_lands_twice_or_unrecorded(case: &Case) -> Finding {
+    let (mut committed, mut landed, mut recorded) =
+        (BTreeSet::new(), BTreeSet::new(), BTreeSet::new());
+    let mut merged_there = BTreeSet::new();
+    let mut empty = BTreeSet::new();
+    for moment in case.moments() {
+        match moment {
+            // What a command commits on a base is given up with that base.
+            Moment::Run(run, RunEvent::SpeculationStarted { .. }) if !committed.contains(run) => {
+                _ = empty.insert(run)
+            }
+            Moment::Run(run, RunEvent::SpeculationConfirmed {}) => _ = empty.remove(run),
+            Moment::Run(run, RunEvent::SpeculationEnded { .. }) if empty.remove(run) => {
+                _ = committed.remove(run)
+            }
+            Moment::World(Truth::Committed(id)) => _ = committed.insert(&id.run),
+            Moment::World(Truth::Landed { run, .. }) => {
+                ensure!(landed.insert(run), "{run} landed twice");
+            }
+            Moment::World(Truth::MergedOnGitHub(run)) => _ = merged_there.insert(run),
+            // The run may have ended before it heard, so only this direction holds.
+            Moment::Run(run, RunEvent::PullRequestMerged { .. }) => {
+                ensure!(merged_there.contains(run), "the pull request of {run} was never merged");
+                ensure!(landed.insert(run) && recorded.insert(run), "{run} landed twice");
+            }
+            Moment::Run(run, RunEvent::Merged { .. }) => {
+                ensure!(landed.contains(run), "{run} is recorded as merged, and never landed");
+                ensure!(recorded.insert(run), "{run} is recorded as merged twice");
+            }
+            Moment::Run(run, RunEvent::RunFinished(end)) => {
+                let has_landed = landed.contains(run);
+                ensure!(has_landed == recorded.contains(run), "{run} landed without a record");
+                let truthful = match end.outcome {
+                    Outcome::Merged => has_landed,
+                    // Whatever a command commits while another's work is reviewed is of no use.
+                    Outcome::Done => {
+                        !has_landed
+                            && (!committed.contains(run)
+                                || case.terms(run)?.claim.is_requested_review())
+                    }
+                    Outcome::Failed
+                    | Outcome::Cancelled
+                    | Outcome::Blocked
+                    | Outcome::Reclaimed => !has_landed,
+                    Outcome::NeedsReview => true,
+                };
+                ensure!(truthful, "{run} ended {}, which belies its work", end.outcome);
+            }
+            _ => {}
+        }
+    }
+    Ok(())
+}

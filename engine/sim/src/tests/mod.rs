@@ -1,0 +1,89 @@
+mod folds;
+mod journal;
+mod planted;
+mod reach;
+
+use assize_core::decide::decide;
+use proptest::collection::{btree_map, vec};
+use proptest::prelude::*;
+use proptest::sample::select;
+use proptest::test_runner::RngSeed;
+
+use super::dice::{HOUR_MS, MINUTE_MS, SECOND_MS};
+use super::scenario::{Deed, Scenario, Step};
+use super::{Fault, World, check, long_log, simulate};
+
+/// The seeds that every test run covers count up from 0.
+const SEEDS: u32 = 60;
+
+fn seeded(cases: u32) -> ProptestConfig {
+    let rng_seed = RngSeed::Fixed(0);
+    ProptestConfig { cases, rng_seed, failure_persistence: None, ..ProptestConfig::default() }
+}
+
+/// Shrinks towards few steps, few faults and no waiting.
+fn scenarios(most_steps: usize) -> impl Strategy<Value = Scenario> {
+    let delay_ms = prop_oneof![0..SECOND_MS, 0..5 * MINUTE_MS, 0..HOUR_MS];
+    // A seed that is nearly the same gives a world that is not, so there is no use in shrinking it.
+    let seed = || any::<u64>().no_shrink();
+    let step = (delay_ms, select(Deed::deck()), seed());
+    let step = step.prop_map(|(delay_ms, deed, seed)| Step { delay_ms, deed, seed });
+    let severities = btree_map(select(Fault::ALL), 1..=100_u32, 0..Fault::ALL.len());
+    (seed(), severities, vec(step, 1..=most_steps)).prop_map(|(seed, severities, steps)| Scenario {
+        seed,
+        severities,
+        steps,
+        nodes: 1,
+    })
+}
+
+fn clusters(most_steps: usize) -> impl Strategy<Value = Scenario> {
+    (scenarios(most_steps), 2..=3_usize)
+        .prop_map(|(scenario, nodes)| Scenario { nodes, ..scenario })
+}
+
+proptest! {
+    #![proptest_config(seeded(64))]
+
+    #[test]
+    fn no_scenario_breaks_a_promise(scenario in scenarios(40)) {
+        prop_assert_eq!(check::all(&World::new(&scenario).play()), []);
+    }
+
+    #[test]
+    fn no_cluster_breaks_a_promise(scenario in clusters(20)) {
+        prop_assert_eq!(check::all(&World::new(&scenario).play()), []);
+    }
+}
+
+#[test]
+fn the_usual_seeds_inject_every_fault_and_break_no_promise() {
+    let report = simulate(0, SEEDS);
+    assert_eq!(report.violations, []);
+    assert_eq!(report.faults.into_keys().collect::<Vec<_>>(), Fault::ALL);
+}
+
+/// A retry of an older review once resumed a conversation that a newer one had carried on.
+#[test]
+fn worlds_that_once_broke_a_promise_keep_them_all() {
+    for seed in [456, 488] {
+        assert_eq!(simulate(seed, 1).violations, []);
+    }
+}
+
+#[test]
+fn a_seed_always_gives_the_same_world_and_another_seed_does_not() {
+    assert_eq!(simulate(7, 2), simulate(7, 2));
+    assert_ne!(simulate(7, 1).hash, simulate(8, 1).hash);
+}
+
+#[test]
+fn a_long_log_is_one_history_that_the_rules_decide_again_the_same() {
+    let mut state = assize_projections::State::default();
+    for commit in long_log(1, 5000) {
+        let decision = decide(&state, &commit.node, commit.input.clone());
+        assert_eq!(decision.commit, Some(commit));
+        state = decision.state;
+    }
+    assert!(state.seq >= 5000 && state.board.total() > 100, "{} tickets", state.board.total());
+}

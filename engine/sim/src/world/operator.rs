@@ -1,0 +1,120 @@
+//! The person at the terminal, who mostly means well and sometimes types nonsense.
+
+use assize_core::input::{Caller, Command, When};
+use assize_projections::board::TicketState;
+use assize_projections::config::DEFAULT_PROJECT;
+use serde_json::json;
+
+use super::World;
+use super::client::command;
+use crate::Fault;
+use crate::dice::{Dice, HOUR_MS, MINUTE_MS};
+use crate::scenario::{Deed, Step};
+
+impl World {
+    pub(super) fn operate(&mut self, step: Step) {
+        use TicketState::{Blocked, Claimed, Failed, Held, NeedsReview, Ready};
+        let dice = &mut Dice::new(step.seed);
+        let command = match step.deed {
+            Deed::PullRequest => return self.act_on_github(dice),
+            Deed::Message => return self.write_in_slack(dice),
+            Deed::MergeByHand => return self.merge_by_hand(dice),
+            Deed::EditConfig => return self.edit_config(dice),
+            Deed::BreakConfig => return self.break_config(dice),
+            Deed::Claim => return self.race_for_a_ticket(dice),
+            Deed::SetKey => return self.race_for_a_key(dice),
+            Deed::Add => Command::Add { ticket: Box::new(self.submission(dice)) },
+            Deed::Post if dice.one_in(4) => Command::Reindex { tickets: self.ticket_files(dice) },
+            Deed::Post => Command::Post { tickets: self.ticket_files(dice) },
+            Deed::Run => self.run(dice),
+            Deed::Retry => {
+                let ticket = self.ticket(dice, &[Failed, NeedsReview, Blocked]);
+                let from = self.stage_of(dice, &ticket).filter(|_| dice.one_in(2));
+                command("retry", json!({ "from": from, "ticket": ticket }))
+            }
+            Deed::Hold => {
+                command("hold", json!({ "ticket": self.ticket(dice, &[Ready, Blocked]) }))
+            }
+            Deed::Ready => command("ready", json!({ "ticket": self.ticket(dice, &[Held]) })),
+            Deed::Cancel if dice.one_in(3) => self.cancel_trigger(dice),
+            Deed::Cancel => command("cancel", json!({ "run": self.ticket(dice, &[Claimed]) })),
+            Deed::Pause => Command::Pause {},
+            Deed::Resume => Command::Resume {},
+            Deed::Stop => command("stop", json!({ "force": dice.one_in(2) })),
+            Deed::Amend => self.amendment(dice),
+            Deed::Block => block(self.ticket(dice, &[Ready, Claimed])),
+            Deed::Unblock => command("unblock", json!({ "ticket": self.ticket(dice, &[Blocked]) })),
+            Deed::Remove => {
+                let ticket = self.ticket(dice, &TicketState::ALL);
+                command("remove", json!({ "ticket": ticket, "force": true }))
+            }
+            Deed::Answer => {
+                let run = self.ticket(dice, &[Claimed]);
+                answer(dice, run)
+            }
+            Deed::Reclaim => {
+                let outside =
+                    dice.pick_any(self.durable.runs.values().filter(|run| run.is_outside()));
+                let run = outside.map_or("TICK-1-r1".into(), |run| run.id.to_string());
+                command("reclaim", json!({ "run": run }))
+            }
+            Deed::Impersonate => self.vote(),
+        };
+        if !matches!(step.deed, Deed::Add | Deed::Post) {
+            self.faults.count(Fault::OperatorInterference);
+        }
+        self.send_after(0, command);
+    }
+
+    pub(super) fn calm_down(&mut self) {
+        self.faults.stop();
+        self.is_calm = true;
+        self.restore_nodes();
+        self.mend_config();
+        let resume = self.request(Caller::Operator, Command::Resume {});
+        self.receive(resume);
+    }
+
+    fn cancel_trigger(&self, dice: &mut Dice) -> Command {
+        let board = &self.durable.board;
+        let pinned = board.queued_in_state(TicketState::Ready).filter_map(|it| it.trigger.as_ref());
+        let queued = dice.pick_any(board.open_triggers().chain(pinned));
+        let number = queued.map_or(1, |queued| queued.trigger.number);
+        command("cancel", json!({ "run": format!("TR{number}") }))
+    }
+
+    fn run(&self, dice: &mut Dice) -> Command {
+        let named = dice.one_in(2);
+        let states = [TicketState::Ready, TicketState::Claimed];
+        let ticket = named.then(|| self.ticket(dice, &states));
+        let project = dice.one_in(8).then_some(DEFAULT_PROJECT);
+        let only = Vec::from_iter(dice.one_in(8).then(|| self.ticket(dice, &states)));
+        let trigger = match dice.below(8) {
+            0 | 1 => When::At { local_time: String::new(), at_ms: self.soon(dice) },
+            // One without a ticket recurs until it is cancelled, so a long history would pile them up.
+            2 if self.durable.board.open_triggers().nth(3).is_none() => {
+                When::Every { interval_ms: dice.pick(&[MINUTE_MS, HOUR_MS]) }
+            }
+            3 => When::Overnight,
+            _ => When::Now,
+        };
+        command(
+            "run",
+            json!({ "ticket": ticket, "project": project, "only": only, "trigger": trigger }),
+        )
+    }
+}
+
+pub fn block(ticket: String) -> Command {
+    command(
+        "block",
+        json!({ "ticket": ticket, "kind": "dependency", "reason": "Wait for the release." }),
+    )
+}
+
+pub fn answer(dice: &mut Dice, run: String) -> Command {
+    match dice.one_in(4) {
+        true => command("reject", json!({ "run": run, "reason": "Not like this." })),
+        false => command("approve", json!({ "run": run })),
+    }
+}

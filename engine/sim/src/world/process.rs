@@ -1,0 +1,161 @@
+//! Processes under their supervisors. They outlive the daemon, and each is started only once.
+
+use std::collections::VecDeque;
+
+use assize_core::decide::Effect;
+use assize_core::input::{Caller, Observation};
+use assize_projections::Json;
+use assize_projections::account::Account;
+use assize_projections::event::{Ending, Output};
+use assize_projections::flow::{Check, Duty};
+use assize_projections::ids::ExecutionId;
+use serde_json::Value;
+
+use super::agent::{Act, Part};
+use super::{Happening, World};
+use crate::Fault;
+use crate::dice::{DAY_MS, HOUR_MS, MINUTE_MS, SECOND_MS};
+use crate::trace::{Place, Truth, directory};
+
+const GRACE_MS: u64 = 5 * SECOND_MS;
+
+/// All that a supervisor records.
+#[derive(Clone)]
+pub struct Exit {
+    pub ending: Ending,
+    /// The last line of its output.
+    pub said: &'static str,
+    pub printed_report: Option<Json<Value>>,
+    pub account: Option<Json<Account>>,
+    /// What the log must call its ending, if it was refused.
+    pub refused: Option<Ending>,
+}
+
+impl From<Ending> for Exit {
+    fn from(ending: Ending) -> Self {
+        Self { ending, said: "", printed_report: None, account: None, refused: None }
+    }
+}
+
+pub struct Process {
+    node: usize,
+    duty: Duty,
+    place: Place,
+    script: VecDeque<Act>,
+}
+
+impl World {
+    pub(super) fn execute(&mut self, id: ExecutionId) {
+        match self.endings.get(&id) {
+            Some(exit) => self.report_end(id, exit.clone()),
+            None if self.processes.contains_key(&id) => {}
+            None => self.launch(id),
+        }
+    }
+
+    pub(super) fn stop(&mut self, id: ExecutionId) {
+        match self.processes.get_mut(&id) {
+            None => _ = self.endings.entry(id).or_insert(Ending::Stopped.into()),
+            Some(Process { script, .. }) => {
+                // Within its grace it may do one more thing, even finish.
+                script.truncate(self.dice.below(2) as usize);
+                script.push_back(Act::End(Ending::Stopped.into()));
+                for _ in 0..script.len() {
+                    self.within(GRACE_MS, Happening::ProcessActs(id.clone()));
+                }
+            }
+        }
+    }
+
+    pub(super) fn lose_every_process(&mut self) {
+        // An orderly shutdown lets each supervisor record that it was stopped.
+        let ending = self.dice.pick(&[Ending::Lost, Ending::Stopped]);
+        let here = self.processes.iter().filter(|(_, process)| process.node == self.here);
+        for id in Vec::from_iter(here.map(|(id, _)| id.clone())) {
+            self.end(&id, ending.clone().into());
+        }
+    }
+
+    /// Does the next thing in a process's script.
+    pub(super) fn act(&mut self, id: &ExecutionId) {
+        let Some(Process { duty, place, script, .. }) = self.processes.get_mut(id) else {
+            return;
+        };
+        match script.pop_front() {
+            Some(Act::Write(change)) => {
+                let (duty, place) = (*duty, place.clone());
+                self.write(id, duty, &place, change);
+                self.carry_on(id.clone());
+            }
+            // It carries on when it has the answer.
+            Some(Act::Ask(command)) => {
+                let request = self.request(Caller::Worker(id.clone()), command);
+                self.receive(request);
+            }
+            Some(Act::End(exit)) => self.end(id, exit),
+            None => {}
+        }
+    }
+
+    pub(super) fn carry_on(&mut self, id: ExecutionId) {
+        let most_ms = match self.faults.strikes(Fault::SlowProcess) {
+            true => self.dice.pick(&[10 * MINUTE_MS, 2 * HOUR_MS, 2 * DAY_MS]),
+            false => self.dice.pick(&[100, MINUTE_MS]),
+        };
+        self.within(most_ms, Happening::ProcessActs(id));
+    }
+
+    fn launch(&mut self, id: ExecutionId) {
+        let Some((run, execution)) = self.durable.execution(&id) else { return };
+        let flow = self.durable.snapshot_of(&run.claim).map(|(_, flow)| flow);
+        let check = flow.and_then(|flow| flow.stage(id.key.stage)).map(|stage| &stage.check);
+        let isolate = matches!(check, Some(Check::Panel(panel)) if panel.isolate);
+        let part = Part {
+            role: id.key.role,
+            duty: execution.duty,
+            reported: check == Some(&Check::Reported),
+            in_git: run.has_worktree(),
+            agent: execution.agent.clone(),
+        };
+        let (duty, worktree) = (part.duty, directory(&run.claim.workspace).into());
+        let place =
+            Place { worktree, isolated: id.key.role.seat().filter(|_| isolate && part.in_git) };
+
+        let found = self.repository.dirt(&place).copied();
+        self.witness(Truth::ProcessStarted { id: id.clone(), duty, place: place.clone(), found });
+        self.let_agent_post(&id);
+        let script = self.script(&part);
+        self.processes.insert(id.clone(), Process { node: self.here, duty, place, script });
+        self.carry_on(id);
+    }
+
+    fn end(&mut self, id: &ExecutionId, exit: Exit) {
+        self.processes.remove(id);
+        self.endings.insert(id.clone(), exit.clone());
+        if let Some(refused) = &exit.refused {
+            self.witness(Truth::Refused(id.clone(), refused.clone()));
+        }
+        self.witness(Truth::ProcessEnded(id.clone(), exit.ending.clone()));
+        if self.faults.strikes(Fault::StaleWorker) {
+            let command = if self.dice.one_in(2) { self.vote() } else { self.aside() };
+            let request = self.request(Caller::Worker(id.clone()), command);
+            let most_ms = self.dice.pick(&[SECOND_MS, 10 * MINUTE_MS]);
+            self.within(most_ms, Happening::Arrives(request));
+        }
+        if self.under_way().contains(&Effect::Execute(id.clone())) {
+            self.report_end(id.clone(), exit);
+        }
+    }
+
+    fn report_end(&mut self, execution: ExecutionId, exit: Exit) {
+        let Exit { ending, said, printed_report: last_object, account, .. } = exit;
+        let output = Output { bytes: said.len() as u64, tail: said.into(), ..Output::default() };
+        self.report(Observation::ExecutionEnded {
+            execution,
+            ending,
+            output,
+            last_object,
+            account,
+        });
+    }
+}

@@ -1,0 +1,79 @@
+//! This machine, as the views see it.
+
+use std::io;
+use std::time::{Duration, UNIX_EPOCH};
+
+use assize_effects::git::{self, Lineage};
+use assize_effects::process::output::{self, Entry};
+use assize_host::clock;
+use assize_host::paths::RepoPaths;
+use assize_projections::event::Workspace;
+use assize_projections::ids::{CommitId, ExecutionId, RunId};
+use assize_query::{Machine, OutputPiece};
+
+pub(crate) struct ThisMachine<'a>(pub &'a RepoPaths);
+
+impl Machine for ThisMachine<'_> {
+    fn pid(&self) -> u32 {
+        std::process::id()
+    }
+
+    fn local_time(&self, at_ms: u64) -> String {
+        clock::local(at_ms)
+    }
+
+    fn root(&self) -> String {
+        self.0.root.display().to_string()
+    }
+
+    fn workspace_dir(&self, workspace: &Workspace) -> String {
+        self.0.workspace_dir(workspace).display().to_string()
+    }
+
+    fn output(
+        &self,
+        run: &RunId,
+        after: u64,
+    ) -> Option<Box<dyn Iterator<Item = (u64, OutputPiece)>>> {
+        let directory = Some(self.0.run_dir(run)).filter(|it| it.join(output::INDEX).exists())?;
+        Some(Box::new(output::entries(&directory, after).map(|(number, entry)| {
+            let Entry { execution, stderr, at_ms, offset, length } = entry;
+            (number, OutputPiece { execution, stderr, at_ms, offset, length })
+        })))
+    }
+
+    fn read_output(&self, id: &ExecutionId, piece: OutputPiece) -> io::Result<Vec<u8>> {
+        let OutputPiece { execution, stderr, at_ms, offset, length } = piece;
+        Entry { execution, stderr, at_ms, offset, length }.read(&self.0.execution_dir(id))
+    }
+
+    fn last_output_ms(&self, execution: &ExecutionId) -> Option<u64> {
+        let file = self.0.execution_dir(execution).join(output::OUTPUT).metadata().ok()?;
+        Some(file.modified().ok()?.duration_since(UNIX_EPOCH).ok()?.as_millis() as u64)
+    }
+
+    fn patch(
+        &self,
+        base: &str,
+        head: &CommitId,
+        timeout: Duration,
+    ) -> Option<io::Result<(String, bool)>> {
+        let patch = || git::patch(self.0, base, head, timeout).map_err(io::Error::other);
+        self.0.root.is_dir().then(patch)
+    }
+
+    fn commits(&self, ranges: &[(&CommitId, &CommitId)]) -> Vec<Vec<(CommitId, String)>> {
+        let Some((floor, _)) = ranges.first().filter(|_| self.0.git_dir.is_dir()) else {
+            return Vec::new();
+        };
+        let lineage = Lineage::read(self.0, ranges.iter().map(|(_, head)| *head), floor);
+        let Ok(lineage) = lineage.inspect_err(|error| tracing::warn!(%error, "no commits")) else {
+            return Vec::new();
+        };
+        let between = |(base, head): &(&CommitId, &CommitId)| {
+            let commits = lineage.between(base, head).into_iter();
+            commits.map(|(id, subject)| (id.clone(), subject.into())).collect()
+        };
+        ranges.iter().map(between).collect()
+    }
+}

@@ -1,0 +1,82 @@
+//! The keys by which sled finds records: by sequence number, by topic and by type of event.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use assize_core::input::Commit;
+use assize_projections::ids::Seq;
+
+use super::Topic;
+use super::record::{Position, Record};
+use super::store::{PAGE_LEN, key};
+
+/// From a sequence number to the position after it, about once a page.
+pub const MILESTONES: u8 = b'm';
+/// A topic and the offset of a record on it, to the offsets of the next few. sled's work goes by
+/// the key, so records that are fed together share one.
+pub const TOPICS: u8 = b't';
+/// A type of event and a block that holds one. An entry for each event would double sled's work.
+pub const KINDS: u8 = b'k';
+
+pub const BLOCK_EVENTS: u64 = 512;
+const MOST_OFFSETS: usize = 128;
+
+pub type Entry = (Vec<u8>, Vec<u8>);
+
+#[deny(clippy::wildcard_enum_match_arm)]
+pub fn topic_prefix(topic: &Topic) -> Vec<u8> {
+    let (class, name) = match topic {
+        Topic::Ticket(id) => (0, id.as_str()),
+        Topic::Key(key) => (1, key.as_str()),
+        Topic::Installation => (2, ""),
+        _ => unreachable!("clippy holds this match to every topic"),
+    };
+    // No text holds this byte, so no name's entries lie under another's prefix.
+    [&[TOPICS, class], name.as_bytes(), &[0xff]].concat()
+}
+
+pub fn kind_key(kind: &str, seq: Seq) -> Vec<u8> {
+    [&[KINDS], kind.as_bytes(), &[0], &(seq / BLOCK_EVENTS).to_be_bytes()].concat()
+}
+
+/// The entries for a row of records.
+#[derive(Default)]
+pub struct Entries {
+    topics: BTreeMap<Topic, Vec<u64>>,
+    /// Each with the first event of its block. Records before and after may share these.
+    kinds: BTreeSet<(&'static str, Seq)>,
+    milestones: Vec<Position>,
+}
+
+impl Entries {
+    pub fn add(&mut self, record: &Record, commit: &Commit) {
+        for topic in Topic::all_in(commit) {
+            self.topics.entry(topic).or_default().push(record.start);
+        }
+        for (stamp, event) in commit.stamped() {
+            self.kinds.insert((event.fact.kind(), stamp.seq - stamp.seq % BLOCK_EVENTS));
+        }
+        if record.end.offset / PAGE_LEN != record.start / PAGE_LEN {
+            self.milestones.push(record.end);
+        }
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = Entry> {
+        let topics = self.topics.iter().flat_map(|(topic, offsets)| {
+            offsets.chunks(MOST_OFFSETS).map(|some| {
+                let rest = some[1..].iter().flat_map(|offset| offset.to_be_bytes());
+                ([&topic_prefix(topic), &some[0].to_be_bytes()[..]].concat(), rest.collect())
+            })
+        });
+        let kinds = self.kinds.iter().map(|(kind, seq)| (kind_key(kind, *seq), Vec::new()));
+        let milestones =
+            self.milestones.iter().map(|at| (key(MILESTONES, at.head.seq).into(), at.to_bytes()));
+        topics.chain(kinds).chain(milestones)
+    }
+}
+
+/// The topic's prefix and the offsets in an entry of `TOPICS`. `None` if it is damaged.
+pub fn offsets_in<'a>(key: &'a [u8], value: &[u8]) -> Option<(&'a [u8], Vec<u64>)> {
+    let (prefix, first) = key.split_last_chunk()?;
+    let (rest, []) = value.as_chunks() else { return None };
+    Some((prefix, [first].into_iter().chain(rest).map(|it| u64::from_be_bytes(*it)).collect()))
+}

@@ -1,0 +1,232 @@
+//! The log in PostgreSQL, which orders the appends of several machines and makes them durable.
+//!
+//! Each reader keeps a [`DiskLog`] as a cache of it, with the same records. All reading is done
+//! there, so it needs no index in the database and goes on while the database is away. Only what
+//! the database has committed enters the cache.
+
+mod leases;
+mod session;
+mod table;
+
+use std::fs::{self, File};
+use std::io;
+use std::ops::RangeInclusive;
+use std::path::Path;
+use std::sync::{Arc, Mutex};
+
+use assize_core::input::Commit;
+use assize_host::random_hex;
+use assize_projections::State;
+use assize_projections::ids::Seq;
+use tokio::sync::Notify;
+
+pub use self::leases::{Lease, Roll, SOLE};
+pub use self::session::Address;
+use self::session::{Failure, Session};
+use super::mirror::{Device, RealDevice};
+use super::record::{Position, Record, encode_group, records_in};
+use super::{DiskLog, FileLog, Head, Log, LogError, Topic, Verification, Visit, export, lock};
+
+/// How much of an import goes into one row.
+const ROW_BYTES: u64 = 256 << 10;
+
+/// What a power cut takes from a cache is read again.
+struct Unsynced;
+
+impl Device for Unsynced {
+    fn write(&self, file: &File, bytes: &[u8], offset: u64) -> io::Result<()> {
+        RealDevice.write(file, bytes, offset)
+    }
+
+    fn sync(&self, _file: &File) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+pub struct PostgresLog {
+    address: Address,
+    /// Held by whoever adds to the cache.
+    session: Mutex<Session>,
+    cache: DiskLog,
+    /// Tells our own notifications from the others'.
+    sender: String,
+    news: Arc<Notify>,
+}
+
+impl PostgresLog {
+    /// Makes the tables if need be, and brings the cache in `directory` level with them.
+    pub fn open(address: &Address, directory: &Path) -> Result<Self, LogError> {
+        let (sender, news) = (random_hex::<8>()?, Arc::new(Notify::new()));
+        let mut session = Session::new(address, Some((sender.clone(), Arc::clone(&news))));
+        table::create(&mut session)?;
+        let open = || {
+            fs::create_dir_all(directory)?;
+            DiskLog::open_on(directory, Arc::new(Unsynced))
+        };
+        let cache = match open() {
+            Err(LogError::Lost { .. } | LogError::Damaged { .. }) => {
+                fs::remove_dir_all(directory)?;
+                open()
+            }
+            opened => opened,
+        }?;
+        let log =
+            Self { address: address.clone(), session: Mutex::new(session), cache, sender, news };
+        log.read_on(&mut lock(&log.session))?;
+        Ok(log)
+    }
+
+    /// Returns when another may have appended, or the connection has been lost. An `append`, even of
+    /// nothing, then finds out.
+    pub async fn news(&self) {
+        self.news.notified().await;
+    }
+
+    fn read_on(&self, session: &mut Session) -> Result<Head, LogError> {
+        table::read_after(session, self.cache.durable().end, |records| {
+            let commits: Result<Vec<_>, _> = records.iter().map(Record::decode).collect();
+            self.cache.append_records(&mut lock(&self.cache.mirror), records, &commits?)
+        })
+    }
+
+    /// Whether `records` are in the log now, and in the cache.
+    fn send(
+        &self,
+        session: &mut Session,
+        records: &[Record],
+        group: &[Commit],
+    ) -> Result<bool, LogError> {
+        let (after, end) = (self.head(), records.last().map(|last| last.end.head));
+        let mut insert = || table::insert(session, after, records, &self.sender);
+        let (added, doubt) = match insert() {
+            // It may have been committed, or be so yet. Once this one is answered, that is settled.
+            Err(Failure::Unanswered(cause)) => {
+                (insert().map_err(|_| LogError::InDoubt(cause.clone()))?, Some(cause))
+            }
+            first => (first?, None),
+        };
+        if added {
+            let cached = self.cache.append_records(&mut lock(&self.cache.mirror), records, group);
+            return cached.map(|()| true).map_err(|error| LogError::InDoubt(error.to_string()));
+        }
+        match (self.read_on(session), doubt) {
+            (Ok(_), Some(_)) => {
+                Ok(end.is_some_and(|end| self.hash_at(end.seq).ok() == Some(end.hash)))
+            }
+            (Err(_), Some(cause)) => Err(LogError::InDoubt(cause)),
+            (read, None) => read.map(|_| false),
+        }
+    }
+
+    /// The last event in the database, or 0.
+    pub fn last_seq(address: &Address) -> Result<Seq, LogError> {
+        table::last_seq(&mut prepared(address)?)
+    }
+
+    /// Copies the database's log to `to`, which appears whole or not at all.
+    pub fn export(address: &Address, to: &Path) -> Result<Head, LogError> {
+        let mut session = prepared(address)?;
+        export::write_whole(to, |write| {
+            table::read_after(&mut session, Position::START, |records| {
+                Ok(records.iter().try_for_each(&mut *write)?)
+            })
+        })
+    }
+
+    /// Makes the export at `from` the database's log, which must be empty. All of it, or none.
+    pub fn import(address: &Address, from: &Path) -> Result<Head, LogError> {
+        let (export, mut session) = (FileLog::open(from)?, prepared(address)?);
+        let (mut records, end) = (records_in(&export.file, Position::START), export.end());
+        session.execute("BEGIN")?;
+        while records.at != end {
+            let after = records.at;
+            let row = records.require_until(end.offset.min(after.offset + ROW_BYTES))?;
+            // On a new connection the transaction's earlier rows are gone, so this fails too.
+            if !table::insert(&mut session, after.head, &row, "")? {
+                break;
+            }
+            if records.at == end {
+                session.execute("COMMIT")?;
+                if table::last_seq(&mut session)? >= end.head.seq {
+                    return Ok(end.head);
+                }
+            }
+        }
+        session.execute("ROLLBACK")?;
+        match table::last_seq(&mut session)? {
+            0 if end == Position::START => Ok(end.head),
+            0 => Err(LogError::Database("the connection was lost".into())),
+            head => Err(LogError::NotEmpty { head }),
+        }
+    }
+}
+
+fn prepared(address: &Address) -> Result<Session, LogError> {
+    let mut session = Session::new(address, None);
+    table::create(&mut session)?;
+    Ok(session)
+}
+
+impl Log for PostgresLog {
+    /// As far as this reader has seen.
+    fn head(&self) -> Head {
+        self.cache.head()
+    }
+
+    fn append(&self, expected: Seq, group: &[Commit]) -> Result<Head, LogError> {
+        let mut session = lock(&self.session);
+        let at = self.cache.durable().end;
+        let is_in = at.head.seq == expected
+            && match encode_group(at, group)?.as_slice() {
+                [] => self.read_on(&mut session)? == at.head,
+                records => self.send(&mut session, records, group)?,
+            };
+        is_in.then(|| self.head()).ok_or(LogError::Conflict { expected })
+    }
+
+    fn scan(&self, after: Seq, visit: Visit) -> Result<(), LogError> {
+        self.cache.scan(after, visit)
+    }
+
+    fn about(&self, topic: &Topic) -> Result<Vec<Commit>, LogError> {
+        self.cache.about(topic)
+    }
+
+    fn hash_at(&self, seq: Seq) -> Result<blake3::Hash, LogError> {
+        self.cache.hash_at(seq)
+    }
+
+    fn next_span_with(&self, kinds: &[String], after: Seq) -> RangeInclusive<Seq> {
+        self.cache.next_span_with(kinds, after)
+    }
+
+    fn snapshot_up_to(&self, seq: Seq) -> Option<State> {
+        self.cache.snapshot_up_to(seq)
+    }
+
+    fn save_snapshot(&self, state: &State) {
+        self.cache.save_snapshot(state);
+    }
+
+    fn maintain(&self) {
+        self.cache.maintain();
+    }
+
+    fn maintain_with(&self, live: &State) {
+        self.cache.maintain_with(live);
+    }
+
+    fn rebuild_indexes(&self) -> Result<(), LogError> {
+        self.cache.rebuild_indexes()
+    }
+}
+
+impl PostgresLog {
+    /// Reads the database's copy and this machine's in full, and heals what it can of the latter.
+    pub fn verify(&self) -> Result<Verification, LogError> {
+        let (verified, mut session) = (self.cache.verify()?, prepared(&self.address)?);
+        table::read_after(&mut session, Position::START, |_| Ok(()))?;
+        table::read_after(&mut session, self.cache.durable().end, |_| Ok(()))?;
+        Ok(verified)
+    }
+}
