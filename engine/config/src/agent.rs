@@ -1,4 +1,4 @@
-//! The keys by which a stage, a seat or a judge asks for an agent.
+//! The keys with which a stage, a panel seat or a judge chooses its agent.
 
 use assize_projections::config::{AUTO, AgentError, Config};
 use assize_projections::flow::AgentRequest;
@@ -14,7 +14,8 @@ pub(super) struct Targets<'a> {
 }
 
 impl Targets<'_> {
-    /// A reviewer inherits nothing from a ticket, so its request must be whole.
+    /// Reads a reviewer's agent. A reviewer inherits nothing from the ticket, so its own keys and
+    /// its target must supply every value.
     pub fn reviewer(&self, field: Field) -> Option<AgentRequest> {
         let table = field.table(&["target", "model", "effort"])?;
         let request = self.request(&table)?;

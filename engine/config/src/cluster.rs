@@ -10,7 +10,7 @@ pub(super) const LOG_KEYS: &[&str] = &["postgres_url_env"];
 pub(super) const CLUSTER_KEYS: &[&str] = &["remote", "lease"];
 const LEASES_MS: std::ops::RangeInclusive<u64> = 1000..=24 * 60 * 60 * 1000;
 
-/// The variable that holds the database's address.
+/// Reads the `log` key, and returns the name of the variable that holds the database's address.
 pub(super) fn log(field: Field) -> Option<String> {
     let hint = "write `log: { postgres_url_env: ASSIZE_POSTGRES_URL }`";
     variable(field.table(LOG_KEYS)?.require("postgres_url_env", hint)?)
@@ -30,7 +30,7 @@ pub(super) fn cluster(field: Field, has_log: bool) -> Option<Cluster> {
     Some(cluster)
 }
 
-/// The fault quotes nothing, as an address put here may hold a password.
+/// Reads a remote's name. The error omits the value, which might be a URL with a password.
 fn remote(field: Field) -> Option<String> {
     let name = field.scalar().filter(|name| {
         name.starts_with(|c: char| c.is_ascii_alphanumeric())

@@ -1,4 +1,4 @@
-//! Bytes to text, whichever editor saved them.
+//! Decoding a file's bytes into text, whichever editor saved it.
 
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Read};
@@ -14,7 +14,7 @@ const SIZE_UNITS: [(&str, u64); 7] = [
     ("KB", 1_000),
 ];
 
-/// Why there is no text. Each message follows a subject, such as "the file".
+/// Why a file could not be read as text. Each message follows a subject, such as "the file".
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum TextError {
@@ -42,7 +42,7 @@ impl TextError {
         }
     }
 
-    /// What to do about it.
+    /// What the user can do about the error.
     pub fn hint(&self) -> &'static str {
         match self {
             Self::Io(_) => "check its path and its permissions",

@@ -1,4 +1,4 @@
-//! Typed values out of a YAML tree. A reader that returns `None` has already reported why.
+//! Reading typed values from a YAML tree. A reader that returns `None` has already reported why.
 
 use std::collections::BTreeSet;
 use std::fmt::Display;
@@ -10,10 +10,10 @@ use assize_core::text::{list, parse_duration, suggest};
 use super::report::{Report, quote};
 use super::yaml::{Node, Value};
 
-/// Bounds the work of a suggestion, which a hostile file may call for on every line.
+/// The most names to compare for a suggestion, since a hostile file may need one on every line.
 const MOST_CHOICES: usize = 64;
 
-/// A value, with the name by which messages call it.
+/// A YAML value, with the name that error messages use for it.
 #[derive(Clone, Copy)]
 pub(super) struct Field<'a> {
     name: Name<'a>,
@@ -47,7 +47,7 @@ impl<'a> Field<'a> {
         self.report.add(self.line(), message, hint);
     }
 
-    /// Reports that the value is not what it `must_be`.
+    /// Reports that the value is wrong. `must_be` describes a right one, such as "a list".
     pub fn refuse<T>(self, must_be: &str, hint: impl Into<String>) -> Option<T> {
         let found = match &*self.node.value {
             Value::Scalar { text, .. } if text.trim().is_empty() => "empty".into(),
@@ -82,7 +82,7 @@ impl<'a> Field<'a> {
         }
     }
 
-    /// Reports nothing.
+    /// Whether the value is a mapping that has `key`, in any case. Reports nothing.
     pub fn has_key(self, key: &str) -> bool {
         matches!(&*self.node.value, Value::Map(entries) if entries.iter().any(|(name, _)| name.eq_ignore_ascii_case(key)))
     }
@@ -91,7 +91,7 @@ impl<'a> Field<'a> {
         matches!(*self.node.value, Value::List(_))
     }
 
-    /// What `parse` makes of a scalar. Whatever it cannot read is refused.
+    /// Reads a scalar with `parse`, and reports an error if that fails.
     pub fn parsed<T>(
         self,
         must_be: &str,
@@ -131,7 +131,7 @@ impl<'a> Field<'a> {
         self.parsed(&must_be, "write one in that range", parse)
     }
 
-    /// In milliseconds, and never zero.
+    /// Reads a positive duration, in milliseconds.
     pub fn duration(self) -> Option<u64> {
         let parse = |text| parse_duration(text).filter(|ms| *ms > 0);
         self.parsed("a positive duration", "write it like `30s`, `15m`, `2h` or `7d`", parse)
@@ -143,7 +143,7 @@ impl<'a> Field<'a> {
         Some(nodes.iter().map(|node| Self { name: Name::Phrase(item), node, ..self }).collect())
     }
 
-    /// The same where one item may stand for a list of one.
+    /// Like `items`, but a value that is not a list counts as a list of one.
     pub fn one_or_many(self, item: &'static str) -> Vec<Self> {
         let nodes = match &*self.node.value {
             Value::List(nodes) => nodes,
@@ -165,7 +165,7 @@ impl<'a> Field<'a> {
         Some(argv)
     }
 
-    /// The entries of a mapping whose keys are the user's own. Null has none.
+    /// The entries of a mapping whose keys the user chooses. Null counts as an empty mapping.
     pub fn entries(self, hint: &str) -> Option<Vec<(&'a str, Self)>> {
         let entry = |key: &'a str, node| (key, Self { name: Name::Key(key), node, ..self });
         match &*self.node.value {
@@ -177,12 +177,12 @@ impl<'a> Field<'a> {
         }
     }
 
-    /// A mapping that may have only these keys, in any case.
+    /// Reads a mapping that may have only `keys`, in upper or lower case.
     pub fn table(self, keys: &'static [&'static str]) -> Option<Table<'a>> {
         self.lenient_table(keys, self.report)
     }
 
-    /// The same, but other keys are reported to `unknown`.
+    /// Like `table`, but unknown keys are reported to `unknown`.
     pub fn lenient_table(
         self,
         keys: &'static [&'static str],
@@ -220,7 +220,7 @@ impl<'a> Table<'a> {
         (!field.node.is_null()).then_some(*field)
     }
 
-    /// `None` if the key is left out, or its value is refused.
+    /// Reads the value of `key`. Returns `None` if the key is absent or its value is invalid.
     pub fn read<T>(&self, key: &str, read: impl FnOnce(Field<'a>) -> Option<T>) -> Option<T> {
         self.get(key).and_then(read)
     }
@@ -241,7 +241,7 @@ impl<'a> Table<'a> {
         self.one_of(&[key], hint).map(|(_, field)| field)
     }
 
-    /// The one key of `choices` that is present.
+    /// The one key of `choices` that is present. Having none, or several, is an error.
     pub fn one_of(
         &self,
         choices: &[&'static str],
@@ -272,7 +272,7 @@ impl<'a> Table<'a> {
     }
 }
 
-/// Unlike `collect`, this goes on after a refusal, so that every item is checked.
+/// Reads every field. Unlike `collect`, this goes on after an error, so that all are checked.
 pub(super) fn read_all<'a, T>(
     fields: Vec<Field<'a>>,
     read: impl FnMut(Field<'a>) -> Option<T>,

@@ -1,4 +1,4 @@
-//! The files behind one load: which were looked at, and what was wrong with them.
+//! The files that one load of the config looked at, and the problems found in them.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -12,10 +12,11 @@ use super::field::Field;
 use super::report::Report;
 use super::{FILE_LIMIT, yaml};
 
-/// A file's name is its path from the repository's root, or else absolute.
+/// Reads files by name. A name is a path from the repository's root, or an absolute path.
 pub(super) struct Files {
     root: PathBuf,
-    /// Absent ones too, since their appearance matters.
+    /// Every path that was looked at, even an absent one, since creating it would change the
+    /// config.
     pub sources: BTreeSet<PathBuf>,
     pub problems: Vec<Problem>,
 }
@@ -41,7 +42,7 @@ impl Files {
         self.problems.push(Problem { file: name.into(), line: 0, message, hint });
     }
 
-    /// What `read` makes of a file's text. Having no entry at all under `name` is no fault.
+    /// Parses a file's text with `read`. A missing file is not an error, but a broken symlink is.
     pub fn read<T>(
         &mut self,
         name: &str,
@@ -71,8 +72,8 @@ impl Files {
         })
     }
 
-    /// The stem and name of each file in `directory` with one of `extensions`, in order.
-    /// Hidden files are editors' business.
+    /// The stem and name of each file in `directory` with one of `extensions`, sorted. Hidden files
+    /// are skipped, since editors create them.
     pub fn list(&mut self, directory: &str, extensions: &[&str]) -> Vec<(String, String)> {
         let entries = fs::read_dir(self.watch(directory)).and_then(|entries| {
             entries.map(|entry| Ok(entry?.file_name())).collect::<io::Result<BTreeSet<_>>>()

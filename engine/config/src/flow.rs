@@ -35,10 +35,10 @@ const FAIL_ACTIONS: &str = "write `fail`, `continue` or `{ return_to: STAGE, att
 const NAME_LIMIT: usize = 64;
 const MOST_ATTEMPTS: u32 = 10;
 const MOST_SEATS: usize = Panel::MOST_SEATS as usize;
-/// Each mention of a prompt file copies it into the flow, as an alias would.
+/// The most bytes of prompt files in one flow. Each mention of a file copies it into the flow.
 const PROMPTS_LIMIT: u64 = 8 << 20;
 
-/// Every flow by name. The built-in ones are always there.
+/// Reads every flow, keyed by name. The built-in flows are included unless a file replaces them.
 pub(super) fn read_directory(files: &mut Files, settings: &Settings) -> BTreeMap<String, Flow> {
     let mut flows = BTreeMap::from([
         (DEFAULT_FLOW.to_owned(), built_in(Check::Commits)),
@@ -62,7 +62,8 @@ pub(super) fn read_directory(files: &mut Files, settings: &Settings) -> BTreeMap
     flows
 }
 
-/// Build, sync and merge. A goal also has the `verify` that `flow.test_cmd` fills.
+/// A flow of build, sync and merge. A goal's also has a `verify` stage, for `flow.test_cmd` to
+/// fill.
 fn built_in(check: Check) -> Flow {
     let back_to = |stage, attempts| FailAction::ReturnTo { stage, attempts };
     let agent = Action::Agent { agent: AgentRequest::default(), prompt: None };
@@ -87,7 +88,7 @@ fn built_in(check: Check) -> Flow {
 struct Reader<'a> {
     files: &'a mut Files,
     settings: &'a Settings,
-    /// The stage being read.
+    /// The index of the stage being read.
     index: u32,
     names: BTreeMap<String, u32>,
     merge: Option<u32>,
@@ -147,7 +148,7 @@ impl<'a> Reader<'a> {
         };
         let on_fail = table.get("fail_action").map_or(Some(FailAction::Fail), |f| self.on_fail(f));
         let timeout_ms = table.read("timeout", Field::duration);
-        // Last, so that `return_to` sees only the stages before this one.
+        // The name is read last, so that `return_to` sees only the stages before this one.
         let name = self.name(table.require("name", "add one, such as `name: build`")?)?;
         Some(Stage::new(name, action?, check?, on_fail?).with_timeout(timeout_ms))
     }
@@ -287,7 +288,7 @@ impl<'a> Reader<'a> {
         let return_to = table.require("return_to", FAIL_ACTIONS)?;
         let stage = match self.names.get(&return_to.text()?) {
             Some(stage) => *stage,
-            // An earlier stage has no name of its own, and may be the one that is meant.
+            // An earlier stage lacks a unique name, and may be the one that is meant.
             None if self.names.len() < self.index as usize => return None,
             None => return return_to.refuse_name("earlier stage", self.names.keys().map(|n| &**n)),
         };

@@ -6,14 +6,15 @@ use super::report::Report;
 use super::yaml::{self, Node};
 
 pub(super) struct Document<'a> {
-    /// Null if there is none, and `None` if it cannot be read.
+    /// A null node if the file has no frontmatter, and `None` if it cannot be read.
     pub frontmatter: Option<Node>,
     pub body: &'a str,
-    /// The line of the closing `---`, or 0.
+    /// The line of the closing `---`, or 0 without frontmatter.
     pub frontmatter_end: u32,
 }
 
-/// `None` if there is no telling where the body begins.
+/// Splits `text` into frontmatter and body. Returns `None` if the frontmatter is unclosed or too
+/// big.
 pub(super) fn split<'a>(text: &'a str, report: &Report) -> Option<Document<'a>> {
     let start = skip_blank_lines(text);
     let (first, rest) = start.split_once('\n').unwrap_or((start, ""));
@@ -40,8 +41,8 @@ pub(super) fn split<'a>(text: &'a str, report: &Report) -> Option<Document<'a>> 
 }
 
 impl<'a> Document<'a> {
-    /// The text of the first heading: `# Title`, or a title underlined with `=`. In a code block,
-    /// such a line is a comment.
+    /// The text of the first heading: `# Title`, or a title underlined with `=`. Code blocks are
+    /// skipped, since `#` starts a comment there.
     pub fn heading(&self) -> Option<&'a str> {
         let (mut in_code, mut above) = (false, "");
         self.body.lines().find_map(|line| {
@@ -64,7 +65,7 @@ fn skip_blank_lines(text: &str) -> &str {
     &text[length_of_lines(text, |line| line.trim().is_empty())..]
 }
 
-/// The bytes in the leading lines of `text` that are `wanted`.
+/// The length in bytes of the leading lines of `text` that satisfy `wanted`.
 fn length_of_lines(text: &str, wanted: impl FnMut(&&str) -> bool) -> usize {
     text.split_inclusive('\n').take_while(wanted).map(str::len).sum()
 }

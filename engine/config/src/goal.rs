@@ -1,4 +1,4 @@
-//! The options of a goal, which `config.yaml` and a stage both give.
+//! The options of a goal, which can be set both in `config.yaml` and on a stage.
 
 use assize_core::decide::MOST_TURNS;
 use assize_projections::flow::{AgentRequest, Goal};

@@ -45,7 +45,7 @@ pub use ticket::read_ticket;
 
 /// The most bytes that a ticket may have.
 pub const TICKET_LIMIT: u64 = 4 << 20;
-/// The same for every other file.
+/// The most bytes that any other file may have.
 const FILE_LIMIT: u64 = 1 << 20;
 
 const OWN_DIRECTORY: &str = ".agents/assize";

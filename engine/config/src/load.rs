@@ -10,16 +10,17 @@ use super::report::digest;
 use super::settings::Settings;
 use super::{OWN_DIRECTORY, SLOOP_DIRECTORY, flow, project};
 
-/// What [`load`] made of a repository's files.
+/// The result of reading a repository's config files.
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Loaded {
-    /// The problems are sorted, and come from every file at once.
+    /// The config, or else the problems of all its files, sorted.
     pub config: Result<Config, Vec<Problem>>,
     /// Each file and directory, present or not, whose change could alter `config`.
     pub sources: Vec<PathBuf>,
-    /// Where the log is, if not on this machine. That is no part of what the log holds, so moving it
-    /// changes no state. It is given even if other keys have faults.
+    /// The variable that holds the database's address, if the log is in PostgreSQL. It is kept out
+    /// of `config`, so that moving the log changes no state, and is set even if other keys have
+    /// errors.
     pub postgres_url_env: Option<String>,
 }
 
@@ -38,7 +39,7 @@ pub fn load(root: &Path) -> Loaded {
     load_over(root, xdg_dir("XDG_CONFIG_HOME", ".config").as_deref())
 }
 
-/// Reads it without the user's defaults, which differ from one machine of a cluster to the next.
+/// Reads the config without the user's defaults, which differ between the machines of a cluster.
 pub fn load_shared(root: &Path) -> Loaded {
     load_over(root, None)
 }
@@ -78,7 +79,7 @@ fn read(
     let flows = flow::read_directory(files, &settings);
     let Settings { mut config, project_dir, postgres_url_env, .. } = settings;
     config.flows = flows;
-    // A flow that is broken has its own fault, and must not be called missing too.
+    // A broken flow already has its own error, and must not also be reported as missing.
     if files.problems.is_empty() {
         for (message, hint) in super::services::flow_faults(&config) {
             files.fault(&format!("{directory}/config.yaml"), message, hint);

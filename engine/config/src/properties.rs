@@ -1,4 +1,4 @@
-//! What is written reads back the same, however it is spelt and saved, and no damage makes a
+//! Property tests: a file reads back the same however it is spelt and saved, and no damage makes a
 //! parser panic.
 
 use assize_core::text::{duration, parse_duration};
@@ -32,7 +32,7 @@ fn as_json(node: &Node) -> Value {
     }
 }
 
-/// `key` with the letters that `capitals` marks in upper case.
+/// `key`, with a letter in upper case for each bit that is set in `capitals`.
 fn spelt(key: &str, capitals: u32) -> String {
     let spell =
         |(n, c): (usize, char)| if capitals >> n & 1 == 1 { c.to_ascii_uppercase() } else { c };

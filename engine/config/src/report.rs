@@ -8,10 +8,10 @@ use assize_projections::config::Problem;
 use super::decode::TextError;
 
 const MOST_PROBLEMS: usize = 100;
-/// Of one file, which may have a fault in every other byte.
+/// The most problems recorded for one file, which may have an error in every other byte.
 const MOST_RECORDED: usize = 1000;
 
-/// Shared by every value that is read from the file, so it is written through `&self`.
+/// One file's problems. Every value read from the file shares it, so it is written through `&self`.
 pub(super) struct Report {
     file: String,
     problems: RefCell<Vec<Problem>>,
@@ -26,7 +26,7 @@ impl Report {
         self.add_with(line, || (message.into(), hint.into()));
     }
 
-    /// For a message and a hint that take work to find.
+    /// Like `add`, but builds the message and the hint only if the problem will be recorded.
     pub fn add_with(&self, line: u32, describe: impl FnOnce() -> (String, String)) {
         if self.problems.borrow().len() < MOST_RECORDED {
             let (file, (message, hint)) = (self.file.clone(), describe());
@@ -43,7 +43,7 @@ impl Report {
     }
 }
 
-/// In order, each once, and no more than a person would read.
+/// Sorts the problems, drops duplicates, and cuts the list to a length that a person would read.
 pub(super) fn digest(mut problems: Vec<Problem>) -> Vec<Problem> {
     problems.sort();
     problems.dedup();
@@ -57,7 +57,7 @@ pub(super) fn digest(mut problems: Vec<Problem>) -> Vec<Problem> {
     problems
 }
 
-/// A user's words for a message: short, on one line, and harmless to a terminal.
+/// Quotes a user's text for a message: short, on one line, and harmless to a terminal.
 pub(super) fn quote(text: &str) -> String {
     format!("`{}`", clip(text, 80).replace(char::is_control, "\u{fffd}"))
 }

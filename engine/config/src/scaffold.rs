@@ -8,11 +8,11 @@ use super::load::find;
 use super::survey::{AGENTS, Survey};
 use super::{OWN_DIRECTORY, SLOOP_DIRECTORY};
 
-/// Also what a panel without a prompt is asked.
+/// The starter review prompt, which is also the default for a panel that sets none.
 pub(super) const REVIEW_PROMPT: &str = include_str!("templates/review.md");
 
 const DEFAULT_FLOW: &str = include_str!("templates/default-flow.yaml");
-/// The panel of [`DEFAULT_FLOW`], which fits any config.
+/// The one panel seat in [`DEFAULT_FLOW`], which works with any config.
 const ONE_SEAT: &str = "          - {} # the default target; add seats such as { target: codex }\n";
 
 /// An annotated example of one kind of file, which works as it stands.
@@ -56,7 +56,7 @@ impl Scaffold {
 /// Writes whichever starter files the repository at `root` lacks.
 pub fn init(root: &Path, survey: &Survey) -> io::Result<Scaffold> {
     let mut scaffold = Scaffold::default();
-    // A config of our own would hide sloop's.
+    // Writing our own config would hide sloop's.
     if find(root) == Some(SLOOP_DIRECTORY) {
         scaffold.existing.push(format!("{SLOOP_DIRECTORY}/config.yaml"));
         return Ok(scaffold);
@@ -87,7 +87,7 @@ pub fn init(root: &Path, survey: &Survey) -> io::Result<Scaffold> {
 }
 
 fn starter_config(survey: &Survey) -> String {
-    // With none installed, any of them is one edit away.
+    // If no agent is installed, list them all, so that choosing one takes a single edit.
     let agents = if survey.agents.is_empty() { &AGENTS[..] } else { &survey.agents };
     let mut lines = vec![format!("  default_target: {}", agents[0])];
     if survey.agents.len() > 1 {
@@ -119,7 +119,7 @@ fn starter_flow(survey: &Survey) -> String {
 }
 
 fn create(path: &Path, text: &str) -> io::Result<()> {
-    // The next `init` would take half a file for the user's own.
+    // Remove a half-written file, or the next `init` would keep it as the user's own.
     File::create_new(path)?.write_all(text.as_bytes()).inspect_err(|_| _ = fs::remove_file(path))
 }
 

@@ -28,14 +28,14 @@ mod tests {
     use super::*;
     use crate::testing::Repository;
 
-    /// Like no key, so that the hint about it lists them all.
+    /// A key that resembles no real one, so that the error's hint lists them all.
     const UNKNOWN: &str = "?";
-    /// In a path, the first item of a list.
+    /// The path segment that stands for the first item of a list.
     const ITEM: &str = "[]";
 
     type Keys<'a> = BTreeMap<Vec<&'a str>, BTreeSet<&'a str>>;
 
-    /// The keys that `node` allows at `path`, and at every place below it.
+    /// Collects the keys that `node` allows at `path`, and at every place below it.
     fn collect<'a>(root: &'a Value, node: &'a Value, path: &[&'a str], keys: &mut Keys<'a>) {
         let properties = || node["properties"].as_object().into_iter().flatten();
         keys.entry(path.into()).or_default().extend(properties().map(|(key, _)| key.as_str()));

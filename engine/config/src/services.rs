@@ -98,7 +98,7 @@ pub(super) fn slack(field: Field) -> Option<Slack> {
     Some(slack)
 }
 
-/// `.` and `..` would mean something else in an address.
+/// Whether `text` can be a segment of a URL's path, where `.` and `..` would mean something else.
 fn is_name(text: &str) -> bool {
     !text.trim_matches(['.', ' ']).is_empty()
 }
@@ -107,7 +107,7 @@ fn is_word(text: &str) -> bool {
     is_name(text) && text.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
 }
 
-/// Without repeats.
+/// Reads one plain word or a list of them, and drops duplicates.
 fn words(field: Field, item: &'static str, hint: &str) -> Option<Vec<String>> {
     let word = |field: Field| {
         field.parsed("one plain word", hint, |it| is_word(it).then(|| it.to_owned()))
@@ -117,7 +117,7 @@ fn words(field: Field, item: &'static str, hint: &str) -> Option<Vec<String>> {
     Some(words)
 }
 
-/// The fault quotes nothing, as an address may hold a password.
+/// Reads an API's URL. The error omits the value, which may hold a password.
 fn address(field: Field) -> Option<String> {
     let text = field.text()?;
     let checked = parse_base(&text).inspect_err(|fault| field.fault(*fault, "correct `api_url`"));
@@ -136,7 +136,7 @@ fn remote(field: Field) -> Option<String> {
     Some(text)
 }
 
-/// The repository of a `pull_request` action. With only one in the config, it need not be `named`.
+/// The repository of a `pull_request` action. `named` is optional if the config lists only one.
 pub(super) fn proposed_to(
     settings: &Settings,
     builtin: Field,
@@ -163,7 +163,8 @@ pub(super) fn proposed_to(
     None
 }
 
-/// Each is one goal. Neither has anything for `flow.test_cmd` to test.
+/// The built-in review and answer flows. Each is one goal, with nothing for `flow.test_cmd` to
+/// test.
 pub(super) fn built_in_flows(goal: &Goal) -> [(String, Flow); 2] {
     let flow = |name: &str, prompt: Option<&str>| {
         let action =
@@ -176,13 +177,14 @@ pub(super) fn built_in_flows(goal: &Goal) -> [(String, Flow); 2] {
     ]
 }
 
-/// Whether `flow.test_cmd` stays out of the flow. It must never run a pull request's code.
+/// Whether `flow.test_cmd` is left out of `flow`. That command must never run a pull request's
+/// code.
 pub(super) fn goes_untested(config: &Config, flow: &str) -> bool {
     let mut repositories = config.github.iter().flat_map(|github| &github.repositories);
     flow == REVIEW_FLOW || flow == ANSWER_FLOW || repositories.any(|it| it.flow == flow)
 }
 
-/// What is wrong with the flows that the two keys name, each with its hint.
+/// The problems with the flows that `github` and `slack` name, each as a message and a hint.
 pub(super) fn flow_faults(config: &Config) -> Vec<(String, String)> {
     let missing = |name: &str| {
         (

@@ -58,17 +58,17 @@ const AGENT_KEYS: &[&str] = &[
 ];
 
 const LEAST_OUTPUT_BYTES: u64 = 64 << 10;
-/// Leaves room in a ticket id for any number.
+/// The longest id prefix, which leaves room in a ticket id for any number.
 const PREFIX_LIMIT: usize = 40;
 
-/// The config so far, and what only the reading of the other files needs.
+/// The config read so far, with the values that are needed only to read the other files.
 pub(super) struct Settings {
     pub config: Config,
     pub directory: &'static str,
     pub project_dir: String,
     pub postgres_url_env: Option<String>,
     pub test_cmd: Option<Vec<String>>,
-    /// What a goal has unless its stage says otherwise.
+    /// The default options of a goal, which a stage may override.
     pub goal: Goal,
     /// False if `config.yaml` has a fault, so that what seems missing here may only be misspelt.
     pub complete: bool,
@@ -110,7 +110,8 @@ impl Settings {
         file.set("ticket_dir", &mut config.ticket_dir, directory);
         file.set("project_dir", &mut self.project_dir, directory);
         file.set("worktree_retention", &mut config.worktree_retention_ms, retention);
-        // It is in sloop's own template, but here a ticket outlives its file.
+        // Sloop's template has this key, so it is checked but unused: a ticket outlives its file
+        // here.
         file.read("delete_missing_after", retention);
         file.set("setup", &mut config.setup, Field::argv);
         file.set("secrets", &mut config.secrets, |it| {
@@ -168,7 +169,8 @@ fn scheduler(field: Field, config: &mut Config) -> Option<()> {
         breaker.set("backoff", &mut config.breaker_backoff_ms, Field::duration);
     }
 
-    // Either alone may pass the other's default: that only means no warning before the end.
+    // Compare the two only if both are set. One alone may cross the other's default, which only
+    // means that no warning comes before the process is ended.
     let stated = |key| parse_duration(table.get(key)?.scalar()?).filter(|ms| *ms > 0);
     if stated("stall_after")? <= stated("stall_report_after")? {
         let hint = "the warning comes first, and then the process is ended";
@@ -214,7 +216,7 @@ fn agent(field: Field, config: &mut Config) -> Option<()> {
                 "that word chooses from `agent.fallback`",
             );
         }
-        // A faulty target still exists, or each mention of it would be one more fault.
+        // A faulty target is still registered, or each mention of it would be one more error.
         config.targets.insert(name.into(), target::read(field).unwrap_or_default());
     }
     let known = |field: Field| match field.text()? {
@@ -243,7 +245,7 @@ fn quota_pattern(field: Field) -> Option<String> {
     )
 }
 
-/// The inner `None` is `never`.
+/// Reads a retention period in milliseconds. The inner `None` means `never`.
 fn retention(field: Field) -> Option<Option<u64>> {
     field.parsed("a duration or `never`", "write it like `0s`, `12h` or `7d`", |text| match text {
         "never" => Some(None),
@@ -256,7 +258,8 @@ fn output_limit(field: Field) -> Option<u64> {
     field.parsed("a size of at least 64KiB", "write it like `512KiB`, `256MiB` or `1GiB`", parse)
 }
 
-/// The fault quotes nothing, because a value pasted here by mistake must stay out of the log.
+/// Reads the name of an environment variable. The error omits the value, because a secret pasted
+/// here by mistake must stay out of the log.
 pub(super) fn variable(field: Field) -> Option<String> {
     let name = field.scalar().filter(|name| {
         name.starts_with(|c: char| !c.is_ascii_digit())
@@ -281,7 +284,7 @@ fn prefix(field: Field) -> Option<String> {
     })
 }
 
-/// The rules of `git check-ref-format --branch`.
+/// Reads a branch name, by the rules of `git check-ref-format --branch`.
 fn branch(field: Field) -> Option<String> {
     let bad_part = |part: &str| part.is_empty() || part.starts_with('.') || part.ends_with(".lock");
     field.parsed("a branch name", "name a local branch, such as `main`", |text| {
@@ -309,7 +312,8 @@ fn worktree_directory(field: Field) -> Option<String> {
     Some(path)
 }
 
-/// A relative path without `.`, `..` or spare slashes. The root itself is `.`.
+/// Rewrites a relative path without `.`, `..` or spare slashes. The root itself becomes `.`.
+/// Returns `None` unless the path stays inside the root.
 pub fn normalise(path: &str) -> Option<String> {
     if path.is_empty() || path.starts_with(['/', '~']) || path.contains(char::is_control) {
         return None;

@@ -10,10 +10,10 @@ use serde_json::Value;
 
 use super::{FILE_LIMIT, read_text};
 
-/// In order of preference. Each is the name of a driver and of its program.
+/// The known agents, in order of preference. Each name is both a driver's and its program's.
 pub const AGENTS: [&str; 4] = ["claude", "codex", "opencode", "gemini"];
 
-/// Files that say all that there is to know.
+/// Files whose mere presence decides the test command, each with that command.
 const MANIFESTS: [(&str, &str); 9] = [
     ("go.mod", "go test ./..."),
     ("gradlew", "./gradlew test"),
@@ -42,7 +42,7 @@ const PYTEST_SETTINGS: [&str; 5] =
 #[derive(Debug, Clone, Default, PartialEq)]
 #[non_exhaustive]
 pub struct Survey {
-    /// Those of [`AGENTS`] that are on the `PATH`.
+    /// The known agents that are on the `PATH`.
     pub agents: Vec<&'static str>,
     pub tests: Option<Tests>,
 }
@@ -52,9 +52,9 @@ pub struct Survey {
 #[non_exhaustive]
 pub struct Tests {
     pub cmd: Vec<&'static str>,
-    /// What a new worktree needs first.
+    /// The command to run first in a new worktree.
     pub setup: Option<Vec<&'static str>>,
-    /// The file that gave it away.
+    /// The file that suggested the command.
     pub evidence: &'static str,
 }
 
@@ -64,7 +64,7 @@ impl Survey {
         Self { agents: agents.collect(), tests: Tree(root).tests() }
     }
 
-    /// Who sits on the starter panel, and how many of them must pass the work.
+    /// The agents on the starter panel, and how many of them must pass the work.
     pub fn panel(&self) -> (&[&'static str], usize) {
         let seats = &self.agents[..self.agents.len().min(3)];
         (seats, seats.len().min(2))
@@ -136,7 +136,7 @@ impl Tree<'_> {
         } else if self.has("poetry.lock") {
             Tests::new("poetry.lock", "poetry run pytest", Some("poetry install"))
         } else {
-            // As a module it imports from the worktree, not from a checkout that is installed.
+            // Run as a module, pytest imports from the worktree and not from an installed checkout.
             Tests::new(evidence, "python3 -m pytest", None)
         }
     }
@@ -166,7 +166,7 @@ impl Tree<'_> {
 mod tests {
     use super::*;
 
-    /// `setup && cmd`, for a tree of these files.
+    /// The commands chosen for a tree of these files, as `setup && cmd`.
     fn chosen(files: &[(&str, &str)]) -> String {
         let root = tempfile::tempdir().unwrap();
         std::fs::create_dir(root.path().join("tests")).unwrap();

@@ -78,7 +78,7 @@ fn read_server(table: &Table, target: &mut Target) -> Option<()> {
     table.set("api_key_env", &mut target.api_key_env, variable);
     table.set("agent_profile", &mut target.agent_profile, Field::text);
     let url = table.require("url", "add `url: \"http://127.0.0.1:8000\"`")?;
-    // Config enters the log, so a password must not get that far.
+    // The config is written to the log, so a URL with a password is refused here.
     if let Err(fault) = parse_base(target.url.insert(url.text()?)) {
         url.fault(fault, "write it like `http://127.0.0.1:8000`; a key goes in `api_key_env`");
     }

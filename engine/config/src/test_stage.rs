@@ -4,7 +4,7 @@ use assize_projections::flow::{Action, Check, FailAction, Flow, Stage};
 
 pub(super) const NAME: &str = "test";
 
-/// Has `test_cmd` run before the merge and, if the flow syncs, on the tree that will land.
+/// Makes `test_cmd` run before the merge and, if the flow syncs, on the tree that will land.
 pub(super) fn add(flow: &mut Flow, test_cmd: &[String]) {
     let action = Action::Exec(test_cmd.to_vec());
     let end = flow.stages.len() - usize::from(flow.proposes_to().is_some());
@@ -13,7 +13,8 @@ pub(super) fn add(flow: &mut Flow, test_cmd: &[String]) {
         return insert(flow, merge.min(1), action, FailAction::Fail);
     };
     let on_fail = flow.stages[sync].on_fail;
-    // A sync after the merge has been refused, but its flow is still passed here.
+    // A flow that syncs after its merge is invalid but still gets here, so the range may be
+    // reversed.
     let after_sync = flow.stages.get_mut(sync + 1..merge).unwrap_or_default();
     let no_op = Action::Exec(vec!["true".into()]);
     let awaits_a_command = |stage: &&mut Stage| stage.name == "verify" && stage.action == no_op;

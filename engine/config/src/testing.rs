@@ -1,4 +1,4 @@
-//! Throwaway repositories for this module's tests.
+//! Throwaway repositories for this crate's tests.
 
 use std::fs;
 use std::path::Path;
@@ -62,7 +62,7 @@ pub fn ticket(content: impl AsRef<[u8]>) -> Submission {
     read_ticket(&repository.root().join(".agents/assize/t.md"), "t.md")
 }
 
-/// Each as `file:line: message`, with files named from `.agents/assize`.
+/// Formats each problem as `file:line: message`, with files named from `.agents/assize`.
 pub fn summarise(problems: &[Problem]) -> Vec<String> {
     let summarise = |problem: &Problem| {
         assert!(!problem.hint.is_empty(), "{problem}");

@@ -1,4 +1,4 @@
-//! Ticket files. Whether what one names exists is for the board to say.
+//! Ticket files. The board, not this module, checks that the things a ticket names exist.
 
 use std::path::Path;
 
@@ -39,7 +39,7 @@ const KEYS: &[&str] = &[
     "worktree",
 ];
 
-/// Reads the ticket at `path`, which messages call `shown_as`. Its faults are in the result.
+/// Reads the ticket at `path`, which messages call `shown_as`. The result holds any problems.
 pub fn read_ticket(path: &Path, shown_as: &str) -> Submission {
     let (problems, warnings) = (Report::new(shown_as), Report::new(shown_as));
     let text = read_file(path, TICKET_LIMIT).inspect_err(|error| problems.unreadable(error));
@@ -78,7 +78,8 @@ fn parse(text: &str, problems: &Report, warnings: &Report) -> Option<Submission>
     Some(ticket)
 }
 
-/// As in `name: Fix issue #12`. A comment that is meant has a space after its `#`.
+/// Whether a `#` cut the name short by accident, as in `name: Fix issue #12`. A deliberate comment
+/// has a space after its `#`.
 fn runs_into_a_comment(text: &str, name: Field) -> bool {
     let line = text.lines().nth(name.line() as usize - 1).unwrap_or_default();
     let after = line.split_once(&format!("{} #", name.scalar().unwrap_or_default()));
@@ -126,7 +127,7 @@ fn kind(field: Field) -> Option<TicketKind> {
     })
 }
 
-/// No id holds a comma or a space, so `TICK-1, TICK-2` can only be two.
+/// Reads a list of ticket ids. No id holds a comma or a space, so `TICK-1, TICK-2` is two.
 fn parents(field: Field) -> Option<Vec<String>> {
     match field.scalar() {
         Some(ids) => {

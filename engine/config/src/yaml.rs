@@ -1,4 +1,4 @@
-//! YAML to a tree that knows its lines, with aliases and merges resolved within limits.
+//! Parsing YAML into a tree with line numbers. Aliases and merges are resolved within limits.
 
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
@@ -17,16 +17,16 @@ const QUOTE_IT: &str = "put quotes around text that holds `: ` or starts with pu
 
 #[derive(Clone)]
 pub(super) struct Node {
-    /// For the value of a key, the line of that key.
+    /// The line on which the node starts. A value in a mapping has the line of its key.
     pub line: u32,
     pub value: Rc<Value>,
-    /// About how many bytes it would take with its aliases written out.
+    /// Roughly how many bytes the node would take with its aliases expanded.
     weight: u64,
     height: usize,
 }
 
 pub(super) enum Value {
-    /// As written: whether it is a number is for its reader to say.
+    /// The text as written. The code that reads the value decides whether it is a number.
     Scalar {
         text: String,
         plain: bool,
@@ -64,8 +64,8 @@ impl Node {
     }
 }
 
-/// `None` if a fault left nothing to read. An empty document is null. The file has
-/// `lines_before` the `text`.
+/// Parses `text`, which follows `lines_before` other lines in its file. An empty document is null.
+/// Returns `None` if an error left nothing to read.
 pub(super) fn parse(text: &str, lines_before: u32, report: &Report) -> Option<Node> {
     let text = join_surrogates(text);
     let (events, anchors) = (Parser::new_from_str(&text), BTreeMap::new());
@@ -74,12 +74,12 @@ pub(super) fn parse(text: &str, lines_before: u32, report: &Report) -> Option<No
         .document()
 }
 
-/// JSON may escape one character as two UTF-16 halves, which the YAML parser does not read.
+/// Decodes the pairs of UTF-16 escapes that JSON allows, which the YAML parser does not read.
 fn join_surrogates(text: &str) -> Cow<'_, str> {
     if serde_json::from_str::<IgnoredAny>(text).is_err() {
         return text.into();
     }
-    // Every other escape is matched too, so that an escaped backslash starts none.
+    // All other escapes are matched too, so that an escaped backslash cannot start a pair.
     let escapes = Regex::new(r"(?i)(\\ud[89ab]..\\ud...)|\\.").expect("the pattern is valid");
     escapes.replace_all(text, |escape: &Captures| {
         let decode = |pair: &str| serde_json::from_str(&format!("\"{pair}\"")).ok();
@@ -125,7 +125,8 @@ impl<'a> Builder<'a> {
         }
     }
 
-    /// The parser places the end of the text on a line that no editor shows.
+    /// Converts a line of the YAML to a line of the file. It is clamped because the parser puts the
+    /// end of the text on a line that no editor shows.
     fn line(&self, in_yaml: usize) -> u32 {
         in_yaml.clamp(1, self.last_line) as u32 + self.lines_before
     }
@@ -224,7 +225,7 @@ impl<'a> Builder<'a> {
         if cause.contains("recursion limit") {
             return self.refuse_nesting(line);
         }
-        // What is pasted from a page or a chat brings faults that the parser cannot name.
+        // Text pasted from a web page or a chat has errors that the parser cannot name.
         let hint = if cause.contains("tab") {
             "indent with spaces".into()
         } else if self.text.trim_start().starts_with("```") {
@@ -254,7 +255,7 @@ impl<'a> Builder<'a> {
 mod tests {
     use super::*;
 
-    /// The tree in flow style, or else its problems.
+    /// Parses `text`, and returns the tree in YAML's flow style, or else its problems.
     fn read(text: &str) -> String {
         let report = Report::new("f");
         let tree = parse(text, 0, &report);

@@ -14,7 +14,7 @@ pub fn prepare(repo: &RepoPaths, workspace: &Workspace) -> io::Result<()> {
     }
 }
 
-/// Only a scratch folder is ours to remove.
+/// Removes the workspace if it is a scratch folder. Any other folder is the user's.
 pub fn remove(repo: &RepoPaths, workspace: &Workspace) -> io::Result<()> {
     let directory = repo.workspace_dir(workspace);
     match workspace.place {

@@ -28,7 +28,7 @@ pub enum HookError {
     Failed { status: std::process::ExitStatus, complaint: String },
 }
 
-/// Runs `argv` in the repository with `input` as a line on its standard input, and gives what it
+/// Runs `argv` in the repository with `input` as a line on its standard input, and returns what it
 /// printed. This blocks.
 pub fn run(
     repo: &RepoPaths,

@@ -12,7 +12,7 @@ pub use reqwest::{Method, StatusCode, Url};
 use serde::de::DeserializeOwned;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-/// For a whole exchange, unless the request sets its own.
+/// The time limit for a whole exchange, unless the request sets its own.
 const TIMEOUT: Duration = Duration::from_secs(60);
 pub const BODY_LIMIT: usize = 16 << 20;
 const EXCERPT_LIMIT: usize = 400;
@@ -25,7 +25,7 @@ pub enum HttpError {
     /// Nothing was sent.
     #[error("no connection: {0}")]
     Unreachable(String),
-    /// The server may have acted on the request, so look before sending it again.
+    /// The server may have acted on the request, so check before sending it again.
     #[error("no answer: {0}")]
     Unanswered(String),
     #[error("the answer is over the limit of {} MiB", BODY_LIMIT >> 20)]
@@ -34,7 +34,7 @@ pub enum HttpError {
 
 /// A secret, and how it travels: `header: {prefix}{secret}`.
 pub struct Credential {
-    /// In lower case.
+    /// The header's name, in lower case.
     pub header: &'static str,
     pub prefix: &'static str,
     pub secret: String,
@@ -46,19 +46,19 @@ pub struct Http {
     secret: Option<String>,
 }
 
-/// Any status is an answer. Redirects are not followed, since the credential would go along.
+/// A response of any status. Redirects are not followed, since the credential would go with them.
 #[derive(Debug)]
 pub struct Response {
     pub status: StatusCode,
     pub headers: HeaderMap,
-    /// That of a refusal is without the credential, should the server have echoed it.
+    /// The body. In an error response the credential is redacted, in case the server echoed it.
     pub body: String,
 }
 
 impl Http {
     pub fn new(base: &str, credential: Option<Credential>) -> Result<Self, HttpError> {
         let base = parse_base(base).map_err(|fault| HttpError::Unusable(fault.into()))?;
-        // This fails only if an earlier client has done it.
+        // This fails only if an earlier client has already installed the provider.
         #[allow(deprecated, reason = "ring has no post-quantum key exchange, but builds quickly")]
         let _ = rustls::crypto::ring::default_provider().install_default();
         let mut client = Client::builder()
@@ -68,7 +68,7 @@ impl Http {
             .connect_timeout(CONNECT_TIMEOUT)
             .timeout(TIMEOUT);
         if base.scheme() == "http" {
-            // A proxy could read the credential, and there is no use for the system's certificates.
+            // Over plain HTTP a proxy could read the credential, and certificates are not needed.
             client = client.no_proxy().tls_certs_only([]);
         }
         let client = client.build().map_err(|error| HttpError::Unusable(root_cause(error)))?;
@@ -80,7 +80,7 @@ impl Http {
         self.client.request(method, self.url(path))
     }
 
-    /// For an address that the server gave, which must not lead the credential elsewhere.
+    /// Builds a request to a URL that the server gave. Another host must not get the credential.
     pub fn request_to(&self, method: Method, url: Url) -> Result<RequestBuilder, HttpError> {
         if url.origin() != self.base.origin() {
             return Err(HttpError::Unusable(

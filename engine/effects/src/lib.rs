@@ -19,13 +19,13 @@ use std::path::PathBuf;
 
 use assize_host::clock::now_ms;
 
-/// Enough about some files to tell, without opening them, that none has changed.
+/// The inode, size and change time of some files, to tell without opening them that none changed.
 #[derive(Debug, PartialEq)]
 pub struct Fingerprint(Vec<Option<(u64, u64, i64)>>);
 
 impl Fingerprint {
-    /// `None` if a file changed at or just before `since_ms`. File times are coarse, so it could
-    /// change again and look the same.
+    /// Returns `None` if a file has changed since just before `since_ms`. File times are coarse, so
+    /// it could change again and look the same.
     pub fn of(paths: &[PathBuf], since_ms: u64) -> Option<Self> {
         const CLOCK_SLACK_MS: i64 = 20;
         let stamp = |path: &PathBuf| {

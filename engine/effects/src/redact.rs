@@ -5,29 +5,29 @@ use std::sync::{LazyLock, OnceLock};
 use regex_lite::Regex;
 use serde_json::Value;
 
-/// Begins every worker token, so that one can be recognised wherever it turns up.
+/// The start of every worker token, so that a token can be recognised wherever it turns up.
 pub const TOKEN_PREFIX: &str = "assize_token_";
 
 const MASK: &str = "[redacted]";
 const SECRET_SUFFIXES: [&str; 4] = ["_KEY", "_TOKEN", "_SECRET", "_PASSWORD"];
-/// A shorter value under such a name is more likely a switch than a secret.
+/// The shortest value that is redacted for its variable's suffix. A shorter one is likely a switch.
 const SHORTEST_GUESSED: usize = 8;
 
 static TOKEN: LazyLock<Option<Regex>> =
     LazyLock::new(|| Regex::new(&format!("{TOKEN_PREFIX}[0-9a-f]+")).ok());
 
-/// The variable that holds the address of this process's database. Config cannot say which that
-/// is, since it may have changed, or come from a branch.
+/// The variable that holds the address of this process's database. The config cannot be trusted to
+/// name it, since the config may have changed, or come from a branch.
 pub static DATABASE_VARIABLE: OnceLock<String> = OnceLock::new();
 
 pub struct Redactor {
-    /// Longest first, so that a secret that contains another goes whole.
+    /// The secrets, longest first, so that one that contains another is redacted whole.
     secrets: Vec<String>,
 }
 
 impl Redactor {
-    /// Knows the values, in this process's environment, of the `named` variables and of those whose
-    /// names give them away.
+    /// Collects secrets from this process's environment: the values of the `named` variables, and
+    /// of any whose name has a suffix such as `_TOKEN`.
     pub fn new<'a>(named: impl IntoIterator<Item = &'a String>) -> Self {
         let mut named = Vec::from_iter(named);
         named.extend(DATABASE_VARIABLE.get());

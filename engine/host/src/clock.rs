@@ -7,7 +7,8 @@ use jiff::civil::Time;
 use jiff::tz::TimeZone;
 use jiff::{Timestamp, ToSpan};
 
-/// The span of the offsets that running hours carry. It is fixed, so that the config's hash is too.
+/// The period for which running hours store UTC offsets. It is fixed, so that the config's hash is
+/// too.
 const FIRST_SECOND: i64 = 1_735_689_600; // 2025
 const LAST_SECOND: i64 = 4_102_444_800; // 2100
 

@@ -15,8 +15,8 @@ pub fn random_hex<const BYTES: usize>() -> std::io::Result<String> {
     Ok(bytes.iter().map(|byte| format!("{byte:02x}")).collect())
 }
 
-/// Reads the base address of an HTTP service. The complaint never repeats the address,
-/// which may hold a password.
+/// Reads the base address of an HTTP service. The error never repeats the address, which may hold a
+/// password.
 pub fn parse_base(address: &str) -> Result<Url, &'static str> {
     let url = Url::parse(address).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
     let url = url.ok_or("the address must be an http:// or https:// URL")?;

@@ -11,7 +11,7 @@ use assize_projections::ids::{ExecutionId, RunId};
 
 const OPERATOR_SOCKET: &str = "operator.sock";
 
-/// What fits in `sockaddr_un`.
+/// The longest socket path that fits in `sockaddr_un`.
 const SOCKET_PATH_LIMIT: usize = 107;
 
 #[derive(Debug, thiserror::Error)]
@@ -36,7 +36,7 @@ pub struct RepoPaths {
 }
 
 impl RepoPaths {
-    /// The paths of the repository around `directory`.
+    /// Finds the paths of the repository that contains `directory`.
     pub fn discover(directory: &Path) -> Result<Self, PathsError> {
         let directory = directory.canonicalize()?;
         let checkout = directory.ancestors().find(|parent| parent.join(".git").exists());
@@ -58,7 +58,8 @@ impl RepoPaths {
         Ok(Self { root: root.into(), git_dir, state_dir })
     }
 
-    /// For reading the export at `path`. There is no checkout, and nothing lies under a file.
+    /// Paths for reading the export at `path`, which has no checkout. Every path is that file, so
+    /// nothing is ever found below one.
     #[doc(hidden)]
     pub fn of_export(path: &Path) -> Self {
         Self { root: path.into(), git_dir: path.into(), state_dir: path.into() }
@@ -72,8 +73,9 @@ impl RepoPaths {
         self.socket_dir().join("worker.sock")
     }
 
-    /// Beside the log where the path is short enough. `XDG_RUNTIME_DIR` would not do: it differs
-    /// between cron and a login, and goes at logout while agents work on.
+    /// The state directory, or one in `/tmp` if that path is too long for a socket.
+    /// `XDG_RUNTIME_DIR` differs between cron and a login, and is removed at logout while agents
+    /// are still working.
     fn socket_dir(&self) -> PathBuf {
         if self.state_dir.join(OPERATOR_SOCKET).as_os_str().len() <= SOCKET_PATH_LIMIT {
             return self.state_dir.clone();
@@ -111,13 +113,14 @@ impl RepoPaths {
         self.state_dir.join("daemon.log")
     }
 
-    /// Put first on a worker's `PATH`.
+    /// The directory that is put first on a worker's `PATH`.
     #[doc(hidden)]
     pub fn bin_dir(&self) -> PathBuf {
         self.state_dir.join("bin")
     }
 
-    /// A scratch folder is outside the repository, where an agent's git cannot find the user's.
+    /// The directory of `workspace`. A scratch folder is outside the repository, so that an agent's
+    /// git cannot find the user's.
     #[doc(hidden)]
     pub fn workspace_dir(&self, workspace: &Workspace) -> PathBuf {
         match &workspace.place {

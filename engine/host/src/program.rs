@@ -1,9 +1,9 @@
-//! Finding a program as a launch would, without running it.
+//! Finding a program on the `PATH` without running it.
 
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-/// Where `name` is for a process that starts in `directory` with this one's `PATH`.
+/// The path of the program `name`, for a process that starts in `directory` with our `PATH`.
 pub fn find(name: &str, directory: &Path) -> Option<PathBuf> {
     let folders = match name.contains('/') {
         true => vec![PathBuf::new()],

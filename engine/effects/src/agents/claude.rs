@@ -8,8 +8,8 @@ use serde_json::Value;
 use super::stream_state::class_of_status;
 use super::{Driver, Invocation, READ_ONLY_NOTE, Remark, Request, StreamState, items, sum, text};
 
-/// Claude Code allows the commands that it knows to be read-only. The user's own settings and MCP
-/// servers are left out, because their rules could allow more.
+/// The arguments for a read-only agent. Claude Code also allows the commands that it knows to be
+/// read-only. The user's settings and MCP servers are left out, as their rules could allow more.
 const READ_ONLY: [&str; 7] = [
     "--tools",
     "Read,Grep,Glob,Bash",
@@ -43,7 +43,7 @@ impl Driver for Claude {
             ("system", "api_retry") => {
                 let delay_ms = event["retry_delay_ms"].as_f64().unwrap_or(0.0) as u64;
                 let class = class_of(&event["error"], &event["error_status"]);
-                // With no status the provider was not reached.
+                // Without an HTTP status, the provider was never reached.
                 let class =
                     if event["error_status"].is_null() { FailureClass::Outage } else { class };
                 state.retry(class, &retry_notice(event), Some(delay_ms));
@@ -82,7 +82,7 @@ fn hear_assistant(event: &Value, state: &mut StreamState) {
         return state.fail(class, &said, reset.map(|seconds| seconds.saturating_mul(1000)));
     }
     state.progress();
-    // The program's own messages name the model `<synthetic>`, which is refused as a name.
+    // Claude Code's own messages name the model `<synthetic>`, which `served` ignores.
     state.served(text(&event["message"]["model"]));
     if !said.is_empty() {
         state.message(&said);
@@ -107,7 +107,8 @@ fn hear_result(event: &Value, state: &mut StreamState) {
     }
 }
 
-/// The counts for each model take in those of subagents. Older releases have only `usage`.
+/// The tokens that a `result` event reports. The counts by model are preferred, since they include
+/// subagents. Older releases have only `usage`.
 fn tokens_since_last_result(result: &Value) -> Usage {
     let tokens = |counts: &Value, [input, read, written, output]: [&str; 4]| {
         Usage::new(
@@ -148,7 +149,7 @@ fn retry_notice(event: &Value) -> String {
     }
 }
 
-/// The text in content, which is a string or a list of blocks.
+/// The text in `content`, which is a string or a list of blocks.
 fn prose(content: &Value) -> String {
     let blocks = items(content).iter().filter_map(|block| block["text"].as_str());
     content.as_str().into_iter().chain(blocks).collect::<Vec<_>>().join("\n")

@@ -12,8 +12,8 @@ use serde_json::{Value, json};
 use super::stream_state::class_of_status;
 use super::{Driver, Invocation, Remark, Request, StreamState, items, number_after, text};
 
-/// Only its log says for how long it means to sleep before it asks again. This lets through the two
-/// lines that do, one for each of its layers of retries.
+/// The `RUST_LOG` filter for Codex. Only its log says how long it will sleep before a retry, and
+/// this lets through the two lines that do, one for each of its layers of retries.
 const LOG_FILTER: &str =
     "error,codex_core::responses_retry=warn,codex_otel.trace_safe[{retry.delay_ms}]=trace";
 
@@ -21,7 +21,7 @@ const READ_ONLY_NOTE: &str = "Your shell is read-only, and the `assize` command 
     it. Wherever you are told to run it, call the tool of the same name on the MCP server `assize` \
     instead: `brief`, `verdict` or `report`, in the namespace `mcp__assize`.";
 
-/// `turn.failed` has no code, only Codex's own sentence for each kind of error.
+/// Phrases that classify a `turn.failed` event, which has a message but no error code.
 const SENTENCES: [(&str, FailureClass); 14] = [
     ("hit your usage limit", FailureClass::Quota),
     ("quota exceeded", FailureClass::Quota),
@@ -34,7 +34,7 @@ const SENTENCES: [(&str, FailureClass); 14] = [
     ("missing environment variable", FailureClass::Authentication),
     ("sign in again", FailureClass::Authentication),
     ("model_not_found", FailureClass::UnknownModel),
-    // For these two it passes on the provider's sentence.
+    // The next two phrases are the provider's, which Codex passes on.
     ("does not exist", FailureClass::UnknownModel),
     ("model is not supported", FailureClass::UnknownModel),
     ("rate limit", FailureClass::Quota),
@@ -53,7 +53,7 @@ impl Driver for Codex {
         let effort = request.agent.effort.as_ref();
         settings.extend(effort.map(|effort| format!("model_reasoning_effort={}", json!(effort))));
 
-        // The filter is meant for Codex, not for the programs that it runs.
+        // The log filter is meant for Codex, so the programs that it runs get the original value.
         let theirs = request.environment.get(OsStr::new("RUST_LOG")).and_then(|it| it.to_str());
         settings
             .push(format!("shell_environment_policy.set.RUST_LOG={}", json!(theirs.unwrap_or(""))));
@@ -68,7 +68,8 @@ impl Driver for Codex {
                 json!(["ASSIZE_SOCKET", "ASSIZE_TOKEN", "ASSIZE_TICKET_ID", "ASSIZE_RUN_ID"]),
             ));
         } else {
-            // A commit writes to both git directories, and our socket counts as the network.
+            // A commit writes to both git directories, and the sandbox counts our socket as
+            // network.
             launch.args(["-s", "workspace-write"]);
             for directory in request.git_dirs {
                 launch.option("--add-dir", Some(directory.to_string_lossy()));
@@ -175,8 +176,9 @@ fn class_of(message: &str) -> FailureClass {
     status.map(class_of_status).or_else(by_sentence).unwrap_or(FailureClass::Other)
 }
 
-/// Reads `try again at 11:31 AM.`, which is today, or `try again at Jan 2nd, 2027 9:05 PM.`. Both
-/// are local, and leave out the seconds.
+/// When the quota resets, from `try again at 11:31 AM.` (today) or
+/// `try again at Jan 2nd, 2027 9:05 PM.`. Both are local times without seconds, so a minute is
+/// added.
 fn reset_at_ms(message: &str, state: &StreamState) -> Option<u64> {
     let when = message.split_once("ry again at ")?.1.trim_end().trim_end_matches('.');
     let local = match when.split_once(", ") {

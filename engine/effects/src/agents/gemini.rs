@@ -8,10 +8,11 @@ use serde_json::Value;
 use super::stream_state::class_of_status;
 use super::{Driver, Invocation, READ_ONLY_NOTE, Remark, Request, StreamState, number_after, text};
 
-/// Its plan mode would not do: the model may leave that by itself, for one that allows everything.
+/// The policy for a read-only agent. Gemini's plan mode is not enough, because the model can switch
+/// from it to a mode that allows everything.
 const READ_ONLY_POLICY: &str = include_str!("gemini-read-only.toml");
 
-/// An error event has no code. These words in it are the program's or its provider's.
+/// Phrases from Gemini or its provider that classify an error event, which has no code.
 const SENTENCES: [(&str, FailureClass); 11] = [
     ("request a quota increase", FailureClass::Quota),
     ("exhausted your", FailureClass::Quota),
@@ -77,7 +78,7 @@ impl Driver for Gemini {
         }
     }
 
-    /// The only trace of the HTTP status is the exit status, which is that modulo 256.
+    /// Gemini reveals the HTTP status only as its exit code, which is the status modulo 256.
     fn conclude(&self, code: i32, state: &mut StreamState) {
         match &mut state.account.failure {
             Some(failure) if failure.class == FailureClass::Other && code > 128 => {
@@ -113,11 +114,11 @@ fn hear_result(event: &Value, state: &mut StreamState) {
     let stats = &event["stats"];
     let (input, total) = (stats["input_tokens"].as_u64(), stats["total_tokens"].as_u64());
     state.account.usage.input_tokens = input;
-    // Its `output_tokens` leaves out those spent on thinking.
+    // Gemini's `output_tokens` leaves out the tokens spent on thinking.
     let beyond_input = total.zip(input).and_then(|(total, input)| total.checked_sub(input));
     state.account.usage.output_tokens = beyond_input.max(stats["output_tokens"].as_u64());
 
-    // The list also has the model that routes requests, and any that never answered.
+    // Take the busiest model: the list also has the router, and models that never answered.
     let models = stats["models"].as_object().into_iter().flatten();
     let used = models.filter_map(|(name, counts)| Some((counts["total_tokens"].as_u64()?, name)));
     if let Some((_, model)) = used.filter(|(tokens, _)| *tokens > 0).max() {

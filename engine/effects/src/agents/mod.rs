@@ -1,7 +1,7 @@
 //! Drivers: how to launch each agent program, and how to read what it prints.
 //!
-//! A driver holds no state and no rule. The supervisor feeds the program's output through it as it
-//! comes, and the [`Account`](assize_projections::account::Account) that results goes to the rules.
+//! A driver holds no state and no rule. The supervisor feeds it the program's output as it comes,
+//! and passes the agent result, an [`Account`](assize_projections::account::Account), to the rules.
 
 mod claude;
 mod codex;
@@ -22,29 +22,30 @@ use serde_json::Value;
 pub use self::stream::{LONGEST_EVENT, Listener};
 pub use self::stream_state::StreamState;
 
-/// For a reviewer whose shell takes only some commands.
+/// The end of the prompt for a reviewer whose shell accepts only some commands.
 const READ_ONLY_NOTE: &str = "You are read-only. Your shell runs `assize`, and `git diff`, `log`, \
     `show` and `status` with plain arguments; it refuses redirection and here-documents. To send a \
     report, write `echo '{...}' | assize report -`.";
 
 pub trait Driver: Sync {
-    /// The prompt goes to standard input, and the working directory is the request's.
+    /// Builds the command line. The caller sends the prompt to standard input, and runs the program
+    /// in the request's directory.
     fn invoke(&self, request: &Request) -> io::Result<Invocation>;
 
-    /// Takes in one JSON object from standard output. It may have any shape.
+    /// Handles one JSON object from standard output, which may have any shape.
     fn on_event(&self, event: &Value, state: &mut StreamState);
 
-    /// Takes in one line of standard error.
+    /// Handles one line of standard error.
     fn on_stderr(&self, _line: &str, _hearing: &mut StreamState) {}
 
-    /// The program has exited by itself with `code`.
+    /// Called when the program has exited by itself with `code`.
     fn conclude(&self, _code: i32, _hearing: &mut StreamState) {}
 
-    /// What a person would want to read of one event. `None` if the event is of an unknown kind.
+    /// Describes one event for a person. Returns `None` if the event is of an unknown kind.
     fn narrate(&self, event: &Value) -> Option<Vec<Remark>>;
 }
 
-/// `None` for a plain command, whose output means nothing to us.
+/// The driver for `kind`, or `None` for a plain command, whose output is not interpreted.
 pub fn driver(kind: config::Driver) -> Option<&'static dyn Driver> {
     match kind {
         config::Driver::Claude => Some(&claude::Claude),
@@ -57,18 +58,18 @@ pub fn driver(kind: config::Driver) -> Option<&'static dyn Driver> {
 }
 
 pub struct Request<'a> {
-    /// Names the execution, and differs between installations.
+    /// A name for this launch of the execution, which differs between installations.
     pub marker: &'a str,
     pub target: &'a Target,
     pub agent: &'a Agent,
     /// Whether the agent must be unable to change anything, while it can still use the worker verbs.
     pub read_only: bool,
     pub directory: &'a Path,
-    /// Where a commit made there is written. Empty outside a worktree.
+    /// The git directories that a commit in `directory` writes to. Empty outside a worktree.
     pub git_dirs: &'a [PathBuf],
     /// The execution's own directory, for files that the launch needs.
     pub scratch: &'a Path,
-    /// What the program will inherit, with the worker's `ASSIZE_*` variables.
+    /// The variables that the program will inherit, including the worker's `ASSIZE_*` ones.
     pub environment: &'a BTreeMap<OsString, OsString>,
 }
 
@@ -76,13 +77,13 @@ pub struct Request<'a> {
 pub struct Invocation {
     pub argv: Vec<String>,
     pub environment: Vec<(&'static str, String)>,
-    /// Ends the prompt: what the agent must know about the way in which it was launched.
+    /// Text appended to the prompt, to tell the agent about the way in which it was launched.
     pub note: Option<&'static str>,
     /// Whether the agent cannot run git, so that its prompt must hold the change under review.
     pub lacks_git: bool,
 }
 
-/// One thing that happened in an agent's stream, for people.
+/// One thing that happened in an agent's output, described for a person.
 #[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
 pub enum Remark {
@@ -94,13 +95,13 @@ pub enum Remark {
     Tool(String),
     /// What a command or a tool answered.
     Result(String),
-    /// From the program, not from the model.
+    /// A message from the agent's program, not from the model.
     Notice(String),
     Error(String),
 }
 
 impl Request<'_> {
-    /// The program, then `fixed`, then the target's own arguments.
+    /// Starts a command line with the program, then `fixed`, then the target's own arguments.
     fn invocation(&self, fixed: &[&str]) -> Invocation {
         let program = self.target.bin.as_deref().unwrap_or(self.target.driver.name());
         let mut invocation = Invocation::default();
@@ -136,7 +137,7 @@ impl Remark {
     fn began(conversation: &Value) -> Self {
         Self::Notice(format!("conversation {}", text(conversation)))
     }
-    /// A call of the tool `name`, where the one named `shell` runs commands.
+    /// Describes a call of the tool `name`. A call of the tool `shell` is shown as a command.
     fn call(shell: &str, name: &Value, input: &Value) -> Self {
         match input["command"].as_str() {
             Some(command) if name == shell => Self::Command(command.into()),
@@ -145,17 +146,17 @@ impl Remark {
     }
 }
 
-/// Empty for anything but a string.
+/// The string in `value`, or an empty one if it is anything else.
 fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }
 
-/// Empty for anything but a list.
+/// The list in `value`, or an empty one if it is anything else.
 fn items(value: &Value) -> &[Value] {
     value.as_array().map_or(&[], Vec::as_slice)
 }
 
-/// The sum of those of `counts` that are there.
+/// The sum of the `counts` that are present, or `None` if none is.
 fn sum<const N: usize>(counts: [&Value; N]) -> Option<u64> {
     counts.into_iter().filter_map(Value::as_u64).reduce(u64::saturating_add)
 }
@@ -165,7 +166,7 @@ fn number_after(line: &str, label: &str) -> Option<u64> {
     line.split_once(label)?.1.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok()
 }
 
-/// One line of an agent's standard output, for people. `None` if the driver makes nothing of it.
+/// Describes one line of an agent's standard output for a person, if its driver understands it.
 pub fn narrate(kind: config::Driver, line: &str) -> Option<Vec<Remark>> {
     driver(kind)?.narrate(&stream::event_in(line)?)
 }

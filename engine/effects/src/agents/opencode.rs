@@ -11,8 +11,9 @@ use super::{Driver, Invocation, Remark, Request, StreamState, sum, text};
 
 const CONFIG: &str = "OPENCODE_CONFIG_CONTENT";
 
-/// No shell at all, because a command that is allowed may still redirect its output to a file. The
-/// last rule that matches wins, so this is kept as text, in its order.
+/// The permissions of a read-only agent. It has no shell, because even an allowed command could
+/// redirect its output to a file. The last matching rule wins, so the JSON is text, to keep its
+/// order.
 const READ_ONLY: &str = r#"{"*":"deny","read":"allow","grep":"allow","glob":"allow","list":"allow","assize_*":"allow"}"#;
 
 const READ_ONLY_NOTE: &str = "You can read files, but you have no shell. Wherever you are told to \
@@ -23,7 +24,8 @@ pub struct OpenCode;
 impl Driver for OpenCode {
     fn invoke(&self, request: &Request) -> io::Result<Invocation> {
         let mut launch = request.invocation(&["run", "--format", "json", "--auto"]);
-        // Only its log tells of retries. A title spares a request to the model that no event counts.
+        // Only OpenCode's log shows retries. Setting a title avoids a model request whose tokens no
+        // event would count.
         launch.args(["--print-logs", "--log-level", "ERROR", "--title", request.marker]);
         launch.option("--dir", Some(request.directory.to_string_lossy()));
         launch.option("-m", request.agent.model.as_ref());
@@ -68,7 +70,8 @@ impl Driver for OpenCode {
             && line.contains(" small=false ")
             && state.account.failure.is_none()
         {
-            // The log has neither the status nor the delay. Either class falls back or waits.
+            // The log has no status or delay, so guess the class. Both lead to a fallback or a
+            // wait.
             let limited = ["limit", "quota"].iter().any(|word| said.to_lowercase().contains(word));
             let class = if limited { FailureClass::Quota } else { FailureClass::Outage };
             state.retry(class, said.trim_matches('"'), None);
@@ -114,7 +117,7 @@ fn hear_error(error: &Value, state: &mut StreamState) {
         ("ProviderAuthError", _) => FailureClass::Authentication,
         (_, Some(status)) => class_of_status(status),
         ("APIError", None) if data["isRetryable"] == true => FailureClass::Outage,
-        // Its log may have said more.
+        // Keep the failure that was read from OpenCode's log, which may say more.
         _ if state.account.failure.is_some() => return,
         _ => FailureClass::Other,
     };

@@ -1,4 +1,4 @@
-//! From the bytes that an agent prints to its account, in bounded memory.
+//! Turning the bytes that an agent prints into its result, an `Account`, in bounded memory.
 
 use assize_projections::account::Account;
 use assize_projections::config;
@@ -8,18 +8,18 @@ use serde_json::Value;
 
 use super::{Driver, StreamState, driver};
 
-/// A longer line is passed over.
+/// The longest line of output that is parsed. A longer one is skipped.
 pub const LONGEST_EVENT: usize = 4 << 20;
 
 pub struct Listener {
     driver: &'static dyn Driver,
     state: StreamState,
-    /// For each stream, the line whose end has not come. `None` while one is being passed over.
+    /// The incomplete last line of stdout and of stderr. `None` while a long line is being skipped.
     unfinished: [Option<Vec<u8>>; 2],
 }
 
 impl Listener {
-    /// `None` for a plain command, which is spared the milliseconds that finding a `zone` takes.
+    /// Returns `None` for a plain command, without calling `zone`, which takes milliseconds.
     pub fn new(kind: config::Driver, patience_ms: u64, zone: fn() -> TimeZone) -> Option<Self> {
         let unfinished = [Some(Vec::new()), Some(Vec::new())];
         Some(Self {

@@ -1,23 +1,24 @@
-//! What has been heard from an agent's program so far. Whatever it prints, this stays small.
+//! What has been read from an agent's output so far. It stays small whatever the agent prints.
 
 use assize_core::text::{clip, tail};
 use assize_projections::account::{Account, Failure, FailureClass};
 use jiff::tz::TimeZone;
 
-/// Room for the largest report, which may be all of a final message.
+/// The most bytes kept of a message: enough for the largest report, which may be the final message.
 const MESSAGE_LIMIT: usize = 1 << 20;
 const FAILURE_LIMIT: usize = 1024;
 const NAME_LIMIT: usize = 200;
 
-/// The first refusal may only mean that a login is being refreshed.
+/// How many refused logins end the program. The first may only mean that a login is being
+/// refreshed.
 const MOST_REFUSED_LOGINS: u32 = 3;
 
 #[derive(Debug)]
 pub struct StreamState {
     pub account: Account,
-    /// When the line that is being heard was printed.
+    /// When the current line was printed.
     pub now_ms: u64,
-    /// That of the times that the program prints.
+    /// The time zone in which the agent prints reset times.
     pub zone: TimeZone,
     patience_ms: u64,
     /// Set from when the program says that it will ask its provider again, until it gets an answer.
@@ -27,7 +28,7 @@ pub struct StreamState {
 #[derive(Debug)]
 pub(super) struct Retrying {
     pub failure: Failure,
-    /// When to cut the program short. `None` while it may be waiting for a slow answer.
+    /// When to end the program. `None` while it may be waiting for a slow answer.
     pub give_up_at_ms: Option<u64>,
     since_ms: u64,
     times: u32,
@@ -38,7 +39,7 @@ impl StreamState {
         Self { account: Account::default(), now_ms: 0, zone, patience_ms, retrying: None }
     }
 
-    /// An id goes back on a command line, where it must not pass for a flag.
+    /// Records the conversation's id, unless it could pass for a flag on a later command line.
     pub fn conversation(&mut self, id: &str) {
         if id.len() <= NAME_LIMIT
             && id.starts_with(|c: char| c.is_ascii_alphanumeric())
@@ -52,7 +53,7 @@ impl StreamState {
         self.account.served_model = name(model).or(self.account.served_model.take());
     }
 
-    /// The agent's latest message, in place of any before it.
+    /// Records the agent's latest message, replacing the one before.
     pub fn message(&mut self, text: &str) {
         self.account.message = Some(tail(text, MESSAGE_LIMIT).into());
     }
@@ -66,18 +67,18 @@ impl StreamState {
         }
     }
 
-    /// The provider has answered, so whatever went wrong before is over.
+    /// Records that the provider has answered, which clears any earlier failure.
     pub fn progress(&mut self) {
         (self.retrying, self.account.failure) = (None, None);
     }
 
-    /// The program has given up.
+    /// Records that the program has given up.
     pub fn fail(&mut self, class: FailureClass, message: &str, reset_at_ms: Option<u64>) {
         self.retrying = None;
         self.account.failure = Some(failure(class, message, reset_at_ms));
     }
 
-    /// The program will ask again, after `delay_ms` if it says how long.
+    /// Records that the program will retry, after `delay_ms` if that is known.
     pub fn retry(&mut self, class: FailureClass, message: &str, delay_ms: Option<u64>) {
         let (since_ms, times) = self
             .retrying
@@ -92,14 +93,14 @@ impl StreamState {
             Some(at_ms) => (at_ms > limit_ms).then_some(self.now_ms),
             None => Some(limit_ms),
         };
-        // A short delay is the program's own guess. A long one is the provider's word.
+        // A short delay is the program's own backoff. A long one is the provider's reset time.
         let reset_at_ms = retry_at_ms.filter(|_| delay_ms > Some(self.patience_ms));
         let failure = failure(class, message, reset_at_ms);
         self.retrying = Some(Retrying { failure, give_up_at_ms, since_ms, times });
     }
 }
 
-/// `text` if it can stand as a name in a table or a footer. Otherwise the name stays unknown.
+/// Returns `text` if it is safe to show as a name in a table or a footer.
 pub(super) fn name(text: &str) -> Option<String> {
     let fits =
         |c: char| c.is_ascii_graphic() && !"`<>".contains(c) || c == ' ' || c.is_alphanumeric();

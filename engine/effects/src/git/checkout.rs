@@ -22,14 +22,15 @@ pub(super) enum Way {
     /// The index already holds all that would land, as after a landing that was cut short. Only
     /// the branch has to move.
     FilesAreThere,
-    /// By what, and how to clear it.
+    /// The landing is blocked. The message says by what, and how to clear it.
     Blocked(String),
 }
 
 impl WorktreeHandle<'_> {
     /// The target branch's tip, and the worktree that has the branch checked out, if any.
     pub(super) fn target_and_its_checkout(&self) -> Result<(CommitId, Option<PathBuf>), GitError> {
-        // To find it git reads every worktree. It seldom changes, and its `HEAD` tells if it has.
+        // The checkout is cached, because git reads every worktree to find it. It seldom changes,
+        // and its `HEAD` shows when it has.
         static LAST_FOUND: Mutex<Option<PathBuf>> = Mutex::new(None);
         let last_found = || LAST_FOUND.lock().unwrap_or_else(PoisonError::into_inner);
         let known = last_found().clone().filter(|at| {
@@ -59,7 +60,8 @@ impl WorktreeHandle<'_> {
 
     pub(super) fn is_obstructed(&self, obstacle: &Obstacle) -> Result<bool, GitError> {
         let (tip, checkout) = self.target_and_its_checkout()?;
-        // The user is at work here, so a look may fail. The landing looks again, and would say why.
+        // The user is working in the checkout, so this check may fail. That counts as clear, since
+        // the landing checks again and reports any error.
         let look = || self.explain_refusal(checkout.as_deref(), &tip, &obstacle.to);
         Ok(tip == obstacle.from && matches!(look(), Ok(Some(_))))
     }
@@ -87,8 +89,8 @@ impl WorktreeHandle<'_> {
         Ok(describe_changes(checkout, &in_the_way).map_or(Way::Clear, Way::Blocked))
     }
 
-    /// What the user must clear before git will move the target branch, if anything. This looks
-    /// further than a landing does before it tries, and so takes longer.
+    /// What the user must clear before git will move the target branch, if anything. This checks
+    /// more than `survey` does, and so takes longer.
     pub(super) fn explain_refusal(
         &self,
         checkout: Option<&Path>,
@@ -105,7 +107,7 @@ impl WorktreeHandle<'_> {
         })
     }
 
-    /// A git operation or lock of the user's, and how to clear it.
+    /// Describes any unfinished git operation or lock of the user's, and how to clear it.
     fn work_under_way(&self, checkout: Option<&Path>) -> Result<Option<String>, GitError> {
         if self.target_is_being_rebased() {
             let target = &self.workspace.target_branch;
@@ -151,7 +153,7 @@ impl WorktreeHandle<'_> {
         let mut edited = BTreeSet::new();
         let index = self.git.call(checkout, "ls-files -v -z --stage").run()?;
         for (path, blob) in overlooked_entries(&index) {
-            // It may be absent, as in a sparse checkout, or go while we look.
+            // The file may be absent, as in a sparse checkout, or be deleted meanwhile.
             let hash = || self.git.call(checkout, "hash-object --").arg(&path).text();
             let is_there = || checkout.join(&path).is_file();
             if landing.contains(&path) && is_there() && hash().is_ok_and(|hash| hash != blob) {
@@ -183,16 +185,17 @@ impl WorktreeHandle<'_> {
         call.config("core.fsync=reference").run().map(drop)
     }
 
-    /// git moves a checkout's files before its branch, and leaves them if the branch is refused.
-    /// This puts back only those that are exactly as `to` has them.
+    /// Restores the checkout's files after a refused landing. git updates the files before the
+    /// branch, and leaves them if the branch cannot move. Only files that match `to` are restored.
     pub(super) fn take_files_back(&self, checkout: &Path, from: &CommitId, to: &CommitId) {
         let undo = self.git.call(checkout, "read-tree -m -u --no-recurse-submodules");
-        // It changes nothing if it fails, and the refusal is the error that matters.
+        // A failed undo changes nothing, and the landing's own error is the one to report.
         let _ = undo.without_hooks().args([to.as_str(), from.as_str()]).run();
     }
 }
 
-/// git itself would refuse most of these, but would undo a deletion without a word.
+/// The user's uncommitted paths that the landing would touch. git itself would refuse most of
+/// these, but would silently undo a deletion.
 fn paths_in_the_way(
     checkout: &Path,
     status: Status,

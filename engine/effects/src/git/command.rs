@@ -17,8 +17,8 @@ use assize_projections::ids::CommitId;
 use crate::process::launch::inherited_environment;
 use crate::process::linux;
 
-/// git sets these for a hook, from which we may be started. They would point our git at another
-/// repository, or give every later commit one date.
+/// Variables that git sets for a hook, which may be what started us. If inherited, they would point
+/// our git at another repository, or give every later commit the same date.
 pub const REPOSITORY_VARIABLES: [&str; 10] = [
     "GIT_DIR",
     "GIT_WORK_TREE",
@@ -32,7 +32,7 @@ pub const REPOSITORY_VARIABLES: [&str; 10] = [
     "GIT_AUTHOR_DATE",
 ];
 
-/// In the environment of git and its hooks, so that all of them can be ended.
+/// The variable that marks a git process and its hooks, so that all of them can be ended.
 const MARKER: &str = "ASSIZE_GIT";
 const COMPLAINT_LIMIT: u64 = 4 << 10;
 
@@ -61,14 +61,15 @@ pub enum GitError {
 }
 
 impl GitError {
-    /// Whether it says only that a remote is silent.
+    /// Whether the error is temporary: the remote did not answer.
     pub fn may_pass(&self) -> bool {
         matches!(self, Self::Unreachable(_))
     }
 }
 
 pub struct Git {
-    /// Each git gets this as its standard input, and so keeps it locked even if it outlives us.
+    /// The lock file. Each git gets it as standard input, and so holds the lock even if it outlives
+    /// the daemon.
     lock: Option<(File, PathBuf)>,
     marker: String,
     scratch_dir: PathBuf,
@@ -76,18 +77,19 @@ pub struct Git {
 }
 
 impl Git {
-    /// For commands that only read.
+    /// A runner that takes no lock, for commands that only read.
     pub fn reading(repo: &RepoPaths, timeout: Duration) -> Self {
         let marker = format!("{}:{:?}", repo.state_dir.display(), std::thread::current().id());
         Self { lock: None, marker, scratch_dir: repo.state_dir.clone(), timeout }
     }
 
-    /// Waits for any git that a dead daemon left working under the same `name`.
+    /// Takes the lock `name`, waiting for any git that a dead daemon left running under it.
     pub fn exclusive(repo: &RepoPaths, name: &str, timeout: Duration) -> Result<Self, GitError> {
         let path = Self::lock_path(repo, name);
         fs::create_dir_all(path.with_file_name(""))?;
         let lock = File::options().read(true).append(true).create(true).open(&path)?;
-        // Another installation may use the same name, and its git is not ours to end.
+        // The marker is the lock's full path, because another installation may use the same name,
+        // and its git must not be ended.
         let (marker, began) = (path.display().to_string(), Instant::now());
         while let Err(error) = lock.try_lock() {
             match error {
@@ -107,7 +109,7 @@ impl Git {
         repo.state_dir.join("locks").join(name)
     }
 
-    /// `git verb`, in the checkout at `directory` and never in one above it.
+    /// Prepares `git verb` for the checkout at `directory`, never for one above it.
     pub fn call(&self, directory: &Path, verb: &str) -> Call<'_> {
         let mut command = Command::new("git");
         // With a cleared environment `spawn` would fork, which costs more the larger the daemon is.
@@ -117,7 +119,7 @@ impl Git {
         command.env(MARKER, &self.marker);
         command.env("GIT_CEILING_DIRECTORIES", directory.parent().unwrap_or(directory));
         command.env("GIT_TERMINAL_PROMPT", "0").env("GIT_OPTIONAL_LOCKS", "0");
-        // Upkeep would be a second process after each merge. The agents' own commits see to it.
+        // Maintenance would add a process after each merge. The agents' own commits trigger it.
         command.args(["-c", "maintenance.auto=false", "-C"]).arg(directory).process_group(0);
         let arguments = verb.split(' ').map(Into::into).collect();
         Call { git: self, command, arguments }
@@ -138,8 +140,8 @@ impl Git {
         self.call(at, "var GIT_COMMITTER_IDENT").run().is_ok()
     }
 
-    /// An empty file for git's standard error, which hooks may flood. To make a file for each call
-    /// would keep the disk busier than git does, so the lock's own serves, opened a second time.
+    /// An empty file for git's standard error, which hooks may flood. Creating a file for each call
+    /// would keep the disk busier than git does, so the lock file is opened again and reused.
     fn complaints(&self) -> io::Result<File> {
         let Some((_, path)) = &self.lock else { return linux::memory_file() };
         File::options().read(true).write(true).create(true).truncate(true).open(path)
@@ -176,7 +178,7 @@ impl Call<'_> {
         self
     }
 
-    /// For our own shuffling of a worktree, which is no event in the repository's life.
+    /// Turns hooks off, for internal changes to a worktree that the user's hooks should not see.
     pub fn without_hooks(self) -> Self {
         self.config("core.hooksPath=/dev/null")
     }
@@ -186,7 +188,7 @@ impl Call<'_> {
         self
     }
 
-    /// Signs as Assize where git knows of nobody else.
+    /// Commits as Assize if git has no identity configured.
     pub fn with_identity(self, at: &Path) -> Self {
         if self.git.knows_the_committer(at) { self } else { self.signed_as_assize() }
     }
@@ -195,7 +197,7 @@ impl Call<'_> {
         self.config("user.name=Assize").config("user.email=assize@localhost")
     }
 
-    /// Its standard output.
+    /// Runs the command, and returns its standard output.
     pub fn run(self) -> Result<Vec<u8>, GitError> {
         self.finish(false).map(Option::unwrap_or_default)
     }
@@ -208,7 +210,7 @@ impl Call<'_> {
         Ok(String::from_utf8_lossy(&self.run()?).trim_end().into())
     }
 
-    /// For a command that answers no by exit 1.
+    /// Runs a command that exits with 0 for yes and 1 for no.
     pub fn answer(self) -> Result<bool, GitError> {
         Ok(self.yes_or_no()?.is_some())
     }
@@ -218,8 +220,8 @@ impl Call<'_> {
     }
 
     fn finish(mut self, may_say_no: bool) -> Result<Option<Vec<u8>>, GitError> {
-        // Files, not pipes: git must not die of SIGPIPE with the daemon, and a hook's background
-        // child must not keep us reading.
+        // Output goes to files, not pipes: git must not die of SIGPIPE with the daemon, and a
+        // hook's background child must not keep us reading.
         let (mut stdout, mut stderr) = (linux::memory_file()?, self.git.complaints()?);
         let stdin = self.git.lock.as_ref().map(|(lock, _)| lock.try_clone()).transpose()?;
         self.command.args(&self.arguments).stdin(stdin.map_or(Stdio::null(), Into::into));
@@ -244,7 +246,7 @@ impl Call<'_> {
         }
     }
 
-    /// `None` if it ran out of time, in which case it and its hooks are dead.
+    /// Runs git to its end. Returns `None` on a timeout, after killing git and its hooks.
     fn wait(&mut self) -> Result<Option<ExitStatus>, GitError> {
         let mut child = self.command.spawn().map_err(|error| match error.kind() {
             io::ErrorKind::NotFound => GitError::Missing,

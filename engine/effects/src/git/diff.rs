@@ -25,8 +25,8 @@ pub fn diff(
     Ok(start + if whole { "" } else { "\n[cut short: read the files for the rest]" })
 }
 
-/// What `head` has added since it left `base`, in one form whatever the user's config, and whether
-/// that is all of it.
+/// The patch of what `head` has added since it left `base`, and whether the patch is complete. Its
+/// format does not depend on the user's git config.
 pub fn patch(
     repo: &RepoPaths,
     base: &str,

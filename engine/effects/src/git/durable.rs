@@ -13,7 +13,7 @@ use assize_projections::ids::CommitId;
 use super::command::{Git, GitError};
 use super::workspace::ignore_missing;
 
-/// What is missing is in a pack, which git has synced.
+/// Syncs a file or directory to disk. A missing one has been packed, and git syncs packs.
 fn sync(path: &Path) -> io::Result<()> {
     ignore_missing(File::open(path).and_then(|file| file.sync_all()))
 }

@@ -1,4 +1,4 @@
-//! A worktree for somebody else's commit, in which nothing of theirs runs by itself.
+//! A worktree for an untrusted commit, in which none of its author's code runs automatically.
 
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
@@ -31,8 +31,8 @@ const AGENT_SETTINGS: [&str; 17] = [
     "opencode.jsonc",
 ];
 
-/// Turns hooks off for the git of a process in such a worktree. Where `core.hooksPath` is relative,
-/// even its `git status` would run the author's.
+/// Turns git hooks off for a process in an untrusted worktree. If `core.hooksPath` is relative,
+/// even `git status` would run the author's hooks.
 pub fn disarm_hooks(environment: &mut BTreeMap<OsString, OsString>) {
     let count = environment.get(OsStr::new("GIT_CONFIG_COUNT"));
     let count: u32 = count.and_then(|count| count.to_str()?.parse().ok()).unwrap_or(0);
@@ -42,8 +42,8 @@ pub fn disarm_hooks(environment: &mut BTreeMap<OsString, OsString>) {
 }
 
 impl WorktreeHandle<'_> {
-    /// Checks out every file but agents' settings, with no hook and no submodule. git does not miss
-    /// those files, and `git diff` between commits still shows what was done to them.
+    /// Checks out every file but agents' settings, with no hook and no submodule. git does not
+    /// report those files as deleted, and `git diff` between commits still shows changes to them.
     pub(super) fn fill_with_care(&self, path: &Path) -> Result<(), GitError> {
         self.git
             .call(path, "reset --quiet --hard --no-recurse-submodules")
@@ -60,7 +60,7 @@ impl WorktreeHandle<'_> {
                 .without_hooks()
                 .args(some)
                 .run()?;
-            // A submodule is an empty folder here.
+            // Skip submodules, which are empty folders here.
             for file in
                 some.iter().map(|file| path.join(file)).filter(|it| it.is_symlink() || !it.is_dir())
             {

@@ -8,7 +8,7 @@ use super::command::{Git, GitError};
 
 const PATIENCE: Duration = Duration::from_secs(10);
 
-/// Such as `2.47.3`.
+/// git's version, such as `2.47.3`.
 pub fn version(repo: &RepoPaths) -> Result<String, GitError> {
     let said = Git::reading(repo, PATIENCE).call(&repo.root, "version").text()?;
     Ok(said.split(' ').nth(2).unwrap_or_default().into())

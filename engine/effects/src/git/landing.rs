@@ -16,7 +16,8 @@ use super::{WorktreeHandle, durable, failure, refs};
 const MOST_TRIES: u32 = 3;
 
 impl WorktreeHandle<'_> {
-    /// Merges in `base`, which the target branch is expected to become, or else that branch.
+    /// Merges the target branch into the run's work. If given, `base` is merged instead: it is the
+    /// commit that the target branch is expected to reach.
     pub(super) fn sync(
         &self,
         head: &CommitId,
@@ -53,7 +54,8 @@ impl WorktreeHandle<'_> {
                     --no-rerere-autoupdate -m";
         let merge = || self.git.call(&self.worktree, verb).args([message, other.as_str()]);
         let merged = match merge().run() {
-            // Without a committer git gives up before it touches anything.
+            // Without a committer's identity git fails before it changes anything, so retry as
+            // Assize.
             Err(GitError::Failed { .. }) if !self.git.knows_the_committer(&self.worktree) => {
                 merge().signed_as_assize().run()
             }
@@ -83,7 +85,8 @@ impl WorktreeHandle<'_> {
         let message = message.replace(char::is_control, " ");
         let result = self.try_landing(head, ff_only, &message, &mut moved_worktree);
         match &result {
-            // Whatever happens to the worktree now, the work has landed, and that must be said.
+            // The work has landed, and that must be reported even if the worktree cannot be
+            // updated.
             Ok(RunEvent::Merged { commit }) if commit != head => _ = self.put_branch_at(commit),
             _ if moved_worktree => self.put_branch_at(head)?,
             _ => {}
@@ -107,7 +110,7 @@ impl WorktreeHandle<'_> {
             let base =
                 self.git.call(root, "merge-base").args([head.as_str(), tip.as_str()]).commit()?;
             let candidate = if base == *head {
-                // An earlier daemon landed it, and died before it could say so.
+                // An earlier daemon landed the work, and died before it could record that.
                 return self.landed(self.arrival_of(head, &tip)?);
             } else if base == tip {
                 head.clone()
@@ -116,7 +119,7 @@ impl WorktreeHandle<'_> {
                     format!("{target} has moved, so it cannot be fast-forwarded to this work");
                 return Ok(failure(GitFailureKind::FfOnlyRefused, message, Some(&tip)));
             } else {
-                // From the target's side, so that its first-parent history stays its own.
+                // Merge from the target's side, so that its first-parent history stays its own.
                 *moved_worktree = true;
                 let verb = "checkout --quiet --force --no-recurse-submodules --detach";
                 self.git.call(&self.worktree, verb).without_hooks().arg(tip.as_str()).run()?;
@@ -149,7 +152,7 @@ impl WorktreeHandle<'_> {
             let (from, to) = (from.clone(), to.clone());
             RunEvent::LandingObstructed(Obstacle::new(message, from, to))
         };
-        // Every run behind this one waits, so the disk syncs while git looks.
+        // Every run behind this one is waiting, so sync to disk while the checkout is inspected.
         let (way, synced) = std::thread::scope(|scope| {
             let syncing =
                 scope.spawn(|| durable::sync_objects(self.git.timeout, self.repo, &from, &to));
@@ -160,14 +163,16 @@ impl WorktreeHandle<'_> {
             return Ok(Some(obstructed(message)));
         }
         synced.unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
-        // All of that takes time, and a merge moves whichever branch is checked out by now.
+        // Check again: those steps took time, and a merge moves whichever branch is checked out
+        // now.
         let is_as_found =
             || self.target_and_its_checkout().map(|now| now.0 == from && now.1 == checkout);
         if !is_as_found()? {
             return Ok(None);
         }
         let moved = self.move_target(at, &from, &to, why);
-        // A hook can fail or hang after the branch has moved, so look instead of believing.
+        // A hook can fail or hang after the branch has moved, so check the branch, not git's
+        // result.
         let tip = self.target_tip()?;
         if tip == to || self.git.contains(&self.repo.root, tip.as_str(), to.as_str())? {
             return self.landed(to).map(Some);
@@ -178,13 +183,13 @@ impl WorktreeHandle<'_> {
         }
         match self.explain_refusal(at, &from, &to)? {
             Some(message) => Ok(Some(obstructed(message))),
-            // A lock that an editor's `git status` held for a moment is gone by now.
+            // A brief lock, as from an editor's `git status`, is gone by now, so try again.
             None if error.to_string().contains(".lock") => Ok(None),
             None => Err(error),
         }
     }
 
-    /// The commit that brought `head` into `tip`: a merge of it, or else itself.
+    /// The commit that brought `head` into `tip`: a merge commit, or `head` after a fast-forward.
     pub(super) fn arrival_of(&self, head: &CommitId, tip: &CommitId) -> Result<CommitId, GitError> {
         let verb = "rev-list --ancestry-path --topo-order --reverse --parents";
         let later = self.git.call(&self.repo.root, verb).arg(format!("{head}..{tip}")).text()?;

@@ -9,20 +9,20 @@ use assize_projections::ids::CommitId;
 use super::command::{Git, GitError};
 
 const PATIENCE: Duration = Duration::from_secs(30);
-/// Well within the room that a command has for arguments.
+/// How many heads one git call gets, which is well within the limit on a command's arguments.
 const HEADS_A_CALL: usize = 2000;
 
 struct Link {
     first_parent: CommitId,
-    /// `None` for a merge.
+    /// The commit's subject, or `None` for a merge.
     subject: Option<String>,
 }
 
-/// Lines of first parents, which leave out what a sync brought in.
+/// The first-parent history of some commits, which leaves out what a sync brought in.
 pub struct Lineage(BTreeMap<CommitId, Link>);
 
 impl Lineage {
-    /// From `heads` back to `floor`. A commit that git no longer has is left out.
+    /// Reads the history from `heads` back to `floor`. A commit that git no longer has is left out.
     pub fn read<'a>(
         repo: &RepoPaths,
         heads: impl Iterator<Item = &'a CommitId>,
@@ -48,7 +48,7 @@ impl Lineage {
     }
 
     /// The commits after `base` up to `head` with their subjects, oldest first and without merges.
-    /// None if the line from `head` does not lead to `base`.
+    /// The list is empty if the first parents of `head` do not lead to `base`.
     pub fn between<'a>(
         &'a self,
         base: &CommitId,

@@ -1,7 +1,7 @@
 //! The only place that runs git.
 //!
-//! Every task may be run again after a crash at any point, so each looks before it acts. All of
-//! them block.
+//! Every task may be run again after a crash at any point, so each checks the repository's state
+//! before it acts. All of them block.
 
 mod checkout;
 mod command;
@@ -46,7 +46,7 @@ pub fn seat_worktree(worktree: &Path, seat: u32) -> PathBuf {
     path.into()
 }
 
-/// Git for one run's workspace. While it exists, no other git of ours works there.
+/// A handle for running git in one run's worktree. Its lock keeps our other git commands out.
 pub struct WorktreeHandle<'a> {
     git: Git,
     repo: &'a RepoPaths,
@@ -54,7 +54,7 @@ pub struct WorktreeHandle<'a> {
     worktree: PathBuf,
     /// Whether the worktree holds another run's work, which must stay off the run's branch.
     speculating: bool,
-    /// What the remote of a cluster has of the run.
+    /// What the run has pushed to the cluster's shared remote.
     pushed: Pushed,
 }
 
@@ -69,7 +69,7 @@ impl<'a> WorktreeHandle<'a> {
         Ok(Self { git, repo, workspace, worktree, speculating: false, pushed: Pushed::default() })
     }
 
-    /// Carries out `task`, and gives the event that records it. `None` means to ask again later.
+    /// Carries out `task`, and returns the event that records it. `None` means to try again later.
     #[deny(clippy::wildcard_enum_match_arm)]
     pub fn perform(
         mut self,
@@ -144,7 +144,7 @@ impl<'a> WorktreeHandle<'a> {
     }
 }
 
-/// Unique to one workspace of one log.
+/// The last part of the workspace's branch name, which is unique to one workspace of one log.
 fn workspace_name(workspace: &Workspace) -> &str {
     workspace.branch.rsplit('/').next().unwrap_or_default()
 }

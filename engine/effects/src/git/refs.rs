@@ -1,7 +1,7 @@
-//! Reading a ref from its own file, which spares a git process.
+//! Reading a ref from its own file, which saves starting git.
 //!
-//! In git's `files` format such a file, where there is one, is the last word on its ref. A ref that
-//! is packed or in a reftable has none; then these give `None`, and git has to be asked.
+//! In git's `files` format such a file, if it exists, is authoritative. A ref that is packed or in
+//! a reftable has none; then these functions return `None`, and the caller must ask git.
 
 use std::fs;
 use std::path::Path;

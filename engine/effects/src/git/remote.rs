@@ -12,10 +12,10 @@ use super::command::{Call, Git, GitError};
 
 const TOKEN: &str = "ASSIZE_GIT_PASSWORD";
 
-/// The ways in which a repository's git address may be known.
+/// The possible sources of a repository's git address, and the token that GitHub's address needs.
 #[derive(Clone)]
 pub struct Whereabouts {
-    /// `owner/repo`.
+    /// The repository's name, as `owner/repo`.
     pub name: String,
     pub configured: Option<String>,
     pub clone_url: Option<String>,
@@ -26,12 +26,14 @@ pub struct Remote<'a> {
     git: Git,
     repo: &'a RepoPaths,
     address: String,
-    /// Set only for the address that GitHub itself named. Any other has the user's own credentials.
+    /// The token, set only for the address that GitHub named. Others use the user's own
+    /// credentials.
     token: Option<String>,
 }
 
 impl<'a> Remote<'a> {
-    /// The configured remote, or else one of the user's with that repository's name, or else GitHub's.
+    /// Chooses the configured remote, or else a git remote whose URL ends with the repository's
+    /// name, or else GitHub's clone URL, or else `origin`.
     pub fn find(repo: &'a RepoPaths, at: Whereabouts, timeout: Duration) -> Result<Self, GitError> {
         let git = Git::exclusive(repo, "remote", timeout)?;
         let (listed, name) = (git.call(&repo.root, "remote -v").text()?, at.name.to_lowercase());
@@ -49,20 +51,22 @@ impl<'a> Remote<'a> {
         Ok(Self { git, repo, address, token })
     }
 
-    /// Gives whether the head is here now. The ref follows pushes, and may lag behind the API.
+    /// Fetches a pull request, and returns whether its head commit is now present. GitHub's ref for
+    /// it may lag behind the API.
     pub fn fetch_pull(&self, pull: &Pull) -> Result<bool, GitError> {
         let head = format!("refs/pull/{}/head", pull.number);
         self.fetch(&[head, format!("+refs/heads/{}:{}", pull.base, pull.base_ref())])?;
         Ok(self.git.resolve(&self.repo.root, pull.head.as_str())?.is_some())
     }
 
-    /// Gives whether `commit` is here now.
+    /// Fetches `branch`, and returns whether `commit` is now present.
     pub fn fetch_branch(&self, branch: &str, commit: &CommitId) -> Result<bool, GitError> {
         self.fetch(&[format!("refs/heads/{branch}")])?;
         Ok(self.git.resolve(&self.repo.root, commit.as_str())?.is_some())
     }
 
-    /// Gives `false` if somebody else has pushed to the branch, which then stays as it is.
+    /// Pushes the proposal's branch. Returns `false`, and changes nothing, if somebody else has
+    /// pushed to it.
     pub fn push(&self, proposal: &Proposal) -> Result<bool, GitError> {
         let (branch, head) = (format!("refs/heads/{}", proposal.branch), proposal.head.as_str());
         let listed = self.call("ls-remote").args(["--", &self.address, &branch]).text()?;
@@ -80,7 +84,7 @@ impl<'a> Remote<'a> {
         push.args([&lease, "--", &self.address, &format!("{head}:{branch}")]).run().map(|_| true)
     }
 
-    /// The user's own refs and `FETCH_HEAD` stay as they are.
+    /// Fetches `refs` without changing the user's own refs or `FETCH_HEAD`.
     fn fetch(&self, refs: &[String]) -> Result<(), GitError> {
         let verb = "fetch --quiet --no-tags --no-recurse-submodules --no-write-fetch-head \
                     --no-auto-gc --no-prune --refmap= --";
@@ -92,7 +96,8 @@ impl<'a> Remote<'a> {
         let Some((token, url)) = self.token.as_ref().zip(parse_base(&self.address).ok()) else {
             return call;
         };
-        // The empty helper drops the user's own, which would be asked to store the token.
+        // The empty `credential.helper` turns off the user's, which would be asked to store the
+        // token.
         let helper = format!(
             "credential.{}.helper=!f() {{ echo username=x-access-token; echo \"password=${TOKEN}\"; }}; f",
             url.origin().ascii_serialization()
@@ -102,7 +107,8 @@ impl<'a> Remote<'a> {
 }
 
 impl WorktreeHandle<'_> {
-    /// Lands a commit that was merged elsewhere, with all the care for the user's checkout.
+    /// Fast-forwards the target branch to a commit that was merged elsewhere. The user's checkout
+    /// is protected as in any landing.
     pub fn fast_forward_target(&self, commit: &CommitId) -> Result<RunEvent, GitError> {
         self.land(commit, true, "Follow a merged pull request")
     }

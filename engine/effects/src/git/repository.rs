@@ -47,7 +47,7 @@ impl<'a> Repository<'a> {
         }
     }
 
-    /// The commit that `typed` means in the checkout `at`, and its best name.
+    /// Resolves `typed` in the checkout `at` to a name and a commit. `HEAD` is named by its branch.
     pub fn describe(&self, at: &Path, typed: &str) -> Result<Option<(String, CommitId)>, GitError> {
         if typed.starts_with('-') {
             return Ok(None);
@@ -62,7 +62,7 @@ impl<'a> Repository<'a> {
         [branch, "packed-refs", "reftable/tables.list"].map(|name| repo.git_dir.join(name))
     }
 
-    /// Those of `commits` that the ref `branch` contains.
+    /// The members of `commits` that the ref `branch` contains.
     pub fn merged(&self, branch: &str, commits: &[CommitId]) -> Result<Vec<CommitId>, GitError> {
         let root = &self.repo.root;
         let mut merged = Vec::new();
@@ -71,7 +71,7 @@ impl<'a> Repository<'a> {
             let list = list.args(some.iter().map(|commit| commit.as_str()));
             let unmerged = list.args(["--not", branch, "--"]).text()?;
             let unmerged: BTreeSet<&str> = unmerged.lines().collect();
-            // A commit that git has since pruned is not listed either.
+            // A commit that git has pruned is also unlisted, so each one is confirmed.
             let unlisted = some.iter().filter(|commit| !unmerged.contains(commit.as_str()));
             let contained =
                 |c: &&CommitId| self.git.contains(root, branch, c.as_str()).unwrap_or(false);

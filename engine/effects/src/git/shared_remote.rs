@@ -8,11 +8,12 @@ use assize_projections::ids::CommitId;
 
 use super::command::{Git, GitError};
 
-/// Other gits of ours are at work in the repository, and one may get in the way for a moment.
+/// How often a fetch or push is tried, since another of our git commands may briefly get in the
+/// way.
 const TRIES: u32 = 3;
 
-/// Held by whoever moves a tracking ref, so that an older answer never overwrites a newer one. It
-/// says which ref was last fetched, and when that fetch began.
+/// The lock for moving a tracking ref, so that an older answer never overwrites a newer one. It
+/// holds the ref that was last fetched, and when that fetch began.
 static TRACKING: Mutex<Option<(String, Instant)>> = Mutex::new(None);
 
 fn tracking() -> MutexGuard<'static, Option<(String, Instant)>> {
@@ -25,24 +26,24 @@ pub(super) struct SharedRemote<'a> {
     pub remote: &'a str,
 }
 
-/// One ref's part in a push.
+/// The change that a push makes to one ref.
 pub(super) struct Update<'a> {
     pub name: String,
-    /// `None` deletes it.
+    /// The ref's new commit. `None` deletes the ref.
     pub to: Option<&'a CommitId>,
     pub only_if: Expect<'a>,
 }
 
 pub(super) enum Expect<'a> {
     Anything,
-    /// `None` means that it does not exist.
+    /// The ref must be at this commit. `None` means that it must not exist.
     At(Option<&'a CommitId>),
     Ancestor,
 }
 
 impl SharedRemote<'_> {
-    /// Where `branch` was on the remote at some moment since this call. Callers that wait
-    /// together share one fetch.
+    /// Fetches `branch`, and returns a tip that it had at some moment during this call. Callers
+    /// that wait together share one fetch.
     pub fn fetch_branch(&self, branch: &str) -> Result<CommitId, GitError> {
         let (name, asked) = (format!("refs/remotes/{}/{branch}", self.remote), Instant::now());
         let mut last = tracking();
@@ -55,7 +56,7 @@ impl SharedRemote<'_> {
         super::refs::loose(&self.repo.git_dir, &name).map_or_else(ask, Ok)
     }
 
-    /// By its id, since the ref that brought it to the remote may have moved on.
+    /// Fetches `commit` if it is missing. It is fetched by id, since its ref may have moved on.
     pub fn obtain(&self, commit: &CommitId) -> Result<(), GitError> {
         // Having the commit is not enough: a fetch that was cut short may have left its files out.
         let whole = self.git.call(&self.repo.root, "rev-list --quiet --objects");
@@ -72,7 +73,7 @@ impl SharedRemote<'_> {
         self.insist(|| fetch().without_hooks().args([self.remote, what]).run().map(drop))
     }
 
-    /// Where the remote has the ref `name`.
+    /// The commit that the ref `name` points to on the remote.
     pub fn look_up(&self, name: &str) -> Result<Option<CommitId>, GitError> {
         let listed =
             self.git.call(&self.repo.root, "ls-remote --").args([self.remote, name]).text();
@@ -81,7 +82,7 @@ impl SharedRemote<'_> {
         Ok(refs.find(|(_, its)| *its == name).map(|(id, _)| CommitId::new(id)))
     }
 
-    /// All of `updates`, or none.
+    /// Pushes `updates` atomically: all of them, or none.
     pub fn push(&self, updates: &[Update]) -> Result<(), GitError> {
         let verb = "push --quiet --atomic --no-verify --no-follow-tags --recurse-submodules=no";
         let leases = updates.iter().filter_map(|Update { name, only_if, .. }| match only_if {
@@ -100,13 +101,14 @@ impl SharedRemote<'_> {
         })
     }
 
-    /// The same, for a push that git follows by moving the target branch's tracking ref.
+    /// Like `push`, for a push after which git moves the target branch's tracking ref.
     pub fn push_target(&self, updates: &[Update]) -> Result<(), GitError> {
         let _alone = tracking();
         self.push(updates)
     }
 
-    /// Tells a remote that says no from one that says nothing, which is worth waiting for.
+    /// Retries a failed `attempt`. After each failure it probes the remote, to tell a refusal from
+    /// an unreachable remote, which is worth waiting for.
     fn insist(&self, attempt: impl Fn() -> Result<(), GitError>) -> Result<(), GitError> {
         for _ in 1..TRIES {
             match attempt() {

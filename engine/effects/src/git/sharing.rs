@@ -1,8 +1,8 @@
-//! A workspace's dealings with the remote of a cluster.
+//! Fetching and pushing a run's work through a cluster's shared remote.
 //!
-//! The push that lands is atomic and has two conditions: the target branch is where it was found,
-//! and the run's own branch, which it deletes, is still there. So whoever takes that branch away
-//! has stopped the landing for good, however long its node stays frozen.
+//! The push that lands is atomic and has two conditions: the target branch has not moved, and the
+//! run's own branch, which the push deletes, still exists. So removing that branch stops the
+//! landing for good, however long its node stays frozen.
 
 use assize_projections::event::RunEvent;
 use assize_projections::ids::CommitId;
@@ -13,7 +13,7 @@ use super::shared_remote::{Expect, SharedRemote, Update};
 use super::{WorktreeHandle, workspace_name};
 
 impl WorktreeHandle<'_> {
-    /// `None` on a single machine.
+    /// The cluster's shared remote, or `None` on a single machine.
     pub(super) fn shared_remote(&self) -> Option<SharedRemote<'_>> {
         Some(SharedRemote {
             git: &self.git,
@@ -33,19 +33,20 @@ impl WorktreeHandle<'_> {
         format!("refs/assize/trials/{}", workspace_name(self.workspace))
     }
 
-    /// Brings here the target branch, and `commit` too.
+    /// In a cluster, fetches the target branch, and `commit` too if it is given.
     pub(super) fn fetch_target_and(&self, commit: Option<&CommitId>) -> Result<(), GitError> {
         let Some(remote) = self.shared_remote() else { return Ok(()) };
         remote.fetch_branch(&self.workspace.target_branch)?;
         commit.map_or(Ok(()), |commit| remote.obtain(commit))
     }
 
-    /// For the node that speaks for a run of another's.
+    /// Fetches `commit` from the shared remote, for a leader that acts for another node's run.
     pub fn obtain(&self, commit: &CommitId) -> Result<(), GitError> {
         self.shared_remote().map_or(Ok(()), |remote| remote.obtain(commit))
     }
 
-    /// Replaces only what this run pushed, so that a person's commits on its branch are never lost.
+    /// Pushes `head`. On the run's branch this replaces only what the run itself pushed, so that a
+    /// person's commits there are never lost.
     pub(super) fn push(&self, head: &CommitId, trial: bool) -> Result<RunEvent, GitError> {
         let (remote, branch) = self.shared_branch()?;
         let push = |name: &str, only_if| {
@@ -53,7 +54,7 @@ impl WorktreeHandle<'_> {
         };
         match trial {
             true => push(&self.trial_ref(), Expect::Anything),
-            // The log may lack the receipt of an earlier push.
+            // An earlier push may have gone unrecorded, so a fast-forward is allowed too.
             false => push(&branch, Expect::At(self.pushed.head.as_ref()))
                 .or_else(|_| push(&branch, Expect::Ancestor)),
         }?;
@@ -89,7 +90,8 @@ impl WorktreeHandle<'_> {
         }
     }
 
-    /// Renames the run's branch, which keeps its commits and voids any landing still to come.
+    /// Renames the run's branch on the remote, which keeps its commits and makes a late landing
+    /// fail.
     pub(super) fn withdraw_landing(&self, head: &CommitId) -> Result<RunEvent, GitError> {
         let (remote, branch) = self.shared_branch()?;
         if let Some(pushed) = remote.look_up(&branch)? {
@@ -98,7 +100,8 @@ impl WorktreeHandle<'_> {
                 Update { name: withdrawn(&branch), to: Some(&pushed), only_if: Expect::Anything },
                 Update { name: branch.clone(), to: None, only_if: Expect::At(Some(&pushed)) },
             ]);
-            // It fails, too, if the landing got in first.
+            // The rename also fails if the landing came first and deleted the branch, which is no
+            // error.
             if renamed.is_err() && remote.look_up(&branch)?.is_some() {
                 renamed?;
             }

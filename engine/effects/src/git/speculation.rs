@@ -1,5 +1,5 @@
-//! A worktree's time on top of work that has not landed. Its `HEAD` is detached throughout, so the
-//! run's branch stays where the run's own work ends.
+//! Speculation: basing a worktree on another run's work that has not landed yet. `HEAD` is detached
+//! throughout, so the run's branch keeps only the run's own work.
 
 use std::fs;
 
@@ -11,7 +11,7 @@ use super::command::GitError;
 use super::status::Status;
 use super::tree::ARTEFACTS;
 
-/// Beside `ARTEFACTS`: that list as it stood when the speculation began.
+/// A file beside `ARTEFACTS`, which holds a copy of that list from when the speculation began.
 const EARLIER_ARTEFACTS: &str = "assize-earlier-artefacts";
 
 impl WorktreeHandle<'_> {
@@ -29,8 +29,8 @@ impl WorktreeHandle<'_> {
         checkout.args([&self.workspace.branch, head.as_str()]).run().map(drop)
     }
 
-    /// Goes back to the run's own `head`. What commands made from the other work goes too, or a
-    /// builder's `git add -A` could land it after all.
+    /// Goes back to the run's own `head`. Files that commands generated from the other run's work
+    /// are removed too, or a builder's `git add -A` could land them.
     pub(super) fn undo_speculation(&self, head: &CommitId) -> Result<(), GitError> {
         self.put_branch_at(head)?;
         let git_dir = git_dir_of(&self.worktree)?;

@@ -13,23 +13,24 @@ use super::command::{Git, GitError};
 pub struct Status {
     /// `None` on a branch that has no commit yet.
     pub head: Option<CommitId>,
-    /// `(detached)` if there is none.
+    /// The branch that is checked out, or `(detached)`.
     pub branch: String,
     /// Tracked or staged paths that differ from `head`.
     pub changed: Vec<PathBuf>,
     pub conflicted: Vec<PathBuf>,
-    /// A nested repository is listed as a directory, with a trailing slash.
+    /// Untracked paths. A nested repository is listed as a directory, with a trailing slash.
     pub untracked: Vec<PathBuf>,
     pub ignored: Vec<PathBuf>,
 }
 
 impl Status {
-    /// Submodules count as changed when their commit or their tracked files are.
+    /// Reads a run's worktree. A submodule counts as changed if its commit or tracked files differ.
     pub fn of_worktree(git: &Git, worktree: &Path) -> Result<Self, GitError> {
         Self::read(git, worktree, &["--ignore-submodules=untracked"])
     }
 
-    /// A landing never enters submodules, but must not overwrite even ignored files.
+    /// Reads the user's checkout. Changes inside submodules are left out, since a landing never
+    /// enters them. Ignored files are listed, since it must not overwrite them.
     pub fn of_users_checkout(git: &Git, checkout: &Path) -> Result<Self, GitError> {
         Self::read(git, checkout, &["--ignore-submodules=dirty", "--ignored=matching"])
     }

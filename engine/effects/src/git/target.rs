@@ -24,14 +24,14 @@ impl<'a> Target<'a> {
         timeout: Duration,
     ) -> Result<Self, GitError> {
         let git = Git::reading(repo, timeout);
-        // Under any other name there would be no tracking ref.
+        // `remote` must be a configured remote's name: a URL or a path would have no tracking ref.
         git.call(&repo.root, "remote get-url --").arg(remote).run()?;
         let tip = SharedRemote { git: &git, repo, remote }.fetch_branch(branch)?;
         Ok(Self { git, repo, tip })
     }
 
-    /// Writes below `folder` those of the files and directories `wanted` that the branch has, and
-    /// says whether there were any.
+    /// Copies the `wanted` files and directories from the branch into `folder`. Returns whether the
+    /// branch had any file that `folder` lacked.
     pub fn copy(&self, wanted: &[PathBuf], folder: &Path) -> Result<bool, GitError> {
         let scratch = tempfile::tempdir_in(&self.repo.state_dir)?;
         let call = |verb| {

@@ -16,7 +16,7 @@ use super::command::GitError;
 use super::status::{Status, nul_separated, paths, unfinished_operation};
 use super::workspace::ignore_missing;
 
-/// In the worktree's git directory: the untracked files that `setup` and other commands made.
+/// A file in the worktree's git directory, listing the untracked files that commands have made.
 pub(super) const ARTEFACTS: &str = "assize-artefacts";
 const PATHS_NAMED: usize = 10;
 
@@ -81,8 +81,9 @@ impl WorktreeHandle<'_> {
         ))
     }
 
-    /// Agents like to make a branch of their own. If it only adds to the run's, it is the run's
-    /// work. Gives the tip of that work, and whether `HEAD` is still elsewhere.
+    /// Handles an agent that left the run's branch. Commits that only extend that branch are
+    /// adopted as the run's work. Returns the tip of that work, and whether `HEAD` is still
+    /// elsewhere.
     fn rejoin_branch(
         &self,
         status: &Status,
@@ -108,7 +109,8 @@ impl WorktreeHandle<'_> {
         }
     }
 
-    /// As options of `git checkout`.
+    /// The `git checkout` options that put `HEAD` on the run's branch, or detach it in a
+    /// speculation.
     fn where_head_belongs(&self) -> Vec<&str> {
         if self.speculating { vec!["--detach"] } else { vec!["-B", &self.workspace.branch] }
     }
@@ -124,7 +126,8 @@ impl WorktreeHandle<'_> {
         Ok(!list.args(since.map(CommitId::as_str)).arg("--").run()?.is_empty())
     }
 
-    /// A nested repository is left where it is: a commit could not hold it.
+    /// The untracked files that no command made. Nested repositories are left out, because a commit
+    /// could not hold them.
     pub(super) fn strays(&self, status: &Status) -> Result<Vec<PathBuf>, GitError> {
         let listed = fs::read(git_dir_of(&self.worktree)?.join(ARTEFACTS)).unwrap_or_default();
         let artefacts: BTreeSet<PathBuf> = paths(&listed).collect();
@@ -141,7 +144,7 @@ impl WorktreeHandle<'_> {
     ) -> Result<Evidence, GitError> {
         let status = Status::of_worktree(&self.git, &self.worktree)?;
         let strays = if untracked { self.strays(&status)? } else { Vec::new() };
-        // If the ref is there, an earlier try may have begun to remove what it holds.
+        // Reuse an existing ref: an interrupted try may already have removed some of the files.
         let commit = match self.git.resolve(&self.worktree, evidence_ref)? {
             Some(commit) => commit,
             None => self.keep_as_evidence(&self.worktree, &status, &strays, evidence_ref)?,
@@ -159,14 +162,14 @@ impl WorktreeHandle<'_> {
         for file in files {
             ignore_missing(fs::remove_file(self.worktree.join(file)))?;
             let parents = file.ancestors().skip(1).take_while(|parent| *parent != Path::new(""));
-            // This stops at the first that still holds something.
+            // Remove empty parent directories. This stops at the first that is not empty.
             let _ = parents.map(|parent| self.worktree.join(parent)).try_for_each(fs::remove_dir);
         }
         Ok(())
     }
 
-    /// Puts the run's branch, and its worktree's tracked files, at `commit`, whatever they were in
-    /// the middle of. In a speculation the detached `HEAD` stands in for the branch.
+    /// Resets the run's branch and its worktree's tracked files to `commit`, abandoning any
+    /// unfinished git operation. In a speculation the detached `HEAD` stands in for the branch.
     pub(super) fn put_branch_at(&self, commit: &CommitId) -> Result<(), GitError> {
         let git_dir = git_dir_of(&self.worktree)?;
         for state in ["rebase-merge", "rebase-apply", "sequencer"] {
@@ -221,7 +224,8 @@ impl WorktreeHandle<'_> {
         Ok(Evidence::new(commit, paths))
     }
 
-    /// Whether the leftovers are in the worktree again. `git apply` changes all or nothing.
+    /// Applies the changes that were set aside, and returns whether they are in the worktree again.
+    /// `git apply` changes all or nothing.
     pub(super) fn bring_back(&self, leftovers: &CommitId) -> Result<bool, GitError> {
         let patch = self.git.scratch_file()?;
         let diff = self.git.call(&self.worktree, "diff-tree --patch --binary --no-commit-id");

@@ -14,14 +14,14 @@ use super::command::{Git, GitError};
 use super::status::Status;
 use super::{WorktreeHandle, refs, seat_worktree, workspace_name};
 
-/// git fails if it lists the worktrees while another is half registered or half removed.
+/// Locks the list of worktrees. git fails if it lists them while one is half registered or removed.
 pub fn worktree_list() -> MutexGuard<'static, ()> {
     static LIST: Mutex<()> = Mutex::new(());
     LIST.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl WorktreeHandle<'_> {
-    /// Gives the commit that the worktree is at.
+    /// Creates the worktree, or reuses it when `resuming`. Returns the commit that it is at.
     pub(super) fn prepare(
         &self,
         resuming: bool,
@@ -36,7 +36,7 @@ impl WorktreeHandle<'_> {
             if !self.worktree.exists() {
                 self.add_worktree(&self.worktree, &["--force"], branch, &head)?;
             } else if git_dir_of(&self.worktree).is_ok_and(|own| !own.join("index").exists()) {
-                // git writes the index last, so making this one was cut short.
+                // git writes the index last, so the creation of this worktree was interrupted.
                 self.reclaim_worktree()?;
                 self.fill_worktree(&self.worktree, &head)?;
             }
@@ -50,7 +50,7 @@ impl WorktreeHandle<'_> {
             })?,
             None => self.target_tip()?,
         };
-        // One that is there already was cut short, and no process has worked in it.
+        // An existing worktree is left from an interrupted try, and no process has worked in it.
         self.discard_worktree(&self.worktree)?;
         self.add_worktree(&self.worktree, &["-B", branch], base.as_str(), &base)?;
         Ok(base)
@@ -69,7 +69,7 @@ impl WorktreeHandle<'_> {
         ))
     }
 
-    /// The steps of `git worktree add`, apart, so that only the quick one keeps others waiting.
+    /// Does `git worktree add` in two steps, so that only the quick one holds the lock.
     fn add_worktree(
         &self,
         path: &Path,
@@ -83,7 +83,7 @@ impl WorktreeHandle<'_> {
             add.args(options).arg(path).arg(start).run()
         };
         match register() {
-            // A crash may have left it registered with its directory gone.
+            // A crash may have left the worktree registered with its directory gone.
             Err(GitError::Failed { .. }) if !path.exists() => {
                 let _ = self.unregister(path, "worktree remove --force --force");
                 register()
@@ -133,8 +133,8 @@ impl WorktreeHandle<'_> {
         file.write_all(format!("\n# The worktrees of Assize\n{pattern}\n").as_bytes())
     }
 
-    /// Checks that the worktree is still one, and clears locks that killed processes left. Nothing
-    /// of the run's is alive when a git task runs, so such a lock has no owner.
+    /// Checks that the worktree is still valid, and clears locks that killed processes left. None
+    /// of the run's processes is alive during a git task, so such a lock has no owner.
     pub(super) fn reclaim_worktree(&self) -> Result<(), GitError> {
         let git_dir = git_dir_of(&self.worktree).map_err(|error| {
             GitError::Unusable(format!(
@@ -152,7 +152,7 @@ impl WorktreeHandle<'_> {
     fn discard_worktree(&self, path: &Path) -> Result<(), GitError> {
         if path.exists() {
             fs::remove_dir_all(path)?;
-            // It may never have been registered.
+            // This fails if the worktree was never registered.
             let _ = self.unregister(path, "worktree remove --force --force");
         }
         Ok(())
@@ -170,7 +170,7 @@ impl WorktreeHandle<'_> {
         })
     }
 
-    /// Gives the seats that changed their worktree, with what they changed.
+    /// Removes the seats' worktrees. Returns the seats that changed theirs, with what they changed.
     pub(super) fn remove_seats(
         &self,
         seats: u32,
@@ -202,7 +202,7 @@ impl WorktreeHandle<'_> {
         for seat in 0..Panel::MOST_SEATS {
             self.discard_worktree(&seat_worktree(&self.worktree, seat))?;
         }
-        // git refuses one that the user has locked, and one that was never made.
+        // git refuses a worktree that the user has locked, and one that was never made.
         let removed = self.unregister(&self.worktree, "worktree remove --force");
         if self.worktree.exists() {
             removed?;

@@ -1,7 +1,7 @@
-//! The bridge: one prompt, taken through one turn on an Agent Server.
+//! The bridge, which runs one prompt through one turn on an Agent Server.
 //!
-//! It keeps nothing on disk. Each step looks at the server before it acts, so after any fault, or
-//! in a new process, the same steps lead to where the last ones stopped.
+//! It keeps nothing on disk. Each step checks the server's state before it acts, so after an error,
+//! or in a new process, the same steps resume where the last ones stopped.
 
 use std::io::{self, Write};
 use std::path::PathBuf;
@@ -22,7 +22,7 @@ use crate::process::linux::GRACE;
 
 const SHORTEST_PAUSE: Duration = Duration::from_millis(20);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
-/// How often the agent may put right the calls that end its message.
+/// How many times the agent may correct the calls that end its message.
 const MOST_CORRECTIONS: u32 = 2;
 /// The most events to catch up on at once. A turn of the server's 500 steps has about 3000.
 const MOST_EVENTS: usize = 20_000;
@@ -34,23 +34,23 @@ struct Bridge {
     /// The agent profiles as they were when the bridge started.
     listing: Option<Value>,
     standing: Standing,
-    /// Whether the conversation has been seen to exist.
+    /// Whether the bridge has found the conversation on the server.
     joined: bool,
     guarded: bool,
     retrying: bool,
 }
 
-/// One message and what has come of it.
+/// One message to the agent, and the state of the turn that it starts.
 struct Exchange {
     message: String,
     stamp: String,
     sent_at: Option<Instant>,
-    /// The last event heard. The first is the message itself.
+    /// The id of the last event read, starting with the message itself.
     cursor: Option<String>,
     turn: Turn,
 }
 
-/// Carries out `order`, with the prompt on standard input. Gives whether the turn ended well.
+/// Carries out `order`, with the prompt on standard input. Returns whether the turn ended well.
 pub fn bridge(order: &str, say: Say) -> io::Result<bool> {
     let order: Order = serde_json::from_str(order)?;
     let (prompt, directory) = (io::read_to_string(io::stdin())?, std::env::current_dir()?);
@@ -68,7 +68,7 @@ pub fn bridge(order: &str, say: Say) -> io::Result<bool> {
             },
             _ = terminate.recv() => None,
         };
-        // The worktree is about to pass to somebody else.
+        // Stop the agent, since another process is about to get the worktree.
         if bridge.joined && timeout(GRACE * 4 / 5, bridge.halt()).await != Ok(true) {
             print(&Line::Notice("the agent could not be interrupted, and may work on".into()))?;
         }
@@ -81,7 +81,8 @@ fn print(line: &Line) -> io::Result<()> {
     writeln!(io::stdout(), "{}", json!(line))
 }
 
-/// With the supervisor gone nobody reads, and the next launch hears the same events again.
+/// Prints a line and ignores errors: if the supervisor is gone, the next launch reads the same
+/// events again.
 fn tell(line: Line) {
     let _ = print(&line);
 }
@@ -119,7 +120,8 @@ impl Bridge {
         }
     }
 
-    /// The supervisor bounds the wait: it ends a program that only retries, or is silent too long.
+    /// Sends `message` and waits for the answer. There is no timeout here, because the supervisor
+    /// ends a program that only retries or is silent for too long.
     async fn exchange(&mut self, message: &str, stamp: &str) -> Result<String, Failure> {
         let mut exchange = Exchange {
             message: format!("{}\n\n({stamp})", message.trim_end()),
@@ -136,7 +138,7 @@ impl Bridge {
                 Ok(Step::Fail(failure)) | Err(Fault::Final(failure)) => return Err(failure),
                 Ok(Step::Wait) if exchange.cursor == before => {}
                 Ok(_) => pause = SHORTEST_PAUSE,
-                // Nothing has begun here, so another target may as well have the work at once.
+                // No work has begun on this server, so fail now and let another target take over.
                 Err(Fault::Absent(why)) if !self.joined => {
                     return Err(Failure::new(FailureClass::Outage, why));
                 }
@@ -224,7 +226,7 @@ impl Bridge {
             self.listing = self.server.agent_profiles().await.ok();
             self.joined = true;
             tell(Line::Conversation(self.order.conversation()));
-            // The server approves whatever an ACP agent asks for, whatever the policy.
+            // The server approves every request of an ACP agent, regardless of the policy.
             let asks = conversation["confirmation_policy"]["kind"] == "AlwaysConfirm";
             self.guarded = self.order.read_only && asks && !is_acp(conversation);
             if self.order.read_only && !self.guarded {
@@ -245,14 +247,15 @@ impl Bridge {
         }
     }
 
-    /// One step towards the message being in the conversation exactly once.
+    /// Takes the next step towards having the message in the conversation exactly once.
     async fn deliver(&self, exchange: &mut Exchange, conversation: &Value) -> Result<(), Fault> {
         exchange.cursor = self.server.find_message(&exchange.stamp).await?;
         exchange.turn = Turn::new(self.guarded);
         if exchange.cursor.is_some() || exchange.sent_at.is_some_and(|at| at.elapsed() < SETTLING) {
             return Ok(());
         }
-        // The answer to an earlier message would come after ours, and pass for ours.
+        // Interrupt an earlier turn, or its answer would be mistaken for the answer to this
+        // message.
         if conversation["execution_status"] == "running" {
             return self.server.interrupt().await;
         }
@@ -264,7 +267,7 @@ impl Bridge {
         sent
     }
 
-    /// Oldest first. Moves `cursor` past them.
+    /// Fetches the events after `cursor`, oldest first, and moves `cursor` past them.
     async fn events_after(&self, cursor: &mut String) -> Result<Vec<Event>, Fault> {
         let (mut events, mut newest, mut next_page) = (Vec::new(), None, None);
         while events.len() < MOST_EVENTS {
@@ -286,7 +289,7 @@ impl Bridge {
         Err(Fault::new(FailureClass::Other, "the turn's events can no longer be found"))
     }
 
-    /// Interrupts the agent, and gives whether it was then seen at rest.
+    /// Interrupts the agent, and returns whether it was then seen to have stopped.
     async fn halt(&mut self) -> bool {
         loop {
             let interrupted = self.server.interrupt().await;

@@ -15,9 +15,10 @@ pub const REFUSAL: &str = "You may only read. View files with file_editor, or ru
 const HARMLESS_TOOLS: [&str; 5] = ["finish", "think", "glob", "grep", "task_tracker"];
 const PROGRAMS: [&str; 7] = ["cat", "grep", "head", "ls", "pwd", "tail", "wc"];
 const GIT_VERBS: [&str; 7] = ["blame", "diff", "log", "ls-files", "rev-parse", "show", "status"];
-/// The shortest spellings of `--output` and `--ext-diff`.
+/// The shortest spellings of git's `--output` and `--ext-diff`, which write a file or run a
+/// program.
 const GIT_WRITERS: [&str; 2] = ["--ou", "--ext"];
-/// None of these makes a shell run or write anything.
+/// The punctuation allowed in a command. None of it makes a shell run or write anything.
 const PUNCTUATION: &str = " -_./:=,@^~+%'\"";
 
 pub fn allows(tool: &str, action: &Value, directory: &Path) -> bool {
@@ -34,7 +35,8 @@ pub fn allows(tool: &str, action: &Value, directory: &Path) -> bool {
     }
 }
 
-/// A separator inside quotes leaves its part with an open quote, which is refused.
+/// Whether one part of a command line only reads. Splitting at a quoted separator leaves a part
+/// with an open quote, which is refused.
 fn only_reads(command: &str, directory: &Path) -> bool {
     let plain = command.chars().all(|c| c.is_alphanumeric() || PUNCTUATION.contains(c));
     let words = shlex::split(command).filter(|_| plain).unwrap_or_default();

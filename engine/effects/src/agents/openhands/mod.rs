@@ -26,13 +26,13 @@ use super::{Driver, Invocation, Remark, Request, StreamState};
 
 pub struct Openhands;
 
-/// The bridge's one argument.
+/// The bridge's instructions, passed as JSON in its only argument.
 #[derive(Debug, Default, Serialize, Deserialize)]
 struct Order {
     url: String,
     api_key_env: Option<String>,
     agent_profile: Option<String>,
-    /// The same for every launch of one turn, and for no other turn in any installation.
+    /// An id shared by every launch of one turn, and by no other turn in any installation.
     turn: String,
     resumes: Option<String>,
     read_only: bool,
@@ -48,7 +48,7 @@ enum Line {
     Tool(String),
     Result(String),
     Notice(String),
-    /// The server is away or full, and the bridge will ask again.
+    /// The server is unreachable or busy, and the bridge will try again.
     Retry(String),
     Recovered,
     Failure(Failure),
@@ -56,7 +56,7 @@ enum Line {
     Answer(String),
 }
 
-/// What the server says about a conversation.
+/// A conversation's profile, model and usage, as the server reports them.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 struct Standing {
     profile: Option<String>,
@@ -78,7 +78,7 @@ impl Failure {
 
 impl Driver for Openhands {
     fn invoke(&self, request: &Request) -> io::Result<Invocation> {
-        // A marker ends with the number of its launch.
+        // Drop the launch number that ends the marker.
         let turn = request.marker.rsplit_once('.').map_or(request.marker, |(turn, _)| turn);
         let order = Order {
             turn: format!("{turn} on {}", request.agent.target),
@@ -124,7 +124,7 @@ impl Driver for Openhands {
     }
 }
 
-/// Whether the target's server answers, takes its key and has its profile. Nothing is started.
+/// Checks that the target's server answers, accepts its key and has its profile. Starts nothing.
 pub fn probe(target: &Target, patience: Duration) -> Result<String, String> {
     let order = Order::to(target);
     let server = Server::new(&order).map_err(|failure| failure.message)?;
@@ -154,7 +154,8 @@ impl Order {
         self.resumes.clone().unwrap_or_else(|| self.uuid("conversation"))
     }
 
-    /// Ends the turn's `nth` message, so that a later look can tell whether it has arrived.
+    /// The tag that ends the turn's `nth` message, so that a search can tell whether it has
+    /// arrived.
     fn stamp(&self, nth: u32) -> String {
         format!("assize-turn-{}", self.uuid(&format!("message {nth}")))
     }

@@ -14,7 +14,7 @@ use crate::http::{Credential, Http, HttpError, Method, Response};
 pub enum Fault {
     /// Nothing listens at the address.
     Absent(String),
-    /// It may pass. The request may or may not have had its effect.
+    /// A temporary error. The request may or may not have taken effect.
     Passing(String),
     Final(Failure),
 }
@@ -42,7 +42,7 @@ impl Server {
         Ok(Self { http, url: order.url.clone(), conversation: order.conversation() })
     }
 
-    /// `None` if there is no such conversation.
+    /// Fetches the conversation, or `None` if the server does not have it.
     pub async fn conversation(&self) -> Result<Option<Value>, Fault> {
         let response = self.get(&self.route(&[]), &[]).await?;
         if response.status == 404 { Ok(None) } else { self.read(&response).map(Some) }
@@ -52,7 +52,7 @@ impl Server {
         self.read(&self.get(&["api", "agent-profiles"], &[]).await?)
     }
 
-    /// That of the agent profile with this name or id, or else of the active one.
+    /// The id of the agent profile whose name or id is `wanted`, or by default of the active one.
     pub async fn profile_id(&self, wanted: Option<&str>) -> Result<String, Fault> {
         let listing = self.agent_profiles().await?;
         let profiles = items(&listing["profiles"]);
@@ -70,15 +70,16 @@ impl Server {
         })
     }
 
-    /// Whether the server says that it has no such directory. Asked to work there, it would make
-    /// an empty one.
+    /// Whether the server says that it has no such directory. If told to work there, it would
+    /// create an empty one.
     pub async fn lacks(&self, directory: &Path) -> Result<bool, Fault> {
         let query = [("path", &*directory.to_string_lossy()), ("limit", "1")];
         let response = self.get(&["api", "file", "search_subdirs"], &query).await?;
         Ok(response.json::<Value>().is_ok_and(|body| body["detail"] == "Directory not found"))
     }
 
-    /// Without a first message, which the server would run at once. Doing it twice does nothing.
+    /// Creates the conversation, and is safe to repeat. It sends no first message, which the server
+    /// would run at once.
     pub async fn create(&self, directory: &Path, profile: &str, ask: bool) -> Result<(), Fault> {
         let body = json!({
             "conversation_id": self.conversation,
@@ -94,7 +95,7 @@ impl Server {
             422 if response.body.contains("unresolved_profile_references") => {
                 Err(Fault::new(FailureClass::UnknownModel, refusal()))
             }
-            // Such as for a tool that it does not have.
+            // The server answers 500 to a profile that names a tool that it lacks, for example.
             500 => Err(Fault::new(FailureClass::Other, refusal())),
             _ => self.read(&response).map(drop),
         }
@@ -121,7 +122,7 @@ impl Server {
         self.tell(&["events"], json!({ "role": "user", "content": content, "run": false })).await
     }
 
-    /// Also approves whatever actions are pending. False if it is running already.
+    /// Runs the agent, which approves any pending actions. Returns false if it is already running.
     pub async fn run(&self) -> Result<bool, Fault> {
         let response = self.post(&self.route(&["run"]), &json!({})).await?;
         if response.status == 409 { Ok(false) } else { self.read(&response).map(|_| true) }
@@ -175,7 +176,7 @@ impl Server {
         match response.status.as_u16() {
             200..300 => response.json().map_err(|_| Fault::new(FailureClass::Other, message())),
             401 | 403 => Err(Fault::new(FailureClass::Authentication, message())),
-            // Its 429 is about its own capacity, and says nothing about a provider's quota.
+            // A 429 is about the server's own capacity, not about a provider's quota.
             408 | 429 | 500.. => Err(Fault::Passing(message())),
             _ => Err(Fault::new(FailureClass::Other, message())),
         }

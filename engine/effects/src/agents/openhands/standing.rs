@@ -7,7 +7,7 @@ use super::Standing;
 use crate::agents::{items, sum, text};
 
 impl Standing {
-    /// `listing` is that of the agent profiles, and null if it could not be had.
+    /// `listing` is the server's list of agent profiles, or null if it could not be fetched.
     pub(super) fn of(conversation: &Value, listing: &Value) -> Self {
         // An ACP agent's `llm.model` is a placeholder.
         let native = conversation["agent"]["llm"]["model"].as_str();
@@ -27,7 +27,7 @@ pub fn is_acp(conversation: &Value) -> bool {
 
 fn profile<'a>(conversation: &'a Value, listing: &'a Value) -> Option<&'a str> {
     let launched = &conversation["launched_agent_profile"];
-    // A switch of profile leaves the record of the launch as it was, and shows only here.
+    // After a switch of profile, only `usage_id` changes: the record of the launch does not.
     let switched = text(&conversation["agent"]["llm"]["usage_id"]).strip_prefix("profile:");
     let unedited = items(&listing["profiles"]).iter().find(|listed| {
         let same = |ours: &Value, theirs: &Value| !ours.is_null() && ours == theirs;
@@ -43,7 +43,7 @@ fn totals(conversation: &Value) -> Usage {
     let each = meters.into_iter().flat_map(|meters| meters.values()).map(|meter| {
         let tokens = &meter["accumulated_token_usage"];
         let cached = [&tokens["cache_read_tokens"], &tokens["cache_write_tokens"]];
-        // Only an ACP agent counts cached tokens apart.
+        // Only an ACP agent leaves cached tokens out of `prompt_tokens`.
         let input = match is_acp(conversation) {
             true => sum([&tokens["prompt_tokens"], cached[0], cached[1]]),
             false => tokens["prompt_tokens"].as_u64(),

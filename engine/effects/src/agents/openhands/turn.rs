@@ -13,17 +13,17 @@ use serde_json::Value;
 use super::{Failure, Line, guard};
 use crate::agents::{items, text};
 
-/// How long a request that shows no effect is still taken to be under way.
+/// How long to assume that a request is still under way although it shows no effect.
 pub const SETTLING: Duration = Duration::from_secs(5);
 const MOST_FRUITLESS_RUNS: u32 = 5;
-/// The server's own cap on steps starts again with every approval.
+/// The most run requests in one turn. The server's own cap on steps restarts at every approval.
 const MOST_RUNS: u32 = 1000;
-/// The event for an error may come a moment after the status.
+/// How many polls to wait for an error's event, which may come a moment after the status.
 const LOOKS_FOR_AN_ERROR: u32 = 3;
 const REMARK_LIMIT: usize = 16 << 10;
 const ANSWER_LIMIT: usize = 1 << 20;
 
-/// As much of one event as matters.
+/// A server event, reduced to what the bridge needs.
 #[derive(Debug)]
 pub enum Event {
     UserMessage,
@@ -48,11 +48,12 @@ pub struct Turn {
     /// Whether the server holds each action for the bridge's approval.
     guarded: bool,
     answer: Option<String>,
-    /// Somebody has written since the answer, so a later answer is theirs.
+    /// Whether a user's message has followed the answer. Any later answer is to that message.
     answer_is_final: bool,
     agent_acted: bool,
     error: Option<Failure>,
-    /// An error from before this is one that an earlier launch has reported.
+    /// Whether this launch has asked for a run or seen one. An earlier launch reported older
+    /// errors.
     under_way: bool,
     forbidden_pending: bool,
     asked_to_run_at: Option<Instant>,
@@ -113,7 +114,7 @@ impl Turn {
         Self { guarded, ..Self::default() }
     }
 
-    /// Takes in the next event, and gives what there is to print about it.
+    /// Handles the next event, and returns the line to print about it, if any.
     pub fn on_event(&mut self, event: Event) -> Option<Line> {
         self.quiet_looks = 0;
         if !matches!(event, Event::UserMessage | Event::Bookkeeping) {
@@ -135,8 +136,8 @@ impl Turn {
         None
     }
 
-    /// `status` must have been read before the events last heard. It is believed only if there
-    /// were none, since then it is no older than any of them.
+    /// Chooses the next step. `status` must have been read before the latest fetch of events. It is
+    /// trusted only if that fetch found none, since then no event is newer than the status.
     pub fn next(&mut self, status: &str, now: Instant) -> Step {
         self.quiet_looks += 1;
         if status == "running" {
@@ -153,7 +154,7 @@ impl Turn {
             ("error", Some(failure)) => Step::Fail(failure.clone()),
             ("error", None) if self.quiet_looks <= LOOKS_FOR_AN_ERROR => Step::Wait,
             ("stuck", _) if self.agent_acted => fail("the server found the agent stuck in a loop"),
-            // A person has asked to be consulted.
+            // Outside a guarded turn, it is a person who must confirm.
             ("waiting_for_confirmation", _) if !self.guarded => Step::Wait,
             ("running" | "deleting", _) => Step::Wait,
             _ if self.forbidden_pending => Step::RefusePending,
@@ -166,12 +167,12 @@ impl Turn {
         }
     }
 
-    /// A request to run was sent, and may have arrived.
+    /// Records that a request to run was sent, and may have arrived.
     pub fn asked_to_run(&mut self, now: Instant) {
         (self.asked_to_run_at, self.error, self.under_way) = (Some(now), None, true);
     }
 
-    /// The server has accepted that request.
+    /// Records that the server accepted a request to run.
     pub fn ran(&mut self) {
         self.fruitless_runs += 1;
         self.runs += 1;
@@ -186,7 +187,7 @@ impl Turn {
 mod tests {
     use super::*;
 
-    /// The first step but `Wait` while the status stays as it is.
+    /// Polls with an unchanging status, and returns the first step other than `Wait`.
     fn settle(turn: &mut Turn, status: &str, now: Instant) -> Step {
         (0..10)
             .map(|_| turn.next(status, now))

@@ -1,11 +1,11 @@
-//! The worker verbs, for an agent whose shell is not ours and has no token. It ends its final
-//! message with them, and the bridge says them in its name.
+//! The worker verbs, for an agent whose shell is not ours and has no token. The agent ends its
+//! final message with calls in JSON, and the bridge makes them on its behalf.
 
 use assize_core::answer::{Answer, Code};
 use assize_core::text::clip;
 use serde_json::{Map, Value, json};
 
-/// Its examples are not themselves valid, so an agent that echoes its prompt has said nothing.
+/// The end of the prompt. Its examples are invalid, so an agent that echoes them makes no call.
 pub const NOTE: &str = r#"There is no `assize` command where you work. Wherever you are told to run one, end your final message with a JSON object for it instead. Begin each on a line of its own, and write nothing after the last:
 
     {"assize": "verdict", "verdict": "pass | fail", "reason": "why"}
@@ -19,8 +19,8 @@ const MOST_STARTS: usize = 256;
 
 pub type Say<'a> = &'a mut dyn FnMut(&str, Value) -> Answer;
 
-/// Says the calls that end `message`. Gives the refusals that the agent could do something about.
-/// `stamp` names the message, so that saying it all again adds no ticket twice.
+/// Makes the calls that end `message`, and returns the refusals that the agent could correct.
+/// `stamp` identifies the message, so that relaying it again adds no ticket twice.
 pub fn relay(message: &str, stamp: &str, say: Say) -> Vec<String> {
     let (mut refusals, calls) = (Vec::new(), calls_ending(message));
     if calls.len() > MOST_CALLS {
@@ -33,7 +33,7 @@ pub fn relay(message: &str, stamp: &str, say: Say) -> Vec<String> {
             call.entry("key").or_insert(format!("{stamp}-{place}").into());
         }
         match say(verb, if verb == "report" { json!({ "report": call }) } else { call.into() }) {
-            // The verdict is in already.
+            // The verdict has already been recorded.
             Err(refusal) if refusal.code == Code::Conflict && verb == "verdict" => {}
             Err(refusal) => refusals.push(format!("`{}`: {}", clip(verb, 40), refusal.message)),
             Ok(_) => {}
@@ -42,7 +42,8 @@ pub fn relay(message: &str, stamp: &str, say: Say) -> Vec<String> {
     refusals
 }
 
-/// One that is followed by prose may be a quotation, from the work under review for all we know.
+/// The calls at the very end of `message`. A call that is followed by prose is ignored, since it
+/// may be a quotation, perhaps from the work under review.
 fn calls_ending(message: &str) -> Vec<Map<String, Value>> {
     let message = message.trim_end().trim_end_matches('`');
     let opens_line = |at: &usize| {
