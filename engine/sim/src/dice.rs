@@ -6,10 +6,10 @@ pub const SECOND_MS: u64 = 1000;
 pub const MINUTE_MS: u64 = 60 * SECOND_MS;
 pub const HOUR_MS: u64 = 60 * MINUTE_MS;
 pub const DAY_MS: u64 = 24 * HOUR_MS;
-/// 2026-01-01, so that a simulated log reads like any other.
+/// The start of simulated time, 2026-01-01, so that a simulated log reads like a real one.
 pub const START_MS: u64 = 1_767_225_600_000;
 
-/// SplitMix64. It is spelt out so that no upgrade of a library changes what a seed means.
+/// A SplitMix64 generator, written out here so that no library upgrade changes what a seed means.
 pub struct Dice(u64);
 
 impl Dice {

@@ -19,7 +19,7 @@ macro_rules! faults {
         impl Fault {
             pub(super) const ALL: &[Self] = &[$(Self::$name,)*];
 
-            /// Out of a hundred opportunities, how many it takes at its worst.
+            /// The percentage of opportunities on which the fault strikes, at full severity.
             fn ceiling(self) -> u32 {
                 match self {
                     $(Self::$name => $ceiling,)*
@@ -39,7 +39,7 @@ faults! {
     LateObservation: 15,
     /// An input overtakes those that were waiting for the same sync.
     ReorderedInput: 50,
-    /// A command or git task took effect, and whoever asked for it never heard.
+    /// A command or git task takes effect, but its answer is lost.
     LostReceipt: 8,
     FailedLaunch: 3,
     FailedProcess: 15,
@@ -64,16 +64,16 @@ LapsedLease: 50,
 /// Nobody answers a gate until it times out, or just as it does.
 NeglectedGate: 40,
     DoubleVote: 30,
-    /// A worker speaks after its process has ended.
+    /// A worker sends a command after its process has ended.
     StaleWorker: 20,
-    /// A worker asks for something that is malformed, or not its to ask.
+    /// A worker sends a command that is malformed, or that it has no right to send.
     ImproperRequest: 15,
     Tampering: 15,
     /// A process leaves something uncommitted.
     Leftovers: 40,
-    /// A builder exits happily, having committed nothing.
+    /// A builder exits successfully, having committed nothing.
     IdleBuilder: 20,
-    /// A commit changes the one file that others fight over.
+    /// A commit changes the one file in which conflicts can occur.
     ConflictingCommit: 60,
     GitError: 3,
     /// Somebody else commits to the target branch.
@@ -86,15 +86,15 @@ RacingOperator: 50,
 ServiceError: 50,
 /// An agent posts its review with a forged footer, the wrong markers, twice or not at all.
 WaywardReview: 90,
-/// A node stands still, often just as it lands, and may wake long after its lease has lapsed.
+/// A node freezes, often just as it lands, and may wake long after its lease has lapsed.
     FrozenNode: 80,
-    /// A node learns of another's commit only when it next looks for itself.
+    /// A node misses the notification of another's commit, and finds it only at its next poll.
     MissedNotification: 10,
-    /// The database commits a group, and its node never hears so.
+    /// The database commits a group, but the acknowledgement never reaches the node.
     LostAcknowledgement: 5,
     /// The operator drains a node, gives it work again, or stops it.
     DrainedNode: 15,
-// The scenario's own steps bring the rest, so they have no rate.
+// The remaining faults come from the scenario's own steps, so they have no rate.
     ConfigEdit: 0,
     BrokenConfig: 0,
     OperatorInterference: 0,
@@ -130,7 +130,7 @@ impl Injector {
         Self { dice: Dice::new(seed), severities, counts: BTreeMap::new() }
     }
 
-    /// Offers `fault` one opportunity.
+    /// Gives `fault` one chance to strike, and returns whether it did.
     pub fn strikes(&mut self, fault: Fault) -> bool {
         let Some(severity) = self.severities.get(&fault) else { return false };
         let strikes = self.dice.below(100 * 100) < severity * fault.ceiling();

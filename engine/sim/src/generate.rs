@@ -52,14 +52,15 @@ fn target(dice: &mut Dice) -> Target {
     target
 }
 
-/// The clocks change early on, so that every such world meets that.
+/// Random running hours. The UTC offset changes on the first day, so that every such world tests
+/// it.
 fn hours(dice: &mut Dice) -> Hours {
     let change = (START_MS + dice.up_to_ms(DAY_MS), dice.pick(&[-3600, 3600]));
     let [start_minute, end_minute] = [(); 2].map(|()| 30 * dice.below(48));
     Hours { start_minute, end_minute, offsets: vec![(0, 0), change] }
 }
 
-/// Mostly the default target.
+/// A random choice of agent, most often the default target.
 pub fn request(dice: &mut Dice) -> AgentRequest {
     let target = dice.one_in(2).then(|| dice.pick(&[TARGETS[0], TARGETS[1], AUTO, AUTO]).into());
     AgentRequest::new(target, None, None)
@@ -144,7 +145,7 @@ fn flow(dice: &mut Dice, name: &str) -> Flow {
     Flow::new(stages.collect())
 }
 
-/// So that a simulated log reads like any other.
+/// A plausible name for a stage, so that a simulated log reads like a real one.
 fn noun(action: &Action, check: &Check) -> &'static str {
     match (action, check) {
         (Action::Sync, _) => "sync",
@@ -169,7 +170,7 @@ fn work(dice: &mut Dice) -> (Action, Check) {
     }
 }
 
-/// The kind of stage that runs speculate through.
+/// A stage with no agent, which is the kind that can run during a speculation.
 fn plain_command(dice: &mut Dice) -> (Action, Check) {
     let check = if dice.one_in(3) { Check::Exec(command("test")) } else { Check::None };
     (Action::Exec(command("verify")), check)

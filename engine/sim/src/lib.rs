@@ -29,7 +29,7 @@ pub use self::long::long_log;
 use self::scenario::Scenario;
 use self::world::World;
 
-/// How far one core may get ahead of the slowest.
+/// How many worlds one thread may get ahead of the slowest.
 const WORLDS_AHEAD: usize = 64;
 
 /// What [`simulate`] did and found.
@@ -42,15 +42,15 @@ pub struct Report {
     pub inputs: u64,
     pub faults: BTreeMap<Fault, u64>,
     pub violations: Vec<Violation>,
-    /// Covers all that happened, in the logs and outside them.
+    /// A hash of all that happened, in the logs and outside them.
     pub hash: String,
 }
 
-/// A promise that a simulated world saw broken.
+/// A promise that was broken in a simulated world.
 #[derive(Debug, Clone, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Violation {
-    /// One run of this seed shows it again.
+    /// The seed that reproduces the violation in a single run.
     pub seed: u64,
     pub checker: &'static str,
     pub message: String,

@@ -8,14 +8,14 @@ use super::dice::{Dice, MINUTE_MS};
 use super::scenario::{Deed, Step};
 use super::{Fault, World, generate};
 
-/// In percent of each fault's worst.
+/// The severity of faults, in percent of each one's worst rate.
 const SEVERITY: u32 = 5;
 
-/// One unbroken log of at least `events` events. It is made as it is read, and ends amid the work.
+/// One continuous log of at least `events` events. It is generated lazily, and ends in mid-work.
 pub fn long_log(seed: u64, events: u64) -> impl Iterator<Item = Commit> {
     let mut dice = Dice::new(!seed);
     let mut deck = Deed::deck();
-    // Nobody here would ever withdraw a recurring `run`, so those would come to fill the log.
+    // Nothing here cancels a recurring `run`, so those would come to fill the log.
     deck.retain(|deed| {
         !matches!(deed, Deed::EditConfig | Deed::BreakConfig | Deed::Pause | Deed::Stop | Deed::Run)
     });

@@ -7,22 +7,22 @@ use super::dice::{Dice, HOUR_MS, MINUTE_MS, SECOND_MS};
 
 #[derive(Debug, Clone)]
 pub struct Scenario {
-    /// Chooses the first config, and all that agents, git and the clock do.
+    /// The seed that chooses the first config, and all that agents, git and the clock do.
     pub seed: u64,
-    /// How hard each fault strikes, in percent of its worst. One that is absent never does.
+    /// How often each fault strikes, in percent of its worst rate. An absent fault never strikes.
     pub severities: BTreeMap<Fault, u32>,
     pub steps: Vec<Step>,
-    /// More than one make a cluster.
+    /// The number of nodes. More than one make a cluster.
     pub nodes: usize,
 }
 
 /// One thing that the operator does.
 #[derive(Debug, Clone, Copy)]
 pub struct Step {
-    /// Since the step before.
+    /// The time since the previous step.
     pub delay_ms: u64,
     pub deed: Deed,
-    /// Chooses the details, so that they do not shift when another step is dropped.
+    /// The seed for this step's details, so that they do not change when another step is dropped.
     pub seed: u64,
 }
 
@@ -50,7 +50,7 @@ pub enum Deed {
     Reclaim,
     /// Writers race for a key.
     SetKey,
-    /// Uses a worker's verb without a token.
+    /// The operator uses a worker's verb without a token.
     Impersonate,
     MergeByHand,
     EditConfig,
@@ -62,7 +62,7 @@ pub enum Deed {
 }
 
 impl Deed {
-    /// Weighted so that work gets done between the interruptions.
+    /// How likely each deed is, chosen so that work gets done between the interruptions.
     pub const WEIGHTS: &[(Self, usize)] = &[
         (Self::Add, 28),
         (Self::Post, 4),

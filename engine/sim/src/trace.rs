@@ -13,11 +13,11 @@ use super::Fault;
 
 pub struct Trace {
     pub commits: Vec<Commit>,
-    /// Each with the last event that was durable when it happened.
+    /// What really happened, each with the last event that was durable at the time.
     pub truths: Vec<(Seq, Truth)>,
     /// The daemon's state at the end.
     pub state: State,
-    /// Its state at some moment on the way.
+    /// The daemon's state at one snapshot, chosen at random.
     pub snapshot: State,
     /// Whether the world ran out of things to do, rather than being cut off.
     pub came_to_rest: bool,
@@ -32,11 +32,11 @@ pub enum Truth {
         id: ExecutionId,
         duty: Duty,
         place: Place,
-        /// `None` if there was no such worktree.
+        /// The uncommitted changes that the process found, or `None` if there was no worktree.
         found: Option<Dirt>,
     },
     ProcessEnded(ExecutionId, Ending),
-    /// A process is about to end because it was refused, and this is the name for that.
+    /// A process is about to end because its provider refused it. The log must record this ending.
     Refused(ExecutionId, Ending),
     /// A process added a commit to its run's work.
     Committed(ExecutionId),
@@ -52,17 +52,18 @@ pub enum Truth {
         work: CommitId,
         fast_forward: bool,
     },
-    /// What a worktree was about to land, resume, build on or put on its branch, by who made it.
+    /// The worktrees that made the unlanded commits that `worktree` was about to land, resume,
+    /// build on or put on its branch.
     Unlanded {
         worktree: String,
         authors: BTreeSet<String>,
     },
-    /// We posted a review, or a message, under this name.
+    /// Assize posted a review, or a message, under this name.
     Posted {
         name: String,
         approves: bool,
     },
-    /// We edited a review for the run with `mark`. `author` is the run that alone can claim it.
+    /// Assize edited a review for the run with `mark`. `author` is the only run that may claim it.
     Edited {
         review: u64,
         mark: String,
@@ -75,13 +76,13 @@ pub enum Truth {
         run: RunId,
         node: String,
     },
-    /// It began to poll, to write to GitHub or Slack, or to notify.
+    /// A node began work reserved for the leader, such as polling, posting or notifying.
     Spoke {
         node: String,
     },
     /// The run needed a commit that neither its node nor the remote had.
     OutOfReach(RunId, CommitId),
-    /// The sender of a request with a key heard its answer.
+    /// The sender of a request with an idempotency key received its answer.
     Answered {
         key: String,
         accepted: bool,
@@ -96,7 +97,7 @@ pub struct Place {
     pub isolated: Option<u32>,
 }
 
-/// What reviewers write, and the verdict that a person would take from it.
+/// Summaries that reviewers write, each with the verdict that a person would take from it.
 pub const REVIEW_SUMMARIES: &[(&str, Option<ReviewVerdict>)] = &[
     ("Verdict: SHIP", Some(ReviewVerdict::Ship)),
     ("No BLOCKER is left. SHIP.", Some(ReviewVerdict::Ship)),
@@ -113,16 +114,17 @@ pub fn directory(workspace: &Workspace) -> &str {
     }
 }
 
-/// How a worktree differs from the run's committed work, and by whose hand.
+/// How a worktree differs from the run's committed work, and which access role made each change.
 #[derive(Debug, Clone, Copy, Default, Encode)]
 pub struct Dirt {
-    /// Tracked files, the index or `HEAD`.
+    /// Who changed tracked files, the index or `HEAD`.
     pub tracked: Option<Duty>,
     pub untracked: Option<Duty>,
 }
 
 impl Trace {
-    /// All that happened. An input is only named, since its events repeat what it carried.
+    /// Encodes the trace. Of an input only its time and kind are kept, as its events repeat the
+    /// rest.
     pub fn to_bytes(&self) -> Vec<u8> {
         let commits = self.commits.iter();
         let log: Vec<_> = commits

@@ -1,7 +1,7 @@
-//! The log of one machine: sled, guarded by the mirror.
+//! The log of one machine, kept twice: in sled, and in an append-only file called the mirror.
 //!
-//! An append syncs only the mirror, and `upkeep` feeds sled from that file later. A read takes what
-//! sled has and the rest from the mirror, so it waits for no sync and no rebuild.
+//! An append syncs only the mirror, and `upkeep` copies from that file to sled later. A read takes
+//! what sled has and the rest from the mirror, so it waits for no sync and no rebuild.
 
 use std::fs::File;
 use std::ops::RangeInclusive;
@@ -21,20 +21,20 @@ use super::store::{STORE, damaged};
 use super::upkeep::Upkeep;
 use super::{Head, Log, LogError, Topic, Visit, lock, snapshots};
 
-/// How much a reader takes at a time. It holds sled for that long, and never during a visit.
+/// How much a reader fetches at a time. It holds sled while it fetches, never during a visit.
 const READ_BYTES: u64 = 16 << 10;
 
-/// Locks are taken in the order of these fields.
+/// The log on this machine's disk. Locks are taken in the order of these fields.
 pub struct DiskLog {
     pub(super) directory: PathBuf,
     /// Held by whoever opens, writes or closes sled.
     pub(super) upkeep: Mutex<Upkeep>,
     pub(super) mirror: Mutex<Mirror>,
     pub(super) store: Handle,
-    /// A copy of the mirror's, so that readers need not wait for a sync.
+    /// A copy of the mirror's durable end, so that readers need not wait for a sync.
     pub(super) durable: Mutex<Durable>,
     pub(super) recent: Mutex<Recent>,
-    /// The first event that neither copy can give. Nothing is added to such a log.
+    /// The first event that both copies have lost, if any. Such a log accepts no appends.
     pub(super) lost: Mutex<Option<Seq>>,
     /// What has been healed since the last verification.
     pub(super) healed: Mutex<Vec<String>>,
@@ -58,7 +58,7 @@ impl DiskLog {
         }
         let store = Handle::closed(directory.join(STORE));
         store.open();
-        // A stale head cannot show that the mirror has lost whole records, but sled can.
+        // If the head file is stale, only sled can show that the mirror has lost whole records.
         if let Some(ahead) = store.with(|store| Ok(store.end())).filter(|at| at.offset > end.offset)
         {
             let file = File::open(directory.join(MIRROR))?;
@@ -87,7 +87,7 @@ impl DiskLog {
         lock(&self.durable).clone()
     }
 
-    /// `records` must follow the log's end, and hold `group`.
+    /// Appends `records`, which must follow the log's end and be the encoding of `group`.
     pub(super) fn append_records(
         &self,
         mirror: &mut Mirror,
@@ -117,7 +117,7 @@ impl DiskLog {
             .filter(move |record| !record.as_ref().is_ok_and(|record| record.end.head.seq <= after))
     }
 
-    /// Ends where the log does now, or after an error.
+    /// The records from `at` to the log's current end. The iterator stops after an error.
     fn records_from(&self, mut at: Position) -> impl Iterator<Item = Result<Record, LogError>> {
         let Durable { file, end } = self.durable();
         let batches = std::iter::from_fn(move || {
@@ -220,7 +220,7 @@ impl Log for DiskLog {
 }
 
 impl Drop for DiskLog {
-    /// Leaves both copies whole.
+    /// Brings sled up to date, so that both copies are complete.
     fn drop(&mut self) {
         self.tend(|_| Ok(()));
     }

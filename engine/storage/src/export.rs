@@ -13,7 +13,7 @@ use super::record::{self, Position, Record, records_in};
 use super::salvage::Scratch;
 use super::{DiskLog, FileLog, Head, Log, LogError, naming};
 
-/// How long a live writer is given to finish with the head.
+/// How many times to poll the head file while a live writer may be updating it.
 const HEAD_TRIES: u32 = 50;
 const HEAD_PAUSE: Duration = Duration::from_millis(10);
 
@@ -49,13 +49,14 @@ pub fn write_export(
     })
 }
 
-/// Makes `to` of the records that `fill` writes, or leaves it as it was.
+/// Atomically writes the records that `fill` provides to `to`. On an error `to` is unchanged.
 pub(super) fn write_whole(
     to: &Path,
     fill: impl FnOnce(&mut dyn FnMut(&Record) -> io::Result<()>) -> Result<Head, LogError>,
 ) -> Result<Head, LogError> {
     let folder = to.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."));
-    // Readable by its owner alone, as every temporary file is: it holds the text of tickets.
+    // A temporary file is readable only by its owner, which suits an export: it holds tickets'
+    // text.
     let copy = tempfile::NamedTempFile::new_in(folder).map_err(naming(to))?;
     let (mut out, mut bytes) = (BufWriter::new(copy.as_file()), Vec::new());
     out.write_all(&record::header())?;
@@ -70,19 +71,20 @@ pub(super) fn write_whole(
     Ok(head)
 }
 
-/// The mirror, and how far it is acknowledged.
+/// Opens the mirror, and finds the end of its acknowledged records.
 ///
-/// Whole records above the head are either being synced now, or were left by a crash. A live writer
-/// soon moves the head. If none does, the head is stale, and the next open will keep them too.
+/// Whole records past the head file's position are either being synced now, or were left by a
+/// crash. A live writer soon moves the head. If none does, the head is stale and those records
+/// count, as they will at the next open.
 fn acknowledged(state_dir: &Path, path: &Path) -> Result<(File, Position), LogError> {
     let open = || File::open(path).map_err(naming(path));
     check_header(&open()?, path)?;
-    // A read can meet a write halfway.
+    // Retry, since a read may see a half-written head file.
     let head = soon(|| mirror::remembered_head(state_dir))?.ok_or_else(|| {
         let advice = "so the end of the log is not known; verify the log first";
         io::Error::other(format!("{HEAD} is missing or damaged, {advice}"))
     })?;
-    // Opened after the head was read, in case healing has replaced it.
+    // The mirror is opened after the head is read, in case healing has replaced it.
     let file = open()?;
     let moved = || Ok(mirror::remembered_head(state_dir)?.filter(|now| *now != head));
     if records_in(&file, head).read()?.is_none() || soon(moved)?.is_some() {

@@ -1,6 +1,6 @@
-//! The one way to sled, which is lent for a moment at a time and distrusted after any error.
+//! The only access to sled. It is lent for one call at a time, and distrusted after any error.
 //!
-//! Nobody keeps the store, so closing it really does release sled's lock.
+//! No caller keeps the store, so closing it really does release sled's lock.
 
 use std::path::PathBuf;
 use std::sync::{Mutex, PoisonError, RwLock};
@@ -13,7 +13,7 @@ use super::store::{Store, guarded, is_damage};
 /// The first error since sled was opened.
 #[derive(Clone)]
 pub struct Fault {
-    /// If not, the cause is outside sled, such as a full disk, and may pass.
+    /// Whether sled's files are damaged. Any other cause, such as a full disk, may be temporary.
     pub is_damage: bool,
     pub cause: String,
 }
@@ -29,7 +29,7 @@ impl Handle {
         Self { path, store: RwLock::default(), fault: Mutex::default() }
     }
 
-    /// Runs `work` on sled. `None` if sled is closed or distrusted, or fails now.
+    /// Runs `work` on sled. Returns `None` if sled is closed or distrusted, or fails now.
     pub fn with<T>(&self, work: impl FnOnce(&Store) -> io::Result<T>) -> Option<T> {
         self.even_if_distrusted(|store| {
             let store = store.filter(|_| self.fault().is_none())?;
@@ -37,7 +37,8 @@ impl Handle {
         })
     }
 
-    /// For salvage, which checks every record that it takes.
+    /// Runs `work` even after a fault. This is for salvage, which checks every record that it
+    /// takes.
     pub fn even_if_distrusted<T>(&self, work: impl FnOnce(Option<&Store>) -> T) -> T {
         work(self.store.read().unwrap_or_else(PoisonError::into_inner).as_ref())
     }
@@ -61,13 +62,13 @@ impl Handle {
         }
     }
 
-    /// Drops the store, and with it its fault: sled never recovers from one without a new open.
+    /// Drops the store and clears its fault. sled recovers from one only by being opened again.
     pub fn close(&self) {
         self.replace(None);
         *lock(&self.fault) = None;
     }
 
-    /// Moves sled's files out of the way, so that the next open starts empty. Returns where to.
+    /// Moves sled's files aside, so that the next open starts empty. Returns their new name.
     pub fn set_aside(&self) -> io::Result<Option<String>> {
         self.replace(None);
         let kept = keep_damaged(&self.path, |kept| fs::rename(&self.path, kept))?;

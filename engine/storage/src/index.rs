@@ -9,12 +9,13 @@ use super::Topic;
 use super::record::{Position, Record};
 use super::store::{PAGE_LEN, key};
 
-/// From a sequence number to the position after it, about once a page.
+/// The prefix of keys that map a sequence number to the position after it, about one per page.
 pub const MILESTONES: u8 = b'm';
-/// A topic and the offset of a record on it, to the offsets of the next few. sled's work goes by
-/// the key, so records that are fed together share one.
+/// The prefix of keys that hold a topic and a record's offset. The value lists the offsets of the
+/// next few records on that topic: sled's cost is per key, so records in one batch share a key.
 pub const TOPICS: u8 = b't';
-/// A type of event and a block that holds one. An entry for each event would double sled's work.
+/// The prefix of keys that hold a type of event and a block of events that has one. An entry for
+/// each event would double sled's work.
 pub const KINDS: u8 = b'k';
 
 pub const BLOCK_EVENTS: u64 = 512;
@@ -30,7 +31,7 @@ pub fn topic_prefix(topic: &Topic) -> Vec<u8> {
         Topic::Installation => (2, ""),
         _ => unreachable!("clippy holds this match to every topic"),
     };
-    // No text holds this byte, so no name's entries lie under another's prefix.
+    // UTF-8 never contains 0xff, so one name's prefix cannot match another name's entries.
     [&[TOPICS, class], name.as_bytes(), &[0xff]].concat()
 }
 
@@ -38,11 +39,11 @@ pub fn kind_key(kind: &str, seq: Seq) -> Vec<u8> {
     [&[KINDS], kind.as_bytes(), &[0], &(seq / BLOCK_EVENTS).to_be_bytes()].concat()
 }
 
-/// The entries for a row of records.
+/// The index entries for a batch of consecutive records.
 #[derive(Default)]
 pub struct Entries {
     topics: BTreeMap<Topic, Vec<u64>>,
-    /// Each with the first event of its block. Records before and after may share these.
+    /// Each type of event, with the first event of its block. Other batches may repeat these.
     kinds: BTreeSet<(&'static str, Seq)>,
     milestones: Vec<Position>,
 }

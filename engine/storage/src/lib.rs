@@ -32,7 +32,7 @@ pub fn exists(state_dir: &Path) -> bool {
     [mirror::MIRROR, mirror::HEAD].iter().any(|name| state_dir.join(name).exists())
 }
 
-/// Moves the log in `state_dir`, which must not be in use, into a new folder there.
+/// Moves the log in `state_dir`, which must not be in use, into a new subfolder, and returns that.
 pub fn retire(state_dir: &Path) -> io::Result<PathBuf> {
     let folder = tempfile::Builder::new().prefix("log.moved-").tempdir_in(state_dir)?.keep();
     for name in [store::STORE, mirror::HEAD, mirror::MIRROR] {

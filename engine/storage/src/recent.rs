@@ -1,15 +1,15 @@
-//! What the newest records are about, kept in memory until sled's index has them. Without it a
-//! reader would decode all that sled has yet to be fed, to find the few records on one topic.
+//! The topics of the newest records, kept in memory until sled's index has them. Otherwise a reader
+//! would decode every record that sled lacks, to find the few on one topic.
 
 use std::collections::VecDeque;
 
 use super::Topic;
 use super::record::Position;
 
-/// If sled falls further behind than this, readers go through the mirror.
+/// The most records remembered. If sled falls further behind, readers scan the mirror.
 const MOST_RECORDS: usize = 1 << 17;
 
-/// An unbroken row of records that ends where the log does, each by the position before it.
+/// The topics of consecutive records up to the log's end, each with the position before it.
 #[derive(Default)]
 pub struct Recent(VecDeque<(Position, Vec<Topic>)>);
 
@@ -25,7 +25,7 @@ impl Recent {
         self.0.drain(..self.0.partition_point(|(before, _)| before.offset < offset));
     }
 
-    /// The records on `topic` from `offset` on. `None` unless the one at `offset` is here.
+    /// The records on `topic` from `offset` on, or `None` if the one at `offset` is not remembered.
     pub fn about(&self, topic: &Topic, offset: u64) -> Option<Vec<Position>> {
         let first = self.0.binary_search_by_key(&offset, |(before, _)| before.offset).ok()?;
         let records = self.0.range(first..).filter(|(_, topics)| topics.contains(topic));

@@ -17,15 +17,15 @@ pub const SCRATCH: &str = "log.scratch";
 /// How many damaged versions of each copy are kept. After that the newest is replaced.
 pub const MOST_KEPT: u32 = 3;
 
-/// Where a mirror that is good now ends, and what was done to make it so.
+/// Where the mirror ends now that it is sound, and what was healed to make it so.
 pub struct Established {
     pub end: Position,
     pub healed: Option<String>,
 }
 
-/// Finds the true end of the log, and makes the mirror good up to there.
+/// Finds the true end of the log, and repairs the mirror up to there.
 ///
-/// A torn tail above the remembered head is normal. Anything missing below it is an error: a
+/// A torn tail past the head file's position is normal. Anything missing before it is an error: a
 /// shorter history is never passed off as the log.
 pub fn establish_end(directory: &Path) -> Result<Established, LogError> {
     let file = if_found(File::open(directory.join(MIRROR)))?;
@@ -45,12 +45,12 @@ pub fn establish_end(directory: &Path) -> Result<Established, LogError> {
         return Ok(Established { end, healed: None });
     }
 
-    // The head may be stale, so sled has a say before anything is taken for a torn tail.
+    // The head file may be stale, so consult sled before treating anything as a torn tail.
     let scratch = Scratch::new(directory)?;
     let store = scratch.copy_of_store()?;
     let floor = remembered.into_iter().chain(store.as_ref().map(Store::end));
     let floor = floor.max_by_key(|end| end.offset).unwrap_or(Position::START);
-    // With no head to say how long the log was, unreadable bytes may have been acknowledged.
+    // Without a head file to give the log's length, unreadable bytes may have been acknowledged.
     let is_whole = |file: &File, end: Position| {
         let explained = remembered.is_some() || length <= end.offset;
         passes_through(file, end, floor).map(|reaches_floor| reaches_floor && explained)
@@ -68,11 +68,11 @@ pub fn establish_end(directory: &Path) -> Result<Established, LogError> {
 }
 
 impl DiskLog {
-    /// Checks the whole chain of the mirror in `directory`, and gives its last event, if it has one.
+    /// Checks the whole chain of the mirror in `directory`, and returns its last event, if any.
     /// This takes no lock and changes nothing, so it is safe beside a daemon.
     #[doc(hidden)]
     pub fn glance(directory: &Path) -> Result<Option<Seq>, LogError> {
-        // Read first, since a daemon moves it only after the mirror has grown.
+        // Read the head file first, since a daemon updates it only after the mirror has grown.
         let remembered = mirror::remembered_head(directory)?;
         let Some(file) = if_found(File::open(directory.join(MIRROR)))? else {
             let had_one = remembered.is_some() || directory.join(STORE).exists();
@@ -88,18 +88,18 @@ impl DiskLog {
     }
 }
 
-/// The mirror appears whole or not at all, and before any other file of the log.
+/// Creates an empty mirror atomically, before any other file of the log.
 fn create(directory: &Path) -> Result<Established, LogError> {
     let scratch = Scratch::new(directory)?;
     let (_, end) = scratch.splice(None, None, 0)?;
     scratch.install()?;
-    // The state directory may itself be new. Its parent need not be ours to open.
+    // The state directory may be new, so sync its parent, if we are allowed to open that.
     let _ = File::open(directory.join("..")).and_then(|parent| parent.sync_all());
     Ok(Established { end, healed: None })
 }
 
-/// Replaces the mirror with one that ends at `end`, and says so. Without an open `store`, a copy of
-/// sled is read.
+/// Replaces the mirror with one that ends at `end`, and describes the repair. Without an open
+/// `store`, a copy of sled is read.
 pub fn heal(
     directory: &Path,
     mirror: &File,
@@ -120,7 +120,7 @@ fn lost(directory: &Path, reached: Position, floor: Position) -> LogError {
     LogError::Lost { seq, head: floor.head.seq.max(seq), directory: directory.into() }
 }
 
-/// A folder in which a new mirror is made. It goes when dropped, or else at the next open.
+/// A folder in which a new mirror is built. It is removed when dropped, or else at the next open.
 pub struct Scratch<'a> {
     directory: &'a Path,
     path: PathBuf,
@@ -134,7 +134,7 @@ impl<'a> Scratch<'a> {
         Ok(Self { directory, path })
     }
 
-    /// Opening a damaged sled can shrink it, so only a copy is opened. `None` if it is of no use.
+    /// Opens a copy of sled, since opening a damaged one can shrink it. `None` if it is unusable.
     fn copy_of_store(&self) -> io::Result<Option<Store>> {
         let copy = self.path.join(STORE);
         let copied = copy_tree(&self.directory.join(STORE), &copy);
@@ -173,14 +173,14 @@ impl<'a> Scratch<'a> {
         Ok((file, at))
     }
 
-    /// Makes what was spliced the mirror.
+    /// Replaces the mirror with the spliced file.
     pub fn install(&self) -> io::Result<()> {
         fs::rename(self.path.join(MIRROR), self.directory.join(MIRROR))?;
         File::open(self.directory)?.sync_all()
     }
 
-    /// The damaged mirror is linked aside, not moved, so that a crash never leaves none: it may
-    /// hold commits that sled does not.
+    /// Installs the new mirror and keeps the damaged one. That is hard-linked, not moved, so that a
+    /// crash never leaves the log without a mirror: it may hold commits that sled does not.
     fn replace_damaged(&self) -> io::Result<String> {
         let damaged = self.directory.join(MIRROR);
         let kept = keep_damaged(&damaged, |kept| {
@@ -200,7 +200,8 @@ impl Drop for Scratch<'_> {
     }
 }
 
-/// An error in reading counts as damage, since the other copy may have what this one cannot give.
+/// Copies records until one is bad. A read error counts as damage, since the other copy may have
+/// it.
 fn copy_while_good(
     mut records: Records<impl io::Read>,
     limit: u64,
@@ -218,8 +219,8 @@ fn copy_while_good(
     Ok(records.at)
 }
 
-/// Has `keep` put a damaged file or folder under a name such as `log.damaged.1`, and returns that
-/// name. `None` if there is nothing to keep.
+/// Calls `keep` to save a damaged file or folder under a name such as `log.damaged.1`, and returns
+/// that name. Returns `None` if there is nothing to keep.
 pub fn keep_damaged(
     path: &Path,
     keep: impl FnOnce(&Path) -> io::Result<()>,

@@ -27,7 +27,7 @@ pub const PAGE_LEN: u64 = 6000;
 
 const LOCK_TRIES: u32 = 50;
 
-/// The first byte of each kind of key.
+/// The key of the log's end. The constants below are the first bytes of other kinds of key.
 const END: &[u8] = b"e";
 pub const PAGES: u8 = b'p';
 pub const SNAPSHOT_LABELS: u8 = b'l';
@@ -39,8 +39,8 @@ pub fn key(kind: u8, number: u64) -> [u8; 9] {
     key
 }
 
-/// Combines with `^`, so that two sets of entries can be compared in any order, and however their
-/// records were batched.
+/// Hashes an index entry. The hashes combine with `^`, so that two sets of entries can be compared
+/// in any order, however their records were batched.
 fn fingerprint(key: &[u8], value: &[u8]) -> u128 {
     let hash = |key: &[u8], value: &[u8]| {
         let mut bytes = [0; 16];
@@ -55,7 +55,7 @@ fn fingerprint(key: &[u8], value: &[u8]) -> u128 {
     }
 }
 
-/// Runs sled, which may panic on damaged files.
+/// Runs `work` and turns a panic into an error, since sled may panic on damaged files.
 pub fn guarded<T>(work: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
     catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|_| Err(io::Error::other("it panicked")))
 }
@@ -87,7 +87,8 @@ pub fn is_damage(error: &io::Error) -> bool {
     !(out_of_files || no_room || shut_out)
 }
 
-/// Not `Clone`: sled keeps its lock until the last clone is gone.
+/// An open sled database. It is not `Clone`, since sled keeps its lock until the last clone is
+/// gone.
 pub struct Store {
     pub db: sled::Db,
     path: PathBuf,
@@ -140,15 +141,16 @@ impl Store {
         batch.insert(END, end.to_bytes());
         self.db.apply_batch(batch)?;
         *lock(&self.end) = end;
-        // sled leaves an old copy of a node for each key, and frees a few for each operation. A
-        // whole batch is one operation, so unaided it would never catch up.
+        // sled leaves an old copy of a node for each key, and frees a few per operation. A whole
+        // batch is one operation, so without these flushes it would never catch up.
         for _ in 0..4 + records.len() / 16 {
             crossbeam_epoch::pin().flush();
         }
         Ok(())
     }
 
-    /// sled's own flush only starts the write-back on Linux, so its file is synced from outside.
+    /// Syncs to disk. sled's own flush only starts the write-back on Linux, so its file is synced
+    /// too.
     pub fn sync(&self) -> io::Result<()> {
         self.db.flush()?;
         File::open(self.path.join("db"))?.sync_data()
@@ -166,13 +168,14 @@ impl Store {
         position.ok_or_else(|| damaged("an index"))
     }
 
-    /// The records from `at` that start before `offset`, as far as they are here.
+    /// The records from `at` that start before `offset`, as far as sled has them.
     pub fn records_until(&self, at: Position, offset: u64) -> io::Result<Vec<Record>> {
         let mut records = Records::new(self.pages(at.offset), at);
         records.require_until(offset.min(self.end().offset)).map_err(unreadable)
     }
 
-    /// The first block after `after` that has one of `kinds`, or else all that is not here yet.
+    /// The first block of events after `after` that has one of `kinds`, or else all that sled
+    /// lacks.
     pub fn next_span_with(&self, kinds: &[String], after: Seq) -> io::Result<RangeInclusive<Seq>> {
         let mut span = self.end().head.seq + 1..=Seq::MAX;
         for kind in kinds {
@@ -206,7 +209,7 @@ impl Store {
         Ok((records, end))
     }
 
-    /// Reads every record and index entry, which must lead to `end`. Nothing may extend meanwhile.
+    /// Checks every record and index entry up to `end`. The store must not be extended meanwhile.
     pub fn check(&self, end: Position) -> io::Result<()> {
         let (mut pages, mut header) = (self.pages(0), record::header());
         if end != Position::START {
@@ -241,7 +244,8 @@ impl Store {
     }
 }
 
-/// A dropped handle, or a child between fork and exec, can hold sled's lock a little longer.
+/// Opens sled, with retries: a dropped handle, or a child between fork and exec, can briefly hold
+/// its lock.
 fn open_when_unlocked(path: &Path) -> io::Result<sled::Db> {
     let config = sled::Config::new().path(path).cache_capacity(8 << 20).flush_every_ms(None);
     for _ in 0..LOCK_TRIES {

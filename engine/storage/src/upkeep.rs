@@ -1,7 +1,7 @@
-//! Keeping the two copies of a [`DiskLog`] whole and level while it is in use.
+//! Keeping the two copies of a [`DiskLog`] sound and in step while it is in use.
 //!
-//! sled is fed from the mirror's file, so it never holds an unsynced commit, nothing waits for it in
-//! memory, and catching up is the same work as rebuilding.
+//! sled is filled from the mirror's file, so it never holds an unsynced commit, nothing is queued
+//! for it in memory, and catching up is the same work as rebuilding.
 
 use std::io;
 
@@ -17,12 +17,12 @@ use super::{DiskLog, Log, LogError, index, lock, salvage, snapshots};
 
 const FEED_BYTES: u64 = 256 << 10;
 
-/// If sled keeps failing, the mirror serves alone until the next verification or start.
+/// The most rebuilds of sled. After that the mirror serves alone until the next verify or start.
 pub const MOST_REBUILDS: u32 = 3;
 
 const MOST_NOTES: usize = 64;
 
-/// Both copies are whole up to event `seq`.
+/// The result of a verification: both copies are sound up to event `seq`.
 #[derive(Debug, Clone, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Verification {
@@ -36,7 +36,7 @@ pub struct Verification {
 pub struct Upkeep {
     pub checkpoint_events: u64,
     rebuilds: u32,
-    /// So that a lasting fault is reported once.
+    /// The last error that was logged, so that a lasting one is reported once.
     last_failure: Option<String>,
 }
 
@@ -65,7 +65,7 @@ impl DiskLog {
         self.check_mirror()?;
         self.level(&mut upkeep)?;
         if let Some(end) = self.store.with(|store| Ok(store.end())) {
-            // Opened again, so that it is the disk that is read and not sled's cache.
+            // Reopen sled, so that the check reads the disk and not sled's cache.
             self.store.close();
             self.store.open();
             self.store.with(|store| store.check(end));
@@ -79,7 +79,8 @@ impl DiskLog {
         Ok(Verification { seq: head.seq, hash: head.hash.to_string(), healed })
     }
 
-    /// Brings sled level with the mirror, and then does `work`. A failure waits for the next call.
+    /// Brings sled up to date, and then does `work`. A failure is logged, and the next call
+    /// retries.
     pub(super) fn tend(&self, work: impl FnOnce(&Upkeep) -> Result<(), LogError>) {
         let mut upkeep = lock(&self.upkeep);
         let outcome = self.level(&mut upkeep).and_then(|()| work(&upkeep));
@@ -102,7 +103,8 @@ impl DiskLog {
         if let Some(Fault { is_damage: true, cause }) = self.store.fault()
             && upkeep.rebuilds < MOST_REBUILDS
         {
-            // Until the mirror is known to be whole, a damaged sled may hold what it lacks.
+            // Check the mirror before sled is discarded, since even a damaged sled may hold what it
+            // lacks.
             self.check_mirror()?;
             upkeep.rebuilds += 1;
             let kept = self.store.set_aside()?.map(|kept| format!("; the old one is {kept}"));
@@ -119,7 +121,8 @@ impl DiskLog {
         Err(io::Error::other(format!("sled cannot be used: {}", fault.cause)).into())
     }
 
-    /// Gives sled what it lacks. Errors are the mirror's; sled's own show as its fault.
+    /// Copies to sled the records that it lacks. Returns the mirror's errors; sled's become its
+    /// fault.
     fn feed(&self) -> Result<(), LogError> {
         self.store.open();
         let Durable { file, end } = self.durable();
@@ -146,7 +149,7 @@ impl DiskLog {
         Ok(())
     }
 
-    /// Notices a mirror or a head that was deleted or replaced, at the cost of a few system calls.
+    /// Repairs a mirror or a head file that was deleted or replaced. This costs a few system calls.
     fn check_names(&self) -> Result<(), LogError> {
         let mut mirror = lock(&self.mirror);
         self.keep_in_place(&mut mirror)?;
@@ -201,9 +204,9 @@ impl DiskLog {
         notes.push(what);
     }
 
-    /// Saves the next checkpoint, if the log has reached it. `live` serves if it is about there,
-    /// which spares a second board in memory. After an import, a rebuild or an upgrade it is far
-    /// beyond, and the last checkpoint is folded on instead.
+    /// Saves the next checkpoint, if the log has reached it. `live` is saved if it is near that
+    /// point, which avoids a second state in memory. After an import, a rebuild or an upgrade it is
+    /// far ahead, so the checkpoint is folded from the previous one instead.
     pub(super) fn add_checkpoint(&self, events: u64, live: Option<&State>) -> Result<(), LogError> {
         let Some(last) = self.store.with(snapshots::last_checkpoint) else { return Ok(()) };
         let end = self.durable().end;

@@ -1,5 +1,5 @@
-//! What is known about a ticket beyond its text. Every part is bounded, so that a ticket with a
-//! long past does not fill an agent's context with it.
+//! What is known about a ticket beyond its text. Every part is bounded, so that a long history does
+//! not fill an agent's context.
 
 use assize_core::text::clip;
 use assize_log::{self as log, Log, LogError};
@@ -20,11 +20,11 @@ const TEXT_LIMIT: usize = 2048;
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Context {
-    /// Oldest first, as are the comments.
+    /// The ticket's finished runs. These and the comments are listed oldest first.
     pub earlier_runs: Vec<EarlierRun>,
     pub comments: Vec<Remark>,
     pub parents: Vec<Parent>,
-    /// How many of those three were left out.
+    /// How many runs, comments and parents were left out.
     pub omitted: usize,
 }
 
@@ -58,7 +58,7 @@ fn bounded(text: &str) -> String {
 }
 
 impl Context {
-    /// Comments after event `until` are left out.
+    /// Reads a ticket's context from the log, leaving out comments made after event `until`.
     pub(crate) fn read(
         log: &dyn Log,
         state: &State,
@@ -91,7 +91,8 @@ impl Context {
         Ok(context)
     }
 
-    /// As sections of a prompt. One that is cut to fit loses its end, so the newest comes first.
+    /// The context as sections of a prompt. Newest entries come first, as a long section loses its
+    /// end.
     pub(crate) fn sections(&self) -> Vec<String> {
         let more = |text: &Option<String>| {
             text.as_ref().map(|text| format!(": {text}")).unwrap_or_default()
@@ -123,7 +124,7 @@ impl Context {
     }
 }
 
-/// Gives how many were dropped.
+/// Keeps the last `most` items, and returns how many were dropped.
 fn keep_last<T>(items: &mut Vec<T>, most: usize) -> usize {
     items.drain(..items.len().saturating_sub(most)).len()
 }

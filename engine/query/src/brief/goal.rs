@@ -16,13 +16,13 @@ const TEXT_LIMIT: usize = 4096;
 #[non_exhaustive]
 pub struct GoalBrief {
     pub turn: u32,
-    /// The number of the last turn that there may be.
+    /// The number of the last turn that is allowed.
     pub last_turn: u32,
-    /// What the worktree was made from, if not from the target branch.
+    /// The git ref that the worktree was made from, if that is not the target branch.
     pub git_ref: Option<String>,
     /// The turns of this attempt that were rejected, oldest first.
     pub rejected: Vec<RejectedTurn>,
-    /// Only for the judge.
+    /// The turn that is to be judged. Only the judge's brief has it.
     pub under_judgement: Option<Submitted>,
 }
 
@@ -37,11 +37,11 @@ pub struct RejectedTurn {
 #[derive(Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Submitted {
-    /// The worker's own word.
+    /// The worker's report, which is a claim and not evidence.
     pub report: Value,
-    /// `None` in a folder that git does not track.
+    /// What git shows of the work, or `None` in a folder that git does not track.
     pub git_observed: Option<Work>,
-    /// The rejected turns in words, under the name "prior rejected reports".
+    /// The rejected turns as text, headed "The prior rejected reports".
     pub history: String,
 }
 
@@ -110,7 +110,8 @@ impl RejectedTurn {
     }
 }
 
-/// A report's fields that say something, the summary first. As JSON, none can pose as a heading.
+/// Lists a report's fields, the summary first, skipping empty lists. Values stay JSON, so that none
+/// can pose as a heading.
 fn claims(report: &Value) -> String {
     let fields = report.as_object().into_iter().flatten();
     let mut fields: Vec<_> =

@@ -1,7 +1,7 @@
 //! What a worker is told: its brief, and the prompt that is made from it.
 //!
-//! Both are rebuilt from the log, so they read the same after a restart. Neither says anything
-//! about a seat, so every reviewer on a panel reads the same words.
+//! Both are rebuilt from the log, so they read the same after a restart. Neither mentions a panel
+//! seat, so every reviewer on a panel reads the same words.
 
 mod context;
 mod goal;
@@ -31,7 +31,7 @@ use crate::view::Reader;
 pub struct Brief {
     pub run: RunId,
     pub ticket: Assignment,
-    /// `.` for an isolated seat, whose own path would tell it apart.
+    /// The working directory. An isolated seat gets `.`, since its real path would identify it.
     pub worktree: String,
     pub branch: String,
     pub target_branch: String,
@@ -40,7 +40,7 @@ pub struct Brief {
     pub definition_of_done: Vec<String>,
     /// The repository's own instructions, then those of the stage or panel.
     pub instructions: Vec<String>,
-    /// Why a builder is back.
+    /// The failure that a builder has been sent back to repair.
     pub previous_failure: Option<Failure>,
     /// Whether a builder takes over from a launch that was cut short.
     pub takes_over: bool,
@@ -77,7 +77,7 @@ pub struct Failure {
     pub reason: String,
     /// The reason of every seat that did not pass.
     pub objections: Vec<String>,
-    /// The end of what the failing process printed.
+    /// The end of the failing process's output.
     pub output: Option<String>,
     /// The commit of the target branch that the work conflicts with.
     pub conflicts_with: Option<CommitId>,
@@ -96,7 +96,8 @@ impl Brief {
         let known =
             Self::compose(machine, state, &history, id).zip(state.board.get(&id.run.ticket));
         let (brief, ticket) = known.ok_or_else(Rejection::bad_token)?;
-        // A seat reads only what was said before its panel sat, so all read the same.
+        // A reviewer sees only the comments made before its panel started, so all see the same
+        // ones.
         let sitting = state.run(&id.run).and_then(|run| {
             run.executions_of(run.open_attempt()?).find(|it| it.key.role.seat().is_some())
         });
@@ -160,7 +161,7 @@ impl Brief {
     }
 }
 
-/// What `claim` tells a worker that we did not start: the ticket and its context, as one text.
+/// The ticket and its context as one text, which `claim` returns to an outside worker.
 pub fn for_outsider(reader: &Reader, id: &TicketId) -> Result<String, Rejection> {
     let Reader { log, state, .. } = *reader;
     let (history, ticket) = (log::history(log, state, id)?, state.board.get(id));
@@ -191,7 +192,7 @@ fn definition_of_done(stage: &Stage, duty: Duty, role: Role) -> &'static str {
     }
 }
 
-/// `instructions.md` is written for builders, and may well tell its reader to commit.
+/// The instructions for `role`. Only builders get `instructions.md`, which may say to commit.
 fn instructions(config: &Config, stage: &Stage, role: Role, builds: bool) -> Vec<String> {
     let own = match (&stage.action, &stage.check) {
         (_, Check::Panel(panel)) if !role.acts() => Some(&panel.prompt),
@@ -201,8 +202,8 @@ fn instructions(config: &Config, stage: &Stage, role: Role, builds: bool) -> Vec
     config.instructions.iter().filter(|_| builds).chain(own).cloned().collect()
 }
 
-/// The failure that sent the walk back over this stage or, after `retry --from`, ended the run
-/// before.
+/// The failure that sent the run back to this stage or, after `retry --from`, ended the earlier
+/// run.
 fn previous_failure(state: &State, history: &History, run: &Run) -> Option<Failure> {
     let open = run.open_attempt()?;
     let sent_back = run.attempts.iter().rfind(|one| one.retry() == Some(RetryReason::ReturnTo));
@@ -231,7 +232,7 @@ fn describe(state: &State, run: &Run, attempt: &Attempt) -> Option<Failure> {
     let votes = tally.iter().flat_map(|tally| &tally.votes);
     let last = run.executions_of(attempt).next_back().filter(|_| tally.is_none());
     let output = last.and_then(|execution| match execution.account() {
-        // The end of a driver's output is JSON.
+        // Use the agent's last message, since a driver's raw output is JSON.
         Some(account) => account.message.clone(),
         None => Some(execution.end.as_ref()?.output.tail.clone()),
     });

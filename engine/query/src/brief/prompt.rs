@@ -1,4 +1,4 @@
-//! A brief as one text for an agent.
+//! Rendering a brief as one prompt for an agent.
 
 use assize_core::decide::goal::READ_ONLY_GUARD;
 use assize_core::decide::goal::report::SHAPE;
@@ -24,12 +24,12 @@ const REVIEW_STATUSES: &str = "Finding faults completes a review: use `completed
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Room {
     Unlimited,
-    /// Linux refuses a single argument above 128 KiB.
+    /// The prompt must fit in one command-line argument, which Linux limits to 128 KiB.
     OneArgument,
 }
 
 impl Room {
-    /// Where room is short a long part is cut, and the agent is sent to `assize brief` for the rest.
+    /// If room is limited, cuts `text` to `kib` KiB and refers the agent to `assize brief`.
     fn fit(self, text: &str, kib: usize) -> String {
         match self {
             Self::OneArgument if text.len() > kib << 10 => {
@@ -59,7 +59,8 @@ impl Brief {
                 .map(|text| room.fit(&text, 6)),
         );
         parts.extend(self.takes_over.then(|| TAKING_OVER.into()));
-        // Last, so that the last JSON object in an echoed prompt is never somebody's example report.
+        // This goes last, so that the last JSON object in an echoed prompt is never an example
+        // report from a ticket.
         parts.push(self.how_to_end());
         parts.retain(|part| !part.is_empty());
         // No argument can hold a NUL.

@@ -1,4 +1,4 @@
-//! What an agent must know because somebody outside waits for its answer.
+//! Extra instructions for a run that answers a request, such as a pull request or a Slack thread.
 
 use assize_core::decide::services::markup::{self, DISCLOSURE, verdict_line};
 use assize_projections::State;

@@ -1,4 +1,5 @@
-//! What follows from agents' accounts: spend, conversations, and faults that need a person.
+//! Checkers of what follows from agent results: spend, conversations, and errors that need a
+//! person.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -52,7 +53,8 @@ pub fn budgets_stop_agents_exactly_when_spent(case: &Case) -> Finding {
     Ok(())
 }
 
-/// Only whoever does a ticket's work resumes, on the same target, and no token is counted twice.
+/// Only the agent that does a ticket's work resumes its conversation, and only on the same target.
+/// No token is counted twice.
 pub fn a_conversation_has_one_owner_and_is_charged_once(case: &Case) -> Finding {
     let (mut starts, mut owners, mut charged) = (BTreeMap::new(), BTreeMap::new(), BTreeMap::new());
     for (run, event) in case.run_events() {
@@ -85,7 +87,7 @@ pub fn a_conversation_has_one_owner_and_is_charged_once(case: &Case) -> Finding 
     Ok(())
 }
 
-/// Unless its stage has been given a verdict meanwhile, the run starts nothing more.
+/// After such an error a run starts no more processes, unless its stage already has a verdict.
 pub fn a_bad_login_or_model_is_never_retried(case: &Case) -> Finding {
     let (mut stuck, mut answered) = (BTreeSet::new(), BTreeSet::new());
     for (run, event) in case.run_events() {
@@ -98,7 +100,7 @@ pub fn a_bad_login_or_model_is_never_retried(case: &Case) -> Finding {
             } if !answered.contains(run) => {
                 stuck.insert(run);
             }
-            // It ends the stage first, and the flow may go back.
+            // A git failure ends the stage first, and the flow may then return to an earlier one.
             RunEvent::GitFailed(_) => _ = stuck.remove(run),
             RunEvent::ExecutionStarted { execution, .. } => {
                 ensure!(

@@ -1,4 +1,4 @@
-//! The bounds on slots, repairs and launches.
+//! Checkers of the limits on slots, repairs and launches.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -12,7 +12,7 @@ use crate::dice::HOUR_MS;
 
 const MOST_LOSSES: u32 = 3;
 
-/// Lowering the limit stops no run, so it binds only at the moment when a slot is taken.
+/// The limit is checked only when a run takes a slot, since lowering it stops no run.
 pub fn slots_are_never_overdrawn(case: &Case) -> Finding {
     let (mut limit, mut holders) = (0, BTreeSet::new());
     for moment in case.moments() {
@@ -79,17 +79,17 @@ pub fn returns_stay_within_their_attempts(case: &Case) -> Finding {
     Ok(())
 }
 
-/// What has become of one role's launches in one attempt.
+/// The record of one role's launches in one attempt.
 #[derive(Default)]
 struct Launches {
     losses: u32,
     crashes: u32,
-    /// When another may start. `None` if none may.
+    /// The earliest time for the next launch, or `None` if no more are allowed.
     next_ms: Option<u64>,
 }
 
-/// Only a process that said nothing about the work is launched again: not for ever, and after a
-/// crash not at once.
+/// A process is launched again only if it gave no result about the work. Relaunches are limited,
+/// and after a crash they wait for a backoff.
 pub fn launches_stay_within_the_breaker(case: &Case) -> Finding {
     let mut roles: BTreeMap<_, Launches> = BTreeMap::new();
     for (now_ms, moment) in case.timed_moments() {

@@ -29,11 +29,11 @@ pub struct Case<'a> {
     terms: BTreeMap<&'a RunId, Terms<'a>>,
 }
 
-/// What a run was claimed under.
+/// A run's claim, with the config and the stages that applied when it was made.
 #[derive(Clone, Copy)]
 pub struct Terms<'a> {
     pub claim: &'a Claim,
-    /// The config that was in force then.
+    /// The config that was in force at the claim.
     pub config: &'a Config,
     pub stages: &'a [Stage],
 }
@@ -80,7 +80,7 @@ impl<'a> Case<'a> {
         self.moments.iter().copied()
     }
 
-    /// Each with the time of the latest commit.
+    /// Every moment, paired with the time of the latest commit.
     pub fn timed_moments(&self) -> impl Iterator<Item = (u64, Moment<'a>)> {
         self.moments().scan(0, |now_ms, moment| {
             if let Moment::Commit(commit) = moment {
@@ -122,7 +122,8 @@ impl Terms<'_> {
         self.claim.workspace.place == Place::Worktree
     }
 
-    /// From the last sync before the merge, if there is one, to the merge.
+    /// The indexes of the landing stages: from the last sync before the merge, if any, to the
+    /// merge.
     pub fn span(&self) -> Option<RangeInclusive<u32>> {
         let merge =
             self.stages.iter().position(|stage| matches!(stage.action, Action::Merge { .. }))?;

@@ -1,4 +1,4 @@
-//! Whoever has been told to stop, or has lost its claim, changes nothing more.
+//! Checkers of fencing: a worker that was told to stop, or lost its claim, changes nothing more.
 
 use std::collections::BTreeSet;
 
@@ -43,7 +43,7 @@ pub fn stale_workers_are_refused(case: &Case) -> Finding {
     Ok(())
 }
 
-/// Nor is anything ever started for an outside worker.
+/// This also checks that nothing is ever started for an outside worker's run.
 pub fn a_run_that_is_told_to_end_starts_nothing(case: &Case) -> Finding {
     let mut barred = BTreeSet::new();
     for (run, event) in case.run_events() {

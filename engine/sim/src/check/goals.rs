@@ -1,4 +1,4 @@
-//! The goal loop: what ends a turn, and how many there are.
+//! Checkers of the goal loop: what ends a turn, and how many turns there are.
 
 use std::collections::BTreeMap;
 
@@ -22,7 +22,7 @@ struct Turn<'a> {
     judge: Option<Verdict>,
 }
 
-/// So an outage of the worker or the judge costs no turn, and silence completes nothing.
+/// An outage of the worker or the judge costs no turn, and a missing report completes nothing.
 pub fn every_turn_is_judged_on_its_evidence(case: &Case) -> Finding {
     let mut turns: BTreeMap<&RunId, Turn> = BTreeMap::new();
     let reviews = |run| case.terms(run).map(|terms| terms.claim.kind == TicketKind::Review);
@@ -67,7 +67,7 @@ pub fn every_turn_is_judged_on_its_evidence(case: &Case) -> Finding {
 }
 
 impl Turn<'_> {
-    /// By an agent that posts its own review, or that answers in Slack.
+    /// Whether the turn needs no judging: its agent posts its own review, or answers in Slack.
     fn is_taken_at_its_word(&self, claim: &Claim) -> bool {
         let ended = self.report.is_some() || self.ending.is_some_and(Ending::succeeded);
         let is_over = self.report.is_none_or(|report| report["status"] == "completed");
@@ -75,7 +75,8 @@ impl Turn<'_> {
         ended && !self.tampered && (claim.agent_publishes() || answers)
     }
 
-    /// Whether it is to be accepted, and with what verdict. `None` if it is not to be judged at all.
+    /// Whether the turn should be accepted, and with what verdict. `None` if it should not be
+    /// judged.
     fn deserves(&self, review: bool) -> Option<(bool, Option<ReviewVerdict>)> {
         const REJECTED: Option<(bool, Option<ReviewVerdict>)> = Some((false, None));
         let report = match (self.report, self.ending?) {
@@ -117,7 +118,7 @@ pub fn goals_stay_within_their_turns(case: &Case) -> Finding {
                 ensure!(*left > 0, "turn {turn} of {run} is beyond its budget");
                 *left -= 1;
             }
-            // Such a block is for a budget of money or tokens.
+            // This block is for a budget of money or tokens, so unused turns are no error.
             Moment::Run(run, RunEvent::BlockRequested { .. }) => _ = left.insert(run, 0),
             Moment::Run(run, RunEvent::RunFinished(end))
                 if end.block == Some(BlockKind::Budget) =>

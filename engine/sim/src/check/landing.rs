@@ -1,4 +1,4 @@
-//! What reaches the target branch, and what the log says of it.
+//! Checkers of what reaches the target branch, and of what the log says about it.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -10,13 +10,13 @@ use super::case::Moment;
 use super::{Case, Finding};
 use crate::trace::Truth;
 
-/// What a run has to show for itself.
+/// The evidence that a run is allowed to land.
 #[derive(Default)]
 struct Papers<'a> {
-    /// The stages that it got through, less those that it has gone back over since.
+    /// The stages that the run has passed, less those that it has returned over since.
     cleared: BTreeSet<u32>,
     intent: Option<&'a CommitId>,
-    /// Whether other runs could land while it waited or speculated, since it last began to sync.
+    /// Whether, since the run's last sync began, others could land while it waited or speculated.
     waited: bool,
     speculates: bool,
     told_to_end: bool,
@@ -29,8 +29,8 @@ pub fn nothing_lands_unchecked(case: &Case) -> Finding {
             Moment::Run(run, RunEvent::TicketClaimed(claim))
                 if let Some(resume) = &claim.resume =>
             {
-                // A person who names a stage vouches for those before it. An unblock vouches for nothing.
-                // Where one that takes over may start is for the cluster's checkers to judge.
+                // A person who names a stage vouches for those before it, but an unblock vouches
+                // for nothing. The cluster's checkers judge where a run that takes over may start.
                 let continues = resume.interrupted
                     && resume.commit.is_none()
                     && case.stages(&resume.run) == case.stages(run);
@@ -89,7 +89,7 @@ impl<'a> Papers<'a> {
     }
 }
 
-/// And a run's outcome tells the truth about its work.
+/// This also checks that a run's outcome tells the truth about its work.
 pub fn nothing_lands_twice_or_unrecorded(case: &Case) -> Finding {
     let (mut committed, mut landed, mut recorded) =
         (BTreeSet::new(), BTreeSet::new(), BTreeSet::new());
@@ -97,7 +97,7 @@ pub fn nothing_lands_twice_or_unrecorded(case: &Case) -> Finding {
     let mut empty = BTreeSet::new();
     for moment in case.moments() {
         match moment {
-            // What a command commits on a base is given up with that base.
+            // Commits made during a speculation are discarded if the speculation is.
             Moment::Run(run, RunEvent::SpeculationStarted { .. }) if !committed.contains(run) => {
                 _ = empty.insert(run)
             }
@@ -110,7 +110,7 @@ pub fn nothing_lands_twice_or_unrecorded(case: &Case) -> Finding {
                 ensure!(landed.insert(run), "{run} landed twice");
             }
             Moment::World(Truth::MergedOnGitHub(run)) => _ = merged_there.insert(run),
-            // The run may have ended before it heard, so only this direction holds.
+            // The reverse is not checked, since a run may end before it learns of the merge.
             Moment::Run(run, RunEvent::PullRequestMerged { .. }) => {
                 ensure!(merged_there.contains(run), "the pull request of {run} was never merged");
                 ensure!(landed.insert(run) && recorded.insert(run), "{run} landed twice");
@@ -124,7 +124,7 @@ pub fn nothing_lands_twice_or_unrecorded(case: &Case) -> Finding {
                 ensure!(has_landed == recorded.contains(run), "{run} landed without a record");
                 let truthful = match end.outcome {
                     Outcome::Merged => has_landed,
-                    // Whatever a command commits while another's work is reviewed is of no use.
+                    // Commits made during a review of somebody else's work are not meant to land.
                     Outcome::Done => {
                         !has_landed
                             && (!committed.contains(run)

@@ -35,7 +35,7 @@ mod verdicts;
 use self::case::Case;
 use super::trace::Trace;
 
-/// The first breach that a checker found.
+/// A checker's result. The error describes the first violation that it found.
 type Finding = Result<(), String>;
 
 type Checker = fn(&Case) -> Finding;
@@ -94,7 +94,7 @@ pub const CHECKERS: &[(&str, Checker)] = named![
     verdicts::every_verdict_matches_its_evidence,
 ];
 
-/// Each checker that complains, by name, with its complaint.
+/// Runs every checker, and returns the name and the complaint of each that fails.
 pub fn all(trace: &Trace) -> Vec<(&'static str, String)> {
     let case = Case::new(trace);
     CHECKERS.iter().filter_map(|(name, check)| Some((*name, check(&case).err()?))).collect()

@@ -1,4 +1,4 @@
-//! A cluster: which node does what, and what another may make of a lost one's work.
+//! Checkers of a cluster: which node does what, and how a lost node's work is taken over.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -13,7 +13,7 @@ use crate::trace::Truth;
 
 #[derive(Default)]
 pub struct Roster<'a> {
-    /// In the order in which they joined.
+    /// The nodes that are present, in the order in which they joined.
     present: Vec<&'a Member>,
     draining: BTreeSet<&'a str>,
     stopping: BTreeSet<&'a str>,
@@ -49,7 +49,8 @@ impl<'a> Roster<'a> {
     }
 }
 
-/// A node claims for itself, only while it takes work, and only what is within its reach.
+/// A node claims only for itself, only while it takes work, and only if it has the agents and
+/// files.
 pub fn a_run_belongs_to_the_node_that_claimed_it(case: &Case) -> Finding {
     let (mut roster, mut deciding, mut homes) = (Roster::default(), "", BTreeMap::new());
     for moment in case.moments() {
@@ -103,7 +104,7 @@ pub fn a_run_belongs_to_the_node_that_claimed_it(case: &Case) -> Finding {
     Ok(())
 }
 
-/// And only the node that has been present longest speaks for the cluster.
+/// This also checks that only the leader, the node present longest, acts for the cluster.
 pub fn a_node_that_is_gone_is_not_heard(case: &Case) -> Finding {
     let (mut roster, mut in_cluster) = (Roster::default(), false);
     for moment in case.moments() {
@@ -142,7 +143,7 @@ pub fn a_node_that_is_gone_is_not_heard(case: &Case) -> Finding {
     Ok(())
 }
 
-/// A run that takes over from a stranded one starts on a commit that had got that far.
+/// A run that takes over from an orphaned one starts on a commit that had reached its first stage.
 pub fn work_travels_only_through_the_remote(case: &Case) -> Finding {
     let (mut heads, mut stranded) = (BTreeMap::<&RunId, &CommitId>::new(), BTreeSet::new());
     // For each run: commits, and the stage that each was ready for.

@@ -1,11 +1,11 @@
-//! Telling the user.
+//! The checker of notifications to the user.
 
 use assize_projections::event::{Channel, Fact, Outcome, RunEvent, TicketEvent, Wait};
 
 use super::case::Moment;
 use super::{Case, Finding};
 
-/// Each is told once and in order. Others may be told of besides.
+/// Each such event is notified once, in order. Other events may be notified too.
 pub fn every_settled_run_and_open_gate_is_notified(case: &Case) -> Finding {
     let (mut listening, mut seq, mut told, mut owed) = (false, 0, 0, Vec::new());
     for moment in case.moments() {

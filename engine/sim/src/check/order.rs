@@ -1,4 +1,4 @@
-//! The order of the log, and what follows from coming first.
+//! Checkers of the log's order, and of the rules under which the first request wins.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -52,7 +52,7 @@ pub fn a_repeated_request_gets_its_first_answer(case: &Case) -> Finding {
     Ok(())
 }
 
-/// And a writer is refused only if it is not the first.
+/// This also checks that a write with `if_absent` is refused only if it is not the first.
 pub fn first_writers_stay(case: &Case) -> Finding {
     let mut taken = BTreeSet::new();
     for commit in &case.trace.commits {

@@ -1,4 +1,4 @@
-//! Who is in a worktree, and what they find there.
+//! Checkers of which processes run in a worktree, and of what they find there.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -10,7 +10,8 @@ use super::case::Moment;
 use super::{Case, Finding};
 use crate::trace::{Place, Truth};
 
-/// Each process has exactly one intent, which is durable before it exists.
+/// Each process has exactly one `ExecutionStarted` event, which is durable before the process
+/// exists.
 pub fn no_process_starts_twice(case: &Case) -> Finding {
     #[derive(Debug, Clone, Copy)]
     enum Phase {
@@ -38,14 +39,14 @@ pub fn no_process_starts_twice(case: &Case) -> Finding {
     Ok(())
 }
 
-/// The log may say why a process was stopped or refused, but no more than the world does.
+/// The logged ending matches the real one, though it may add why a process was stopped or refused.
 pub fn endings_are_recorded_truthfully(case: &Case) -> Finding {
     let (mut endings, mut timed_out) = (BTreeMap::new(), BTreeSet::new());
     let mut stranded = BTreeSet::new();
     for moment in case.moments() {
         match moment {
             Moment::Run(run, RunEvent::RunStranded {}) => _ = stranded.insert(run),
-            // Whatever has become of it, nobody can know.
+            // Nobody can know how the process of an orphaned run ended.
             Moment::Run(run, RunEvent::ExecutionEnded { ending: Ending::Lost, .. })
                 if stranded.contains(run) => {}
             Moment::World(Truth::Refused(id, ending)) => {
@@ -58,7 +59,7 @@ pub fn endings_are_recorded_truthfully(case: &Case) -> Finding {
                 _ = timed_out.insert((run, *execution))
             }
             Moment::Run(run, RunEvent::ExecutionEnded { execution, ending, .. }) => {
-                // One that is stopped before it starts never exists.
+                // A process that is stopped before it starts has no real ending.
                 let truth = endings.remove(&(run, *execution)).unwrap_or(&Ending::Stopped);
                 let truthful = match truth {
                     Ending::Stopped | Ending::Lost if timed_out.remove(&(run, *execution)) => {
@@ -75,7 +76,7 @@ pub fn endings_are_recorded_truthfully(case: &Case) -> Finding {
     Ok(())
 }
 
-/// Only the seats of a parallel panel, who are not to write, are ever in a workspace together.
+/// Only the reviewers of a parallel panel, who must not write, ever share a workspace.
 pub fn a_worktree_has_one_writer(case: &Case) -> Finding {
     let (mut alive, mut stranded) = (Vec::<(&ExecutionId, &Place)>::new(), BTreeSet::new());
     for moment in case.moments() {
@@ -92,7 +93,8 @@ pub fn a_worktree_has_one_writer(case: &Case) -> Finding {
                 let occupied = alive.iter().any(|(_, place)| place.worktree == *path);
                 ensure!(!occupied, "git worked in {path} beside a live process");
             }
-            // Its processes live on. On another node, a folder of the same name is another folder.
+            // An orphaned run's processes live on, but a plain folder of the same name on another
+            // node is a different folder.
             Moment::Run(run, RunEvent::RunStranded {}) => {
                 stranded.insert(run);
                 let in_git = case.terms(run)?.in_git();
@@ -121,7 +123,7 @@ fn sit_together(case: &Case, one: &ExecutionId, other: &ExecutionId, shared: boo
         && seated(other)
 }
 
-/// Nor does anybody build on what a reviewer changed.
+/// This also checks that nobody builds on what a reviewer changed.
 pub fn judges_see_the_committed_tree(case: &Case) -> Finding {
     for truth in case.truths() {
         let Truth::ProcessStarted { id, duty, place, found } = truth else { continue };
@@ -130,11 +132,11 @@ pub fn judges_see_the_committed_tree(case: &Case) -> Finding {
             (Duty::Builder, Role::Action | Role::Turn(_)) => {
                 matches!(dirt.tracked, None | Some(Duty::Builder))
             }
-            // It judges nothing, and one that was lost meets only what it had done itself.
+            // Setup judges nothing, and when relaunched it may find only its own changes.
             (_, Role::Setup) if id.key.launch > 1 => {
                 matches!(dirt.tracked, None | Some(Duty::Command))
             }
-            // A seat that was lost may find its own changes, for which it fails in any case.
+            // A relaunched seat may find its own changes, for which it fails in any case.
             _ if place.isolated.is_some() && id.key.launch > 1 => true,
             _ => dirt.tracked.is_none() && dirt.untracked != Some(Duty::Builder),
         };

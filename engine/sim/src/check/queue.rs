@@ -1,4 +1,4 @@
-//! The landing queue: who may work ahead of their turn, and what may come of that.
+//! Checkers of the landing queue: which runs may work ahead of their turn, and with what result.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -49,7 +49,7 @@ fn is_plain(terms: Terms) -> bool {
     terms.span().into_iter().flatten().all(|index| !by_a_worker(&terms.stages[index as usize]))
 }
 
-/// So no rejected commit reaches the target branch through a successor.
+/// This ensures that no rejected commit reaches the target branch through a later run.
 pub fn no_branch_holds_anothers_unlanded_work(case: &Case) -> Finding {
     for truth in case.truths() {
         if let Truth::Unlanded { worktree, authors } = truth {
@@ -60,8 +60,8 @@ pub fn no_branch_holds_anothers_unlanded_work(case: &Case) -> Finding {
     Ok(())
 }
 
-/// Until then the run spends no attempt and does not land. Nor does it end, unless git fails it
-/// or its node is lost.
+/// Until its base lands, a speculating run spends no attempt and does not land. Nor does it end,
+/// unless git fails or its node is lost.
 pub fn nothing_counts_until_its_base_has_landed(case: &Case) -> Finding {
     let (mut bases, mut landed) = (BTreeMap::new(), BTreeSet::new());
     for moment in case.moments() {

@@ -1,11 +1,11 @@
-//! Once faults stop, the work gets done, and then nothing more happens.
+//! Checkers of liveness: once faults stop, the work gets done, and then nothing more happens.
 
 use assize_core::decide::{Effect, decide, next_deadline, wanted_anywhere};
 use assize_core::input::{Input, Stimulus};
 
 use super::{Case, Finding};
 
-/// Other checkers see to it that no run or queued ticket is left behind.
+/// The world comes to rest. Other checkers ensure that no run or queued ticket is left behind.
 pub fn everything_settles(case: &Case) -> Finding {
     ensure!(case.trace.came_to_rest, "still busy after {} inputs", case.trace.inputs);
     Ok(())

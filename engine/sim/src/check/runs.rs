@@ -1,4 +1,4 @@
-//! The life of a run: one at a time, ended once, and whole.
+//! Checkers of a run's life: a ticket has one at a time, and it ends once and is never corrupt.
 
 use std::collections::{BTreeMap, BTreeSet};
 

@@ -1,4 +1,4 @@
-//! Which target an agent runs on: caps, quota and fallback.
+//! Checkers of which target an agent runs on: caps, quota and fallback.
 
 use std::collections::BTreeSet;
 
@@ -12,7 +12,7 @@ use super::nodes::Roster;
 use super::{Case, Finding};
 use crate::trace::Truth;
 
-/// As with slots, a cap binds at the moment when an agent starts.
+/// As with slots, a cap is checked only when an agent starts.
 pub fn targets_stay_within_their_caps(case: &Case) -> Finding {
     let (mut in_force, mut live) = (None, Vec::new());
     for moment in case.moments() {
@@ -37,7 +37,8 @@ pub fn targets_stay_within_their_caps(case: &Case) -> Finding {
     Ok(())
 }
 
-/// A refusal cools its target down, and each agent gets the first of its choices that is not cooling.
+/// A provider's refusal puts the target in cooldown, and each agent gets its first choice that is
+/// not in one.
 pub fn agents_run_where_there_is_quota(case: &Case) -> Finding {
     let (mut cooling, mut owed, mut roster) = (BTreeSet::new(), None, Roster::default());
     for (now_ms, moment) in case.timed_moments() {
@@ -94,7 +95,8 @@ pub fn agents_run_where_there_is_quota(case: &Case) -> Finding {
     Ok(())
 }
 
-/// For each agent of a run, the targets that would do. One that config lacks fails the run instead.
+/// For each agent of a run, the targets that it could use. Agents that name a target missing from
+/// the config are left out, since they fail the run instead.
 pub fn needs(terms: Terms<'_>) -> impl Iterator<Item = Vec<&String>> {
     let all = (0..).zip(terms.stages).flat_map(move |(index, stage)| {
         let seats =
@@ -123,7 +125,7 @@ fn choices(terms: Terms<'_>, stage: u32, role: Role) -> Vec<&String> {
     }
 }
 
-/// No stage fails while one of its agents is owed another launch, unless for another reason.
+/// No stage fails for lack of quota: an agent that was refused is launched again first.
 pub fn an_exhausted_quota_costs_no_attempt(case: &Case) -> Finding {
     let (mut owed, mut answered, mut excused) = (Vec::new(), Vec::new(), BTreeSet::new());
     for moment in case.moments() {

@@ -1,4 +1,5 @@
-//! When a ticket may start: asked for, due, not held or blocked, and after its parents' success.
+//! Checkers of when a ticket may start: triggered, due, not held or blocked, and after its parents
+//! have succeeded.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -16,11 +17,11 @@ struct Card<'a> {
     parents: &'a [TicketId],
     trigger: Option<&'a Trigger>,
     held: bool,
-    /// Running, blocked, or at an end that only a person can reopen.
+    /// Whether the ticket is running, blocked, or finished in a way that only a person can reopen.
     taken: bool,
     archived: bool,
     succeeded: bool,
-    /// Whether a follow-up has ever reopened it, as nothing else can after a success.
+    /// Whether a follow-up has ever reopened the ticket, as nothing else can after a success.
     continued: bool,
 }
 
@@ -106,7 +107,7 @@ impl<'a> Cards<'a> {
         }
     }
 
-    /// The trigger that `claim` names, if it was there to be spent on this ticket.
+    /// Takes the trigger that `claim` names, if it exists and applies to this ticket.
     fn spend(&mut self, id: &'a TicketId, claim: &Claim) -> Option<&'a Trigger> {
         let own = self.card(id).trigger.take_if(|own| own.number == claim.trigger);
         let fits = |open: &&Trigger| open.only.is_empty() || open.only.contains(id);

@@ -7,7 +7,7 @@ use assize_projections::ids::{ExecutionKey, Role, RunId};
 use super::case::Moment;
 use super::{Case, Finding};
 
-/// The rules keep a commit small, so a longer one may leave something for the next.
+/// The rules keep a deadline's commit small, so one of this many events may leave timers unfired.
 const EVENTS_A_DEADLINE: usize = 64;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -24,7 +24,7 @@ struct Clock<'a> {
     armed: Vec<(Timer<'a>, u64)>,
 }
 
-/// None fires early, and none that is due outlasts a deadline.
+/// No timer fires early, and a deadline input fires every timer that is due.
 pub fn timers_fire_on_time(case: &Case) -> Finding {
     let (mut clock, mut at_deadline) = (Clock::default(), false);
     for moment in case.moments() {

@@ -1,4 +1,4 @@
-//! Votes, and the evidence behind each stage's verdict.
+//! Checkers of votes, and of the evidence behind each stage's verdict.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -11,7 +11,8 @@ use super::case::{Moment, command_of};
 use super::{Case, Finding};
 use crate::trace::Truth;
 
-/// And that vote is what the seat's own process sent, or a person at a gate that was open.
+/// This also checks that each vote came from the seat's own process, or from a person at an open
+/// gate.
 pub fn one_vote_a_seat_and_attempt(case: &Case) -> Finding {
     let (mut gates, mut counted, mut sent) = (BTreeSet::new(), BTreeSet::new(), None);
     for moment in case.moments() {
@@ -108,12 +109,12 @@ pub fn every_verdict_matches_its_evidence(case: &Case) -> Finding {
 #[derive(Debug, Default)]
 struct Evidence {
     succeeded: BTreeSet<Role>,
-    /// By seat; `None` is a `reported` stage's own, or a person's.
+    /// The seats that passed the work. `None` stands for a `reported` stage's worker, or a person.
     approvals: BTreeSet<Option<u32>>,
     tampered: BTreeSet<Role>,
     commit: bool,
     synced: bool,
-    /// Whether a turn was accepted. The goal checkers judge that.
+    /// Whether a turn was accepted. The goal checkers judge whether that was right.
     reached: bool,
 }
 
@@ -122,7 +123,7 @@ impl Evidence {
         let acted = self.succeeded.contains(&Role::Action);
         match (&stage.action, &stage.check) {
             (Action::Sync, _) => self.synced,
-            // The landing checkers judge this one.
+            // The landing checkers judge these stages.
             (Action::Merge { .. } | Action::PullRequest { .. }, _) => true,
             (_, Check::None) => acted,
             (_, Check::Commits) => acted && self.commit,

@@ -1,4 +1,4 @@
-//! What agents and commands do with their lives, well or badly.
+//! What simulated agents and commands do, well or badly.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -25,7 +25,7 @@ pub struct Part {
     pub duty: Duty,
     /// Whether its stage has `result_check: reported`.
     pub reported: bool,
-    /// What is done to a plain folder leaves no trace that the rules could see.
+    /// Whether the workspace is a git worktree. The rules cannot see changes to a plain folder.
     pub in_git: bool,
     pub agent: Option<Arc<Agent>>,
 }
@@ -83,7 +83,7 @@ impl World {
         script
     }
 
-    /// Something that an agent says besides its result.
+    /// A comment or a note, which an agent sends besides its result.
     pub(super) fn aside(&mut self) -> Command {
         match self.dice.one_in(3) {
             true => command("comment", json!({ "text": "This touches the cache too." })),
@@ -144,7 +144,7 @@ impl World {
                 self.faults.strikes(Fault::Tampering).then_some(Change::Tracked),
                 &[Change::Untracked],
             ),
-            // A command's untracked files are no strays, so the model leaves them out.
+            // A command may leave untracked files, so the model does not track them.
             (_, Duty::Command) => (
                 (role == Role::Action && self.dice.one_in(3)).then_some(Change::Commit),
                 &[Change::Tracked],
@@ -172,7 +172,7 @@ impl World {
         }
         if !refused {
             let ending = self.ending();
-            // Work on rate limits quotes the very words that a provider uses.
+            // Output may quote a provider's error without being one, as in work on rate limits.
             let quotes = (ending.succeeded() || part.agent.is_none()) && self.dice.one_in(20);
             return Exit { said: if quotes { REFUSAL } else { "" }, ..ending.into() };
         }

@@ -11,14 +11,14 @@ use crate::dice::MINUTE_MS;
 use crate::trace::Truth;
 
 impl World {
-    /// A request with a key of its own, which makes it safe to repeat.
+    /// Builds a request with a new idempotency key, which makes it safe to repeat.
     pub(super) fn request(&mut self, caller: Caller, command: Command) -> Stimulus {
         self.keys_issued += 1;
         let idempotency_key = Some(self.keys_issued.to_string());
         Stimulus::Command { caller, command: Json::new(command), idempotency_key }
     }
 
-    /// Sends a command to the operator's socket, with a key or without.
+    /// Sends a command to the operator's socket, with or without an idempotency key.
     pub(super) fn send_after(&mut self, delay_ms: u64, command: Command) {
         let stimulus = match self.dice.one_in(2) {
             true => self.request(Caller::Operator, command),

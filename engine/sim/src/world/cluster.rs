@@ -1,4 +1,4 @@
-//! Several nodes on one log: their leases, their news of each other, and their freezing.
+//! Several nodes on one log: their leases, how they learn of each other's commits, and freezes.
 
 use assize_core::decide::{Effect, GitTask};
 use assize_core::input::{Caller, Command, ErrandId, Observation, Stimulus};
@@ -21,9 +21,9 @@ const LEASE_MS: u64 = 30 * SECOND_MS;
 /// One machine.
 pub struct Node {
     pub name: &'static str,
-    /// `None` while it is down.
+    /// The node's daemon, or `None` while it is down.
     pub daemon: Option<Daemon>,
-    /// Until then its daemon does nothing, though its processes work on.
+    /// Until this time the daemon does nothing, though its processes keep working.
     pub frozen_until_ms: u64,
     targets: &'static [&'static str],
 }
@@ -59,7 +59,7 @@ impl World {
         self.on(speaker.unwrap_or(self.here), deed);
     }
 
-    /// The operator sits down at any machine.
+    /// Picks the node on which the operator acts next.
     pub(super) fn choose_a_node(&mut self) {
         if !self.in_cluster() {
             return;
@@ -76,7 +76,7 @@ impl World {
         }
     }
 
-    /// A machine may come back with other programs.
+    /// Chooses this node's agents again, since a machine may restart with other programs installed.
     pub(super) fn install_targets(&mut self) {
         let all: &[_] = &TARGETS;
         if self.here > 0 && !self.is_calm {
@@ -96,7 +96,7 @@ impl World {
         }
     }
 
-    /// Everyone hears of a commit, and its own node too if that did not.
+    /// Notifies the other nodes of a commit, and its own node too if the acknowledgement was lost.
     pub(super) fn spread_news(&mut self, is_acknowledged: bool) {
         for node in 0..self.nodes.len() {
             let knows = node == self.here && is_acknowledged;
@@ -116,7 +116,7 @@ impl World {
         }
     }
 
-    /// After a sync: a node that was told to leave exits, and any other that is out comes back.
+    /// After a sync, makes a node that has left exit, and makes one that is lost or unknown rejoin.
     pub(super) fn keep_place(&mut self) {
         let presence = self.durable.nodes.get(self.node_name()).map(|node| node.presence);
         let Some(daemon) = &self.nodes[self.here].daemon else { return };
@@ -152,7 +152,8 @@ impl World {
         }));
     }
 
-    /// Tells the checkers who has begun what. A landing is the worst moment to freeze.
+    /// Records which node began `effect`, and may freeze it. A landing is the worst moment to
+    /// freeze.
     pub(super) fn witness_effect(&mut self, effect: &Effect) {
         let node = self.node_name().into();
         let truth = match effect {
@@ -189,7 +190,7 @@ impl World {
         }
     }
 
-    /// Whoever is awake reports it. The report may come late, or twice.
+    /// Has every awake node report that this node's lease lapsed. A report may come late, or twice.
     pub(super) fn look_at_lease(&mut self) {
         let is_awake = |node: &Node| node.daemon.is_some() && node.frozen_until_ms <= self.now_ms;
         let known = self.durable.nodes.get(self.node_name()).filter(|it| it.is_present());
@@ -202,7 +203,7 @@ impl World {
     }
 }
 
-/// The run for which the errand fetches a pull request, if that is what it does.
+/// The run for which an outbound request fetches a pull request, if that is its task.
 fn fetched_for(state: &State, id: &ErrandId) -> Option<RunId> {
     let pending = state.errands.get(&id.ticket, id.number)?;
     state.board.get(&id.ticket)?.live_run().filter(|_| pending.errand.task == Task::Fetch)

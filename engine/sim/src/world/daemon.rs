@@ -17,14 +17,14 @@ use crate::dice::{HOUR_MS, MINUTE_MS, SECOND_MS};
 const SYNC_MS: u64 = 200;
 const SYNCS_PER_SNAPSHOT: u32 = 16;
 
-/// All that a restart forgets.
+/// A daemon's memory, all of which a restart loses.
 pub struct Daemon {
     journal: Journal,
-    /// The group that waits for the next sync.
+    /// The inputs that are waiting for the next sync.
     inbox: Vec<Input>,
     under_way: Vec<Effect>,
     pub alarm_ms: Option<u64>,
-    /// Whether it is about to read what other nodes have appended.
+    /// Whether the daemon is about to read what other nodes have appended.
     pub has_news: bool,
     pub has_presented_itself: bool,
 }
@@ -183,7 +183,8 @@ impl World {
         }
     }
 
-    /// After a failed append, callers are turned away and the daemon's own inputs wait their turn.
+    /// Handles a failed append: commands go unanswered, and the daemon's own inputs are queued
+    /// again.
     fn refuse(&mut self, group: impl Iterator<Item = Stimulus>) {
         for stimulus in group {
             match stimulus {
@@ -193,7 +194,7 @@ impl World {
         }
     }
 
-    /// An observation that is already in the log may turn up again, however long after.
+    /// May deliver an observation again, long after it is already in the log.
     fn echo(&mut self, stimulus: Stimulus) {
         if matches!(stimulus, Stimulus::Observation(_))
             && !keeps_its_place(&stimulus)
@@ -236,7 +237,8 @@ impl World {
     }
 }
 
-/// Nothing overtakes the start, and config files are read in the order of their edits.
+/// Whether an input must not be reordered. Nothing overtakes the daemon's start, and config files
+/// are read in the order of their edits.
 fn keeps_its_place(stimulus: &Stimulus) -> bool {
     use Observation::{ConfigBroken, ConfigRead, DaemonStarted};
     matches!(

@@ -1,4 +1,4 @@
-//! What an agent's program says of an execution, where a driver reads that.
+//! Simulated agent results, as a driver would read them from an agent's output.
 
 use assize_projections::Json;
 use assize_projections::account::{Account, Failure, FailureClass};
@@ -10,12 +10,12 @@ use super::process::Exit;
 use crate::Fault;
 
 impl World {
-    /// `refused` says that its provider is refusing it.
+    /// An exit with an agent result. `refused` is whether the agent's provider is refusing it.
     pub(super) fn exit_with_account(&mut self, agent: &Agent, refused: bool) -> Exit {
         let mut account = Account::default();
         let trouble = self.trouble(agent, refused);
         if !matches!(trouble, Some((FailureClass::ConversationGone, _))) {
-            // It counts for the whole conversation, also what a process that was lost had used.
+            // The totals cover the whole conversation, including what a lost process used.
             let fresh = format!("c{}", self.conversations.len());
             let id = agent.resumes.as_ref().map_or(fresh, |resumed| resumed.id.clone());
             let tokens = self.conversations.entry(id.clone()).or_default();
@@ -41,7 +41,7 @@ impl World {
         Exit { refused, account: Some(Json::new(account)), ..ending.into() }
     }
 
-    /// What goes wrong, and what the log must call that.
+    /// Picks the agent's failure, if any, with the ending that the log must record for it.
     fn trouble(&mut self, agent: &Agent, refused: bool) -> Option<(FailureClass, Ending)> {
         if agent.resumes.is_some() && self.faults.strikes(Fault::LostConversation) {
             Some((FailureClass::ConversationGone, Ending::ConversationGone))

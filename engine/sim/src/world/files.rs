@@ -9,9 +9,9 @@ use crate::dice::Dice;
 use crate::{Fault, generate};
 
 pub struct ConfigFiles {
-    /// Every version that was ever good. The last is the newest.
+    /// Every valid version so far, oldest first.
     versions: Vec<Json<Config>>,
-    /// The file that has been broken since.
+    /// The file that has been broken since the newest version, if any.
     broken: Option<String>,
 }
 

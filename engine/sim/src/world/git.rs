@@ -1,4 +1,4 @@
-//! The git tasks. A restart may run any of them twice, so each looks before it acts.
+//! The simulated git tasks. A restart may run one twice, so each checks before it acts.
 
 use assize_core::decide::GitTask;
 use assize_projections::event::{
@@ -33,7 +33,7 @@ impl World {
         self.within(TASK_MS, Happening::Chore(Chore::RemoveWorkspace { run, claim }));
     }
 
-    /// The error, if there is one.
+    /// Removes a worktree, and returns the error if that fails.
     pub(super) fn remove_workspace(&mut self, workspace: &Workspace) -> Option<String> {
         if self.faults.strikes(Fault::GitError) {
             return Some("permission denied".into());
@@ -43,7 +43,7 @@ impl World {
         None
     }
 
-    /// `None` while the task has to wait.
+    /// Runs a git task, and returns its event. Returns `None` while the task has to wait.
     #[deny(clippy::wildcard_enum_match_arm)]
     pub(super) fn run_git(
         &mut self,
@@ -53,7 +53,7 @@ impl World {
     ) -> Option<RunEvent> {
         let (path, resumed) = (directory(&claim.workspace), claim.resumes_in_place());
         if claim.workspace.place != Place::Worktree {
-            // Like the daemon, it has no other answer for a folder.
+            // As in the daemon, this is the only answer for a plain folder.
             self.worktree(path);
             return Some(RunEvent::WorkspacePrepared { head: CommitId::untracked() });
         }
@@ -61,7 +61,7 @@ impl World {
             GitTask::AwaitCheckout(_) => {
                 return (!self.repository.user_edits).then_some(RunEvent::LandingCleared {});
             }
-            // It waits out a remote that is away, so no fault is offered here.
+            // The real task waits for an unreachable remote, so no fault is injected here.
             GitTask::WithdrawLanding { head } => return Some(self.withdraw_landing(path, head)),
             GitTask::Land { head, .. } if self.repository.has_landed(Oid::of(head)) => {
                 return Some(self.landed(path));
@@ -205,7 +205,7 @@ impl World {
         self.landed(path)
     }
 
-    /// Stages after the merge work on what landed.
+    /// Moves the worktree to what landed, since the stages after the merge work on that.
     fn landed(&mut self, path: &str) -> RunEvent {
         let target = self.repository.target();
         self.worktree(path).work = target;

@@ -12,7 +12,7 @@ use crate::Fault;
 use crate::trace::REVIEW_SUMMARIES;
 
 impl World {
-    /// The reports that it sends. It may print one instead, or as well.
+    /// The reports that the worker sends. It may print one instead, or as well.
     pub(super) fn end_turn(&mut self, duty: Duty, exit: &mut Exit) -> Vec<Command> {
         if self.faults.strikes(Fault::SilentGoal) {
             exit.printed_report = self.dice.one_in(2).then(|| Json::new(json!({ "ok": true })));

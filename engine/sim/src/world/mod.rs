@@ -1,5 +1,5 @@
 //! All that surrounds the rules: daemons that can die, and the processes, repository and people
-//! that they deal with. Time jumps from one happening to the next.
+//! that they deal with. Time jumps from one scheduled `Happening` to the next.
 
 mod agent;
 mod client;
@@ -43,7 +43,7 @@ use super::scenario::{Scenario, Step};
 use super::trace::{Trace, Truth};
 use crate::Fault;
 
-/// Far more than any scenario needs. A world that gets here would never rest.
+/// A bound far above what any scenario needs. A world that reaches it would never come to rest.
 const MOST_HAPPENINGS: u32 = 50_000;
 
 enum Happening {
@@ -51,7 +51,7 @@ enum Happening {
     /// From here on nothing goes wrong, and the operator lifts whatever holds work back.
     Calm,
     DaemonStarts,
-    /// A command, or an echo of an old observation, reaches the daemon's socket.
+    /// A command, or a duplicate of an old observation, reaches the daemon's socket.
     Arrives(Stimulus),
     ProcessActs(ExecutionId),
     UserTidiesUp,
@@ -75,8 +75,8 @@ enum Chore {
 
 pub struct World {
     now_ms: u64,
-    /// By time, and then in the order of scheduling. Boxed, because the tree moves its values.
-    /// Each is on a node.
+    /// What is scheduled, and on which node, by time and then in order of scheduling. The values
+    /// are boxed because the tree moves them.
     agenda: BTreeMap<(u64, u64), (usize, Box<Happening>)>,
     scheduled: u64,
     dice: Dice,
@@ -98,7 +98,7 @@ pub struct World {
     endings: BTreeMap<ExecutionId, Exit>,
     /// Until when each target's provider refuses its agents.
     outages: BTreeMap<String, u64>,
-    /// How many tokens each has used.
+    /// How many tokens each conversation has used.
     conversations: BTreeMap<String, u64>,
     repository: Repository,
     github: github::GitHub,
@@ -107,7 +107,7 @@ pub struct World {
     keys_issued: u64,
     inputs: u64,
     snapshots: u32,
-    /// One of those snapshots, each as likely as the others. The last would hold no live work.
+    /// One snapshot, chosen uniformly at random. Always taking the last would sample no live work.
     sample: State,
     truths: Vec<(Seq, Truth)>,
 }
@@ -125,7 +125,7 @@ impl World {
         world
     }
 
-    /// It comes to rest only if `steps` end.
+    /// Makes a world from its parts. It comes to rest only if `steps` ends.
     pub fn with(
         seed: u64,
         config: Config,
@@ -173,13 +173,13 @@ impl World {
         }
     }
 
-    /// Hands over the commits that no restart will read again, and forgets what led to them.
+    /// Returns the commits that no restart will read again, and forgets the truths recorded so far.
     pub fn shed_history(&mut self) -> Vec<Commit> {
         self.truths.clear();
         self.log.take_commits_in_snapshot()
     }
 
-    /// Goes on until nothing more will happen.
+    /// Runs the world until nothing more will happen.
     pub fn play(mut self) -> Trace {
         let came_to_rest = (0..MOST_HAPPENINGS).any(|_| !self.advance());
         Trace {
@@ -193,7 +193,7 @@ impl World {
         }
     }
 
-    /// Plays the next happening or deadline. `false` if there is none.
+    /// Plays the next happening or deadline. Returns `false` if there is none.
     pub fn advance(&mut self) -> bool {
         let next_ms = self.agenda.first_key_value().map_or(u64::MAX, |((at_ms, _), _)| *at_ms);
         let alarms = self.nodes.iter().zip(0..).filter_map(|(node, n)| {

@@ -91,7 +91,7 @@ impl World {
         let only = Vec::from_iter(dice.one_in(8).then(|| self.ticket(dice, &states)));
         let trigger = match dice.below(8) {
             0 | 1 => When::At { local_time: String::new(), at_ms: self.soon(dice) },
-            // One without a ticket recurs until it is cancelled, so a long history would pile them up.
+            // A trigger without a ticket recurs until it is cancelled, so their number is capped.
             2 if self.durable.board.open_triggers().nth(3).is_none() => {
                 When::Every { interval_ms: dice.pick(&[MINUTE_MS, HOUR_MS]) }
             }

@@ -9,7 +9,7 @@ use crate::dice::{HOUR_MS, SECOND_MS};
 use crate::trace::REVIEW_SUMMARIES;
 
 impl World {
-    /// All that the winner of a claim goes on to say. It never reads the answers.
+    /// Schedules all that the winner of a claim goes on to send. It never reads the answers.
     pub(super) fn work_outside(&mut self, claimed: &Value) {
         let (Some(run), Some(until_ms)) =
             (claimed["run"]["id"].as_str(), claimed["lease_expires_at_ms"].as_u64())
@@ -23,7 +23,7 @@ impl World {
         }
         delay_ms += self.pause_under(lease_ms);
         if delay_ms > lease_ms && self.dice.one_in(2) {
-            // Its successor may hold the ticket by the time that it speaks again.
+            // A successor may hold the ticket by the time that this worker sends again.
             let ticket = claimed["ticket"]["id"].as_str();
             self.send_after(
                 lease_ms + SECOND_MS,

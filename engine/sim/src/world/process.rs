@@ -23,11 +23,11 @@ const GRACE_MS: u64 = 5 * SECOND_MS;
 #[derive(Clone)]
 pub struct Exit {
     pub ending: Ending,
-    /// The last line of its output.
+    /// The last line of the process's output.
     pub said: &'static str,
     pub printed_report: Option<Json<Value>>,
     pub account: Option<Json<Account>>,
-    /// What the log must call its ending, if it was refused.
+    /// The ending that the log must record, if the provider refused the process.
     pub refused: Option<Ending>,
 }
 
@@ -57,7 +57,7 @@ impl World {
         match self.processes.get_mut(&id) {
             None => _ = self.endings.entry(id).or_insert(Ending::Stopped.into()),
             Some(Process { script, .. }) => {
-                // Within its grace it may do one more thing, even finish.
+                // During its grace period the process may do one more thing, even finish.
                 script.truncate(self.dice.below(2) as usize);
                 script.push_back(Act::End(Ending::Stopped.into()));
                 for _ in 0..script.len() {
@@ -87,7 +87,7 @@ impl World {
                 self.write(id, duty, &place, change);
                 self.carry_on(id.clone());
             }
-            // It carries on when it has the answer.
+            // The process carries on when the answer arrives.
             Some(Act::Ask(command)) => {
                 let request = self.request(Caller::Worker(id.clone()), command);
                 self.receive(request);

@@ -12,11 +12,11 @@ use crate::trace::Truth;
 #[derive(Default)]
 pub struct Remote {
     commits: BTreeSet<Oid>,
-    /// The worktrees that have a branch there. A landing needs its own, and deletes it.
+    /// The worktrees that have a branch on the remote. A landing needs its own, and deletes it.
     pub branches: BTreeSet<String>,
-    /// Commits that a worktree on that node has been at.
+    /// The commits that each node has, because one of its worktrees has been at them.
     made_on: BTreeSet<(usize, Oid)>,
-    /// For a worktree that took over, the earlier ones whose work is now its own.
+    /// For each worktree that took over, the earlier worktrees whose work it inherited.
     pub inherited: BTreeMap<String, BTreeSet<String>>,
 }
 

@@ -7,7 +7,7 @@ use assize_projections::ids::CommitId;
 
 use crate::trace::{Dirt, Place};
 
-/// A commit, by the order in which it was made. So parents are always smaller.
+/// A commit's id. Ids count up, so a parent's is always smaller than its child's.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Oid(usize);
 
@@ -22,26 +22,26 @@ impl Oid {
 }
 
 struct Node {
-    /// The same twice, unless it is a merge.
+    /// The parents. Both are the same unless the commit is a merge.
     parents: [Oid; 2],
-    /// Whether it changes the one file in which two sides can conflict.
+    /// Whether the commit changes the one file in which two sides can conflict.
     contested: bool,
-    /// Whether the target branch contains it.
+    /// Whether the target branch contains the commit.
     landed: bool,
-    /// The worktree whose process made it.
+    /// The worktree in which a process made the commit.
     author: Option<String>,
 }
 
 pub struct Worktree {
-    /// `HEAD`: the tip of the run's branch, unless it speculates. A reviewer's commit counts as
-    /// dirt instead.
+    /// `HEAD`, which is the tip of the run's branch except in a speculation. A reviewer's commit is
+    /// modelled as `dirt` instead.
     pub work: Oid,
     pub dirt: Dirt,
     /// Where `work` was before a sync, if nothing has moved it since.
     pub synced_from: Option<Oid>,
-    /// The copies that an isolated panel sits in.
+    /// The uncommitted changes in each seat's copy of the worktree, for an isolated panel.
     pub seats: Vec<Dirt>,
-    /// The seats that had changed their copy when it was removed. The real git keeps refs.
+    /// The seats that had changed their copy when it was removed. Real git keeps this in refs.
     pub tampered_seats: Vec<u32>,
 }
 
@@ -83,7 +83,8 @@ impl Repository {
         Oid(self.commits.len() - 1)
     }
 
-    /// Commits on a run's branch. One that `resolves` takes in the target if the two conflict.
+    /// Commits on a run's branch. If `resolves`, the commit also merges a conflicting target
+    /// branch.
     pub fn commit_in(&mut self, path: &str, contested: bool, resolves: bool) {
         let Some(work) = self.worktrees.get(path).map(|worktree| worktree.work) else { return };
         let other = if resolves && self.conflict(work, self.target) { self.target } else { work };
@@ -93,7 +94,8 @@ impl Repository {
         (worktree.work, worktree.synced_from) = (commit, None);
     }
 
-    /// A commit that contains both, made only if neither does. `None` is a conflict.
+    /// A commit that contains both sides, made only if neither contains the other. `None` is a
+    /// conflict.
     pub fn merge(&mut self, ours: Oid, theirs: Oid) -> Option<Oid> {
         if self.contains(ours, theirs) {
             Some(ours)
@@ -108,7 +110,7 @@ impl Repository {
         self.target
     }
 
-    /// `to` must contain the target branch.
+    /// Moves the target branch to `to`, which must contain it.
     pub fn move_target(&mut self, to: Oid) {
         self.target = to;
         let mut reached = vec![to];
@@ -127,7 +129,7 @@ impl Repository {
         self.commits[commit.0].landed
     }
 
-    /// The worktrees that made what `tip` has and the target branch lacks.
+    /// The worktrees that made the commits that `tip` has and the target branch lacks.
     pub fn authors(&self, tip: Oid) -> BTreeSet<String> {
         self.only_in(tip, self.target).filter_map(|node| node.author.clone()).collect()
     }

@@ -1,4 +1,4 @@
-//! The tickets that people and agents write, and those that they mean.
+//! The tickets that simulated people and agents write, and how they pick one to act on.
 
 use assize_core::input::{Command, Edit, Start, Submission};
 use assize_core::with_fields;
@@ -12,9 +12,9 @@ use super::client::command;
 use crate::dice::{Dice, HOUR_MS};
 use crate::generate;
 
-/// Few enough that a `post` often updates a ticket instead of making one.
+/// The number of ticket files, small enough that a `post` often updates an existing ticket.
 const TICKET_FILES: u32 = 8;
-/// Nobody thinks of the older ones.
+/// How many of the newest tickets people pick from.
 const TICKETS_IN_MIND: usize = 40;
 
 impl World {
@@ -90,7 +90,7 @@ impl World {
         dice.pick_any(flow.stages.iter()).map(|stage| stage.name.clone())
     }
 
-    /// Usually a ticket in one of `states`; otherwise any, which need not even exist.
+    /// Picks a ticket: usually one in one of `states`, and otherwise any id, which may not exist.
     pub(super) fn ticket(&self, dice: &mut Dice, states: &[TicketState]) -> String {
         let board = &self.durable.board;
         let fitting = board

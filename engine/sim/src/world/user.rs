@@ -26,7 +26,7 @@ impl World {
             && self.faults.strikes(Fault::UserEdits)
         {
             self.repository.user_edits = true;
-            // The longest outlasts a landing's patience.
+            // The longest delay exceeds the time for which a landing waits.
             let most_ms = self.dice.pick(&[MINUTE_MS, 10 * MINUTE_MS, HOUR_MS, 14 * DAY_MS]);
             self.within(most_ms, Happening::UserTidiesUp);
         }

@@ -7,11 +7,11 @@ use tokio_postgres::types::Type;
 use super::session::{Address, Session};
 use crate::LogError;
 
-/// The name of the lease of a daemon that is in no cluster, and so must be alone.
+/// The lease name for a daemon outside any cluster, which must be the database's only one.
 pub const SOLE: &str = "";
 
-/// A lease that has lapsed is renewed all the same unless another has taken the name, since it is
-/// the log that says who is lost.
+/// Takes or renews a lease. A lapsed lease is still renewed unless another daemon has taken the
+/// name, since only the log decides which nodes are lost.
 const RENEW: &str = "
     WITH live AS (SELECT node, instance FROM assize_leases WHERE expires > now()),
     held AS (
@@ -30,7 +30,7 @@ pub struct Roll {
     pub live: BTreeSet<String>,
 }
 
-/// On a connection of its own, so that a long append does not make it lapse.
+/// A node's lease. It has its own connection, so that a long append does not make it lapse.
 pub struct Lease {
     session: Session,
     node: String,
@@ -42,12 +42,13 @@ impl Lease {
         Self { session: Session::new(address, None), node: node.into(), instance: instance.into() }
     }
 
-    /// `None` if another daemon has it, or has one that rules it out.
+    /// Takes the lease for `ms`. Returns `None` if another daemon holds it, or one that excludes
+    /// it.
     pub fn acquire(&mut self, ms: u64) -> Result<Option<Roll>, LogError> {
         self.hold(ms, true)
     }
 
-    /// `None` if another daemon has taken it.
+    /// Extends the lease by `ms` from now. Returns `None` if another daemon has taken it.
     pub fn renew(&mut self, ms: u64) -> Result<Option<Roll>, LogError> {
         self.hold(ms, false)
     }

@@ -30,7 +30,7 @@ use super::{DiskLog, FileLog, Head, Log, LogError, Topic, Verification, Visit, e
 /// How much of an import goes into one row.
 const ROW_BYTES: u64 = 256 << 10;
 
-/// What a power cut takes from a cache is read again.
+/// A device that skips syncs. Whatever a power cut takes from the cache is fetched again.
 struct Unsynced;
 
 impl Device for Unsynced {
@@ -45,16 +45,16 @@ impl Device for Unsynced {
 
 pub struct PostgresLog {
     address: Address,
-    /// Held by whoever adds to the cache.
+    /// The connection. Its lock is held by whoever adds to the cache.
     session: Mutex<Session>,
     cache: DiskLog,
-    /// Tells our own notifications from the others'.
+    /// A random id that tells our own notifications from those of other nodes.
     sender: String,
     news: Arc<Notify>,
 }
 
 impl PostgresLog {
-    /// Makes the tables if need be, and brings the cache in `directory` level with them.
+    /// Creates the tables if need be, and brings the cache in `directory` up to date with them.
     pub fn open(address: &Address, directory: &Path) -> Result<Self, LogError> {
         let (sender, news) = (random_hex::<8>()?, Arc::new(Notify::new()));
         let mut session = Session::new(address, Some((sender.clone(), Arc::clone(&news))));
@@ -76,8 +76,8 @@ impl PostgresLog {
         Ok(log)
     }
 
-    /// Returns when another may have appended, or the connection has been lost. An `append`, even of
-    /// nothing, then finds out.
+    /// Waits until another node may have appended, or the connection has been lost. An `append`,
+    /// even an empty one, then finds out which.
     pub async fn news(&self) {
         self.news.notified().await;
     }
@@ -89,7 +89,7 @@ impl PostgresLog {
         })
     }
 
-    /// Whether `records` are in the log now, and in the cache.
+    /// Inserts `records`, and returns whether they are now in the database and in the cache.
     fn send(
         &self,
         session: &mut Session,
@@ -99,7 +99,7 @@ impl PostgresLog {
         let (after, end) = (self.head(), records.last().map(|last| last.end.head));
         let mut insert = || table::insert(session, after, records, &self.sender);
         let (added, doubt) = match insert() {
-            // It may have been committed, or be so yet. Once this one is answered, that is settled.
+            // The insert may have committed, or may yet. An answer to a repeat of it settles that.
             Err(Failure::Unanswered(cause)) => {
                 (insert().map_err(|_| LogError::InDoubt(cause.clone()))?, Some(cause))
             }
@@ -133,7 +133,7 @@ impl PostgresLog {
         })
     }
 
-    /// Makes the export at `from` the database's log, which must be empty. All of it, or none.
+    /// Atomically imports the export at `from` into the database, whose log must be empty.
     pub fn import(address: &Address, from: &Path) -> Result<Head, LogError> {
         let (export, mut session) = (FileLog::open(from)?, prepared(address)?);
         let (mut records, end) = (records_in(&export.file, Position::START), export.end());
@@ -141,7 +141,7 @@ impl PostgresLog {
         while records.at != end {
             let after = records.at;
             let row = records.require_until(end.offset.min(after.offset + ROW_BYTES))?;
-            // On a new connection the transaction's earlier rows are gone, so this fails too.
+            // After a reconnect the transaction's earlier rows are gone, so this insert fails too.
             if !table::insert(&mut session, after.head, &row, "")? {
                 break;
             }
@@ -168,7 +168,7 @@ fn prepared(address: &Address) -> Result<Session, LogError> {
 }
 
 impl Log for PostgresLog {
-    /// As far as this reader has seen.
+    /// The newest head that this reader has seen. The database may be further on.
     fn head(&self) -> Head {
         self.cache.head()
     }
@@ -222,7 +222,7 @@ impl Log for PostgresLog {
 }
 
 impl PostgresLog {
-    /// Reads the database's copy and this machine's in full, and heals what it can of the latter.
+    /// Checks the database's copy and this machine's cache in full, and heals the cache if it can.
     pub fn verify(&self) -> Result<Verification, LogError> {
         let (verified, mut session) = (self.cache.verify()?, prepared(&self.address)?);
         table::read_after(&mut session, Position::START, |_| Ok(()))?;

@@ -16,14 +16,15 @@ use crate::LogError;
 /// How long the database has for one answer, and a second more for each mebibyte sent.
 const PATIENCE: Duration = Duration::from_secs(10);
 
-/// The second statement undoes the one setting under which an acknowledged commit can be lost.
+/// The settings for a new connection. The second statement overrides the one setting under which an
+/// acknowledged commit can be lost.
 const PREPARE: &str = "
     SET default_transaction_isolation = 'read committed';
     SELECT set_config('synchronous_commit', 'on', false)
         WHERE current_setting('synchronous_commit') = 'off';
     SET idle_in_transaction_session_timeout = '30s'";
 
-/// Its thread reads every connection, so a notification or a hang-up is seen at once.
+/// The runtime whose thread reads every connection, so a notification or a hang-up is seen at once.
 static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
     let runtime = Builder::new_multi_thread().worker_threads(1).enable_all().build();
     runtime.expect("a thread can be started")
@@ -40,7 +41,7 @@ impl Address {
     /// Reads a URL, or libpq's `key=value` form. The error quotes none of it.
     #[allow(deprecated, reason = "ring has no post-quantum key exchange, but builds quickly")]
     pub fn parse(text: &str) -> Result<Self, LogError> {
-        // A certificate is always checked in full here, and the library knows no name for that.
+        // Certificates are always verified in full here, and the library rejects `verify-full`.
         let text = text.trim().replace("sslmode=verify-full", "sslmode=require");
         let mut config: Config = text.parse().map_err(|_| LogError::NotAnAddress)?;
         if config.get_application_name().is_none() {
@@ -59,7 +60,7 @@ impl Address {
 pub(super) enum Failure {
     /// The statement had no effect.
     Refused(String),
-    /// It was sent, and no answer came.
+    /// The statement was sent and no answer came, so it may have taken effect.
     Unanswered(String),
 }
 
@@ -71,9 +72,9 @@ impl From<Failure> for LogError {
 
 pub(super) struct Session {
     address: Address,
-    /// The task that reads it, too.
+    /// The open connection, and the task that reads from it.
     client: Option<(Client, tokio::task::AbortHandle)>,
-    /// Told of each notification that lacks this payload, and of each hang-up.
+    /// Our own payload, and whom to wake for any other notification or for a hang-up.
     listener: Option<(String, Arc<Notify>)>,
 }
 
@@ -82,11 +83,11 @@ impl Session {
         Self { address: address.clone(), client: None, listener }
     }
 
-    /// Runs `sql` as one transaction, and gives how many rows it returned.
+    /// Runs `sql` as one transaction, and returns the number of rows in its result.
     ///
-    /// It travels as one message, which the server reads whole and commits without another word
-    /// from us. So a node that freezes at any point holds no lock. With parameters there would be
-    /// a second message, and a row would stay locked until that came.
+    /// The SQL is sent as one message, which the server reads whole and commits without waiting for
+    /// us. So a node that freezes at any point holds no lock. With parameters there would be a
+    /// second message, and a row would stay locked until that came.
     pub fn execute(&mut self, sql: &str) -> Result<usize, Failure> {
         let patience = PATIENCE + Duration::from_secs(sql.len() as u64 >> 20);
         let messages = self.ask(patience, async |client| client.simple_query(sql).await)?;
@@ -101,7 +102,7 @@ impl Session {
         self.ask(PATIENCE, async |client| client.query_typed(sql, values).await)
     }
 
-    /// The same for an answer that may be long.
+    /// Like `query`, with one parameter and more time, for an answer that may be long.
     pub fn fetch(&mut self, sql: &str, after: i64) -> Result<Vec<Row>, Failure> {
         self.ask(6 * PATIENCE, async |client| {
             client.query_typed(sql, &[(&after, Type::INT8)]).await
@@ -170,7 +171,7 @@ async fn within<T>(
     let silence = |_| Failure::Unanswered(format!("no answer within {}s", patience.as_secs()));
     tokio::time::timeout(patience, work).await.map_err(silence)?.map_err(|error| {
         match error.as_db_error() {
-            // Anything graver ends the session, which can happen just after a commit.
+            // A more severe error ends the session, which can happen just after a commit.
             Some(said) if said.parsed_severity() == Some(Severity::Error) => {
                 Failure::Refused(said.message().into())
             }

@@ -1,6 +1,6 @@
 //! The log's table. A row holds the records of one append, in the bytes that the mirror would have.
 //!
-//! Its key is the event that it follows, so of two writers at one head exactly one gets in.
+//! A row's key is the event that it follows, so of two writers at one head exactly one succeeds.
 
 use std::fmt::Write;
 use std::ops::ControlFlow;
@@ -9,7 +9,8 @@ use super::session::{Failure, Session};
 use crate::record::{Position, Record, Records};
 use crate::{Head, LogError};
 
-/// The lock is for two nodes that start at once, which `IF NOT EXISTS` does not provide for.
+/// Creates the tables. The lock is needed because `IF NOT EXISTS` can fail if two nodes start at
+/// once.
 const CREATE: &str = "
     SELECT pg_advisory_xact_lock(hashtext('assize_log'));
     CREATE TABLE IF NOT EXISTS assize_log (
@@ -25,13 +26,14 @@ const CREATE: &str = "
         expires timestamptz NOT NULL
     )";
 
-/// The first row is the one that reaches the reader's head, to show that the chain passes through.
+/// Reads rows from the one that reaches the reader's head, to prove that the chain includes it.
 const READ: &str = "
     SELECT after, previous, seq, hash, CASE WHEN seq > $1 THEN records END
     FROM assize_log WHERE seq >= $1 ORDER BY seq LIMIT 128";
 const ROWS_A_READ: usize = 128;
 
-/// Looks first, so that a role with no right to create tables can use those made for it.
+/// Creates the tables only if they are missing, so that a role that cannot create any can still
+/// work.
 pub(super) fn create(session: &mut Session) -> Result<(), Failure> {
     if session.execute("SELECT 1 WHERE to_regclass('assize_leases') IS NULL")? > 0 {
         session.execute(CREATE)?;
@@ -45,8 +47,8 @@ pub(super) fn last_seq(session: &mut Session) -> Result<u64, LogError> {
     Ok(rows.first().map_or(0, |row| row.get::<_, i64>(0) as u64))
 }
 
-/// Adds `records` if the log ends at `after`, says whether it did, and if so wakes the listeners.
-/// To send it twice does no harm. Only digits go into the statement.
+/// Adds `records` and wakes the listeners if the log ends at `after`, and returns whether it did.
+/// Repeating it is harmless. Only decimal and hexadecimal digits are put into the SQL.
 pub(super) fn insert(
     session: &mut Session,
     after: Head,
@@ -74,7 +76,7 @@ pub(super) fn insert(
     Ok(session.execute(&sql)? > 0)
 }
 
-/// Gives `take` every record after `at`, some at a time, each checked against the one before.
+/// Passes every record after `at` to `take` in batches, checking each against the one before.
 pub(super) fn read_after(
     session: &mut Session,
     mut at: Position,
@@ -105,7 +107,7 @@ fn read_some(
         let start = Position { offset: 0, head: if bytes.is_some() { start } else { end } };
         let bytes = bytes.unwrap_or_default();
 
-        // A reader may stand in the middle of a row, since an import groups records anew.
+        // The reader's head may be in the middle of a row, since an import regroups the records.
         let mut known = Records::new(bytes, start);
         while known.at.head.seq < at.head.seq && known.read()?.is_some() {}
         match known.at.head {
