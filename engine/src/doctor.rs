@@ -27,11 +27,11 @@ const PATIENCE: Duration = Duration::from_secs(10);
 #[derive(Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Finding {
-    /// `git`, `config`, `agents`, `commands`, `tokens`, `daemon` or `log`.
+    /// The check's name: `git`, `config`, `agents`, `commands`, `tokens`, `daemon` or `log`.
     pub check: String,
     pub status: Status,
     pub message: String,
-    /// `None` only if all is well.
+    /// What to do about the finding. `None` only if all is well.
     pub fix: Option<String>,
 }
 
@@ -39,7 +39,7 @@ pub struct Finding {
 #[serde(rename_all = "snake_case")]
 pub enum Status {
     Ok,
-    /// Tickets can still be worked.
+    /// Something is amiss, but tickets can still be worked on.
     Warning,
     Fault,
 }
@@ -103,7 +103,7 @@ fn git(found: &mut Findings, repo: &RepoPaths, config: Option<&Config>, log_is_n
         true => found.fault(format!("git {version} is too old"), "install git 2.36 or later"),
         false => found.ok(format!("git {version}, in {}", repo.root.display())),
     }
-    // Otherwise the log has the branch, and what is checked out no longer matters.
+    // In any other case the log records the branch, so what is checked out does not matter.
     let configured = config.and_then(|config| config.target_branch.as_deref());
     if configured.is_some() || log_is_new {
         match Repository::new(repo, PATIENCE).first_branch(configured) {
@@ -126,7 +126,7 @@ fn installed_agents(found: &mut Findings, repo: &RepoPaths) {
     found.ok(format!("on the PATH: {}", installed.join(", ")));
 }
 
-/// A broken target that only a ticket's `--target` could reach is a warning.
+/// Checks each target. A broken one is only a warning if nothing but a ticket could select it.
 fn agents(found: &mut Findings, repo: &RepoPaths, config: &Config) {
     if config.targets.is_empty() {
         let fix = "add one under `agent.targets`, as `assize template config` shows";
@@ -183,7 +183,7 @@ fn commands(found: &mut Findings, repo: &RepoPaths, config: &Config) {
         action.into_iter().chain(check)
     });
     let all = of_stages.chain(&config.setup).chain(&config.notify).chain(&config.ticket_source);
-    // A worker's `PATH` has our own program on it.
+    // `assize` itself is always on a worker's `PATH`.
     let programs = all.filter_map(|argv| argv.first()).filter(|program| *program != "assize");
     let (there, missing): (BTreeSet<_>, BTreeSet<_>) =
         programs.partition(|program| program::find(program, &repo.root).is_some());
@@ -191,14 +191,14 @@ fn commands(found: &mut Findings, repo: &RepoPaths, config: &Config) {
         found.ok(list(there, 12));
     }
     for program in missing {
-        // `setup` or an earlier stage may make one that lies in the worktree.
+        // A program with a path may be built in the worktree, by `setup` or an earlier stage.
         let status = if program.contains('/') { Status::Warning } else { Status::Fault };
         let fix = "install it, or correct the command in config.yaml or in its flow";
         found.add(status, format!("the program `{program}` was not found"), fix);
     }
 }
 
-/// Only whether each is set: no service is asked, and no value is shown.
+/// Checks only that each token is set. No service is contacted, and no value is shown.
 fn tokens(found: &mut Findings, config: &Config) {
     let github = config.github.iter().filter(|github| !github.repositories.is_empty());
     let github = github.flat_map(|it| {
@@ -305,7 +305,7 @@ impl Findings {
         self.all.push(Finding { check, status, message, fix: Some(fix.to_string()) });
     }
 
-    /// For one of our errors, which read "what is wrong; what to do".
+    /// Adds a finding from one of our errors, which read "what is wrong; what to do".
     fn advise(&mut self, status: Status, error: impl ToString) {
         let error = error.to_string();
         let (message, fix) = error.split_once("; ").unwrap_or((&error, "put that right"));

@@ -1,5 +1,5 @@
-//! A daemon's place among those that share a database: its lease, the others' leases, and coming
-//! back after it was given up for lost.
+//! Membership of a shared database: this daemon's lease, watching the other nodes' leases, and
+//! rejoining after being declared lost.
 
 use std::sync::atomic::{AtomicI64, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
@@ -21,20 +21,22 @@ use super::storage::Opened;
 use super::{Daemon, blocking, cannot_start, perform};
 use crate::log::{Address, Lease, LogError, Roll, SOLE};
 
-/// Each round also catches up, so this bounds what a lost notification costs.
+/// The longest pause between renewals. Each also reads the log, so this bounds the delay from a
+/// missed notification.
 const LONGEST_ROUND: Duration = Duration::from_secs(2);
 const NAME_LIMIT: usize = 64;
 
 /// How far the database's clock is ahead of this machine's.
 static SKEW_MS: AtomicI64 = AtomicI64::new(0);
 
-/// The time that inputs carry. The log's never goes back, so one fast clock would set it for all.
+/// The time to put on inputs, which is the database's if there is one. The log's time never goes
+/// back, so one fast local clock would otherwise set it for every node.
 pub fn log_time_ms() -> u64 {
     now_ms().saturating_add_signed(SKEW_MS.load(Ordering::Relaxed))
 }
 
 pub struct Membership {
-    /// If not, the daemon has the database to itself.
+    /// Whether the daemon is a cluster's node. Otherwise it has the database to itself.
     pub in_cluster: bool,
     instance: String,
     lease: Mutex<Lease>,
@@ -45,7 +47,7 @@ fn lease_of(state: &State) -> Duration {
 }
 
 impl Membership {
-    /// Takes the lease of `node`, or with no `cluster` the one that rules out every other.
+    /// Takes the lease of `node` or, with no `cluster`, the lease that excludes every other daemon.
     pub fn acquire(
         repo: &RepoPaths,
         address: &Address,
@@ -83,7 +85,7 @@ impl Membership {
         Ok(held.renew(lease.as_millis() as u64)?.inspect(set_clock))
     }
 
-    /// Lets the lease lapse now. If this fails, it soon does so by itself.
+    /// Lets the lease lapse now. If this fails, the lease soon lapses anyway.
     pub fn release(&self) {
         _ = self.renew(Duration::ZERO);
     }
@@ -95,12 +97,13 @@ impl Membership {
     }
 }
 
-/// The answer's way back only makes the database's clock look slower, which does no harm.
+/// Records the database clock's offset. Network delay only makes it look slower, which is harmless.
 fn set_clock(roll: &Roll) {
     SKEW_MS.store(roll.now_ms as i64 - now_ms() as i64, Ordering::Relaxed);
 }
 
-/// The same for as long as the state directory lasts, so that a new daemon adopts the old one's runs.
+/// This machine's random id. It lasts as long as the state directory, so that a new daemon adopts
+/// the old one's runs.
 fn instance(repo: &RepoPaths) -> io::Result<String> {
     let path = repo.state_dir.join("instance");
     if fs::read(&path).unwrap_or_default().is_empty() {
@@ -110,13 +113,13 @@ fn instance(repo: &RepoPaths) -> io::Result<String> {
 }
 
 impl Daemon {
-    /// Reads what the others have appended, and says whether that could be done.
+    /// Reads what other nodes have appended, and returns whether that succeeded.
     pub(super) async fn catch_up(&self) -> bool {
         self.writer.submit(Stimulus::Observation(Observation::CaughtUp)).await.is_ok()
     }
 
-    /// So that what another node has acknowledged can be read here at once. While the database is
-    /// away, the last that was seen must do.
+    /// Catches up before a read, so that it sees whatever another node has acknowledged. While the
+    /// database is unreachable, reads use the last state that was seen.
     pub(super) async fn see_the_latest(&self) {
         if self.is_in_cluster() && self.writer.now().storage_fault.is_none() {
             _ = tokio::time::timeout(LONGEST_ROUND, self.catch_up()).await;
@@ -155,7 +158,7 @@ impl Daemon {
         self.writer.submit(Stimulus::Observation(ready)).await.map(drop)
     }
 
-    /// Ends every execution on this machine. A node that is not in the cluster has no runs.
+    /// Ends every execution on this machine, since a node outside the cluster may have no runs.
     async fn end_processes(self: &Arc<Self>, state: &State) {
         let (daemon, state) = (Arc::clone(self), state.clone());
         let unfinished = blocking(move || {
@@ -174,7 +177,7 @@ impl Daemon {
     }
 }
 
-/// A program that is named by a relative path lies in each run's worktree.
+/// Whether this machine can run `target`. A relative path counts, as it is in each run's worktree.
 fn is_installed(repo: &RepoPaths, target: &Target) -> bool {
     let name = match target.driver {
         Driver::Openhands => return true,
@@ -184,7 +187,7 @@ fn is_installed(repo: &RepoPaths, target: &Target) -> bool {
     (name.contains('/') && !name.starts_with('/')) || program::find(name, &repo.root).is_some()
 }
 
-/// Returns if another daemon has taken this one's place.
+/// Keeps the lease and follows the shared log. Returns if another daemon takes this one's place.
 pub async fn keep(daemon: Arc<Daemon>) {
     let (Some(membership), Opened::Shared(log)) = (&daemon.membership, &daemon.storage) else {
         return std::future::pending().await;
@@ -193,7 +196,7 @@ pub async fn keep(daemon: Arc<Daemon>) {
         loop {
             log.news().await;
             if !daemon.catch_up().await {
-                // A connection that fails at once would wake this again at once.
+                // Pause, or a connection that fails at once would make this a busy loop.
                 tokio::time::sleep(LONGEST_ROUND / 10).await;
             }
         }
@@ -207,7 +210,8 @@ pub async fn keep(daemon: Arc<Daemon>) {
     daemon.end_processes(&daemon.writer.now().state).await;
 }
 
-/// Apart from the renewals, since ending processes can take longer than a lease.
+/// Rejoins the cluster when needed. This is separate from the renewals, since ending processes can
+/// take longer than a lease.
 async fn stay_present(daemon: &Arc<Daemon>, membership: &Membership) {
     loop {
         let state = daemon.writer.now().state.clone();
@@ -219,7 +223,7 @@ async fn stay_present(daemon: &Arc<Daemon>, membership: &Membership) {
         let standing = |state: &State| {
             (state.nodes.get(&daemon.node).map(|it| it.since), state.settings.config_hash.clone())
         };
-        // One that is stopping, or has left, was told to.
+        // A node that is stopping, or has left, was told to go and must not rejoin.
         if state
             .nodes
             .get(&daemon.node)
@@ -233,7 +237,7 @@ async fn stay_present(daemon: &Arc<Daemon>, membership: &Membership) {
 }
 
 async fn hold_lease(daemon: &Arc<Daemon>, membership: &Membership) {
-    // When the unbroken row of renewals began, and its last.
+    // The times of the first and the latest renewal since the last interruption.
     let mut steady: Option<(Instant, Instant)> = None;
     loop {
         // A node that cannot follow the log is of no use to its runs, and lets its lease lapse.
@@ -246,7 +250,8 @@ async fn hold_lease(daemon: &Arc<Daemon>, membership: &Membership) {
                 let unbroken = steady.filter(|(_, last)| last.elapsed() < lease / 2);
                 let since = unbroken.map_or_else(Instant::now, |(since, _)| since);
                 steady = Some((since, Instant::now()));
-                // After the database has been away every lease has lapsed, through nobody's fault.
+                // After a database outage every lease has lapsed, so allow a full lease for
+                // renewals.
                 if membership.in_cluster && since.elapsed() >= lease {
                     report_lapses(daemon, &state, &roll).await;
                 }
@@ -257,7 +262,8 @@ async fn hold_lease(daemon: &Arc<Daemon>, membership: &Membership) {
     }
 }
 
-/// `state` is from before `roll`, so a node that has joined again since is in another term.
+/// Reports the nodes whose leases have lapsed. `state` must be older than `roll`, so that a report
+/// about a node that has since rejoined names its old term, and is ignored.
 async fn report_lapses(daemon: &Daemon, state: &State, roll: &Roll) {
     let others = state.nodes.present().filter(|node| node.name() != daemon.node);
     let lapsed =

@@ -19,10 +19,12 @@ use tokio::sync::Semaphore;
 use super::protocol::{self, REQUEST_LIMIT, Reply};
 use super::{Daemon, Exit, verbs};
 
-/// Leaves file descriptors for the work itself. Further clients wait in the socket's backlog.
+/// The most clients served at once, to leave file descriptors for the work. Others wait in the
+/// backlog.
 const MOST_CONNECTIONS: usize = 256;
 
-/// In the state directory: the process that serves, or that last did without being told to `stop`.
+/// The file in the state directory that names the serving process. It is removed only by a `stop`
+/// that leaves no runs behind.
 const SERVER: &str = "daemon.json";
 
 #[derive(Serialize, Deserialize)]
@@ -32,7 +34,8 @@ pub struct Server {
     pub version: String,
 }
 
-/// Unlike the lock, this holds through a restart, and tells of a daemon that left runs behind.
+/// The daemon that serves, or last served. Unlike the lock, this record lasts through a restart,
+/// and reveals a daemon that left runs behind.
 pub fn last_server(repo: &RepoPaths) -> Option<Server> {
     supervisor::read(&repo.state_dir, SERVER)
 }
@@ -43,7 +46,7 @@ pub enum SocketKind {
     Worker,
 }
 
-/// The daemon's lock must be held, so a socket already there is a dead daemon's.
+/// Binds a socket. The daemon's lock must be held, so any socket already there is a dead daemon's.
 pub fn bind(path: &Path) -> io::Result<UnixListener> {
     let _ = fs::remove_file(path);
     let listener = UnixListener::bind(path)?;

@@ -62,7 +62,7 @@ pub fn start(repo: &RepoPaths) -> Result<Started, Rejection> {
     let mut observations = vec![Observation::DaemonStarted { log_id: LogId::new(&log_id), branch }];
     observations.extend(read.map(config_observation));
     if state.settings.log_id.is_some() {
-        // Nothing may be claimed under a config that was edited while no daemon ran.
+        // Record the config first, so that nothing is claimed under one that has since been edited.
         observations.reverse();
     }
     let input = |seen| Input { at_ms: log_time_ms(), stimulus: Stimulus::Observation(seen) };
@@ -77,8 +77,8 @@ fn first_branch(repo: &RepoPaths, config: &Config) -> Result<String, Rejection> 
     repository.first_branch(config.target_branch.as_deref()).map_err(cannot_start)
 }
 
-/// The checkout's `own` config says where to look only until the log does. `None` leaves the
-/// cluster's config as it is.
+/// Reads the cluster's config from the shared remote. The logged config names the remote and the
+/// branch; before there is one, the checkout's `own` does. `None` keeps the logged config.
 fn shared_config(
     repo: &RepoPaths,
     state: &State,
@@ -94,7 +94,7 @@ fn shared_config(
             Err(Rejection::of_problems(&problems, NOT_STARTED))
         }
         Ok(read) => Ok(read.map(|(_, read)| read)),
-        // It may be back soon, and this node may have runs to get back to.
+        // The remote may be back soon, and this node may have runs to resume.
         Err(error) if known.is_some() && error.may_pass() => Ok(None),
         Err(error) => Err(cannot_start(format!(
             "a cluster needs its target branch on the remote that `cluster.remote` names: {}",

@@ -11,13 +11,13 @@ use assize_projections::ids::Seq;
 use super::cannot_start;
 use crate::log::{self, Address, DiskLog, Head, Log, LogError, PostgresLog, Verification};
 
-/// In the state directory.
+/// The folder in the state directory that caches a log that is kept in PostgreSQL.
 const CACHE: &str = "log.cache";
 
 /// A repository's log, wherever it is kept.
 pub struct Storage {
     state_dir: PathBuf,
-    /// With the variable that gave the address.
+    /// The name of the variable that holds the database's address, and that address.
     database: Option<(String, Address)>,
 }
 
@@ -109,8 +109,8 @@ impl Storage {
         self.database().map(|(_, address)| PostgresLog::last_seq(address)).transpose()
     }
 
-    /// `None` if no log has been begun. While the database is empty, it is this machine's that is
-    /// copied, so that config may be changed before the move or after it.
+    /// Exports the log to `to`, or returns `None` if there is no log. While the database is empty,
+    /// the local log is exported, so that the config may be changed before a move or after it.
     pub fn export(&self, to: &Path) -> Result<Option<Head>, LogError> {
         match (self.database(), self.last_in_database()?) {
             (Some((_, address)), Some(1..)) => PostgresLog::export(address, to).map(Some),
@@ -118,8 +118,9 @@ impl Storage {
         }
     }
 
-    /// The state must be locked. If that moves this machine's own log into the database, its files
-    /// are set aside, so that nothing can take them for the log again; then it also says where.
+    /// Imports the export at `from`. The state directory must be locked. If this moves the local
+    /// log into the database, its files are set aside so that nothing uses them again, and their
+    /// new folder is returned.
     pub fn import(&self, from: &Path) -> Result<(Head, Option<PathBuf>), LogError> {
         let Some((_, address)) = self.database() else {
             return Ok((log::import(&self.state_dir, from)?, None));
@@ -131,7 +132,7 @@ impl Storage {
         Ok((head, was_ours.then(|| log::retire(&self.state_dir)).transpose()?))
     }
 
-    /// How to make room for an import.
+    /// Advice for the user on how to empty the log before an import.
     pub fn how_to_empty(&self) -> String {
         match self.database() {
             Some((variable, _)) => format!("first point {variable} at an empty database or schema"),

@@ -1,4 +1,4 @@
-//! A cluster's config: what the target branch holds on the remote, whatever any checkout says.
+//! Reading a cluster's config from the target branch on the shared remote, never from a checkout.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -13,12 +13,12 @@ use assize_projections::ids::CommitId;
 use super::upkeep::config_observation;
 use super::{Daemon, blocking};
 
-/// A config names files, such as prompts, and one of those may be a link to another.
+/// The most rounds of copying files. A config names files, such as prompts, which may be symlinks.
 const MOST_ROUNDS: u32 = 4;
 
 pub type Read = Result<Config, Vec<Problem>>;
 
-/// Where to look, and for how long.
+/// The remote and the branch to read the config from, and the time limit for git.
 #[derive(Clone)]
 pub struct Source {
     remote: String,
@@ -27,14 +27,14 @@ pub struct Source {
 }
 
 impl Source {
-    /// `None` unless `config` is a cluster's.
+    /// The source that `config` names, or `None` if it has no cluster.
     pub fn new(config: &Config, branch: &str) -> Option<Self> {
         let (remote, timeout) =
             (config.cluster.as_ref()?.remote.clone(), Duration::from_millis(config.git_timeout_ms));
         Some(Self { remote, branch: branch.into(), timeout })
     }
 
-    /// `None` if the branch is still at `known`.
+    /// Fetches the branch, and returns its tip and its config. `None` if it is still at `known`.
     pub fn read(
         &self,
         repo: &RepoPaths,
@@ -45,7 +45,8 @@ impl Source {
             return Ok(None);
         }
         let mut read = self.load(repo, &target)?;
-        // A branch may hand over to another, which must then agree, or the two would take turns.
+        // A config may name another branch, whose config must then agree, or the two would
+        // alternate.
         if let Some(next) = self.successor(&read) {
             read =
                 next.load(repo, &Target::fetch(repo, &next.remote, &next.branch, next.timeout)?)?;
@@ -92,14 +93,15 @@ impl Source {
     }
 }
 
-/// The name from `root` of what `path` needs and is not there yet, unless that is outside `root`.
+/// The missing file that `path` is or links to, as a path from `root`. `None` if it is outside.
 fn missing_below(root: &Path, path: &Path) -> Option<PathBuf> {
     let link = std::fs::read_link(path).ok().and_then(|to| Some(path.parent()?.join(to)));
     let needed = link.as_deref().or(Some(path)).filter(|needed| !needed.exists())?;
     config::normalise(needed.strip_prefix(root).ok()?.to_str()?).map(Into::into)
 }
 
-/// Also keeps the tracking ref fresh, by which a branch that a person has merged is noticed.
+/// Polls the target branch and reports its config. This also keeps the tracking ref fresh, which is
+/// how a merge by hand is noticed.
 pub async fn follow(daemon: &Arc<Daemon>) {
     let mut known = None;
     loop {

@@ -1,4 +1,4 @@
-//! Worker tokens. Each is its execution's id under a MAC, so none is ever stored.
+//! Worker tokens. Each is its execution's id with a MAC of that id, so none is ever stored.
 
 use std::fs;
 use std::io::{self, Write};
@@ -36,8 +36,9 @@ impl Tokens {
         format!("{TOKEN_PREFIX}{}.{execution}", self.mac(&execution.to_string()))
     }
 
-    /// The execution that `token` was issued to, if it is genuine and not borrowed. It may have
-    /// ended: that is for the rules to refuse, on the record.
+    /// The execution that `token` was issued to, if the token is genuine and comes from that
+    /// execution's processes. An execution that has ended passes, so that the rules log the
+    /// refusal.
     pub fn identify(
         &self,
         repo: &RepoPaths,

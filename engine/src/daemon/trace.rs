@@ -39,7 +39,7 @@ pub fn install(path: PathBuf) {
     let writer = Mutex::new(Rotating { path, file: None });
     let subscriber =
         tracing_subscriber::fmt().json().flatten_event(true).log_internal_errors(false);
-    // A program that embeds the daemon may have installed its own.
+    // A program that embeds the daemon may have installed its own subscriber.
     if subscriber.with_writer(writer).try_init().is_ok() {
         std::panic::set_hook(Box::new(|panic| tracing::error!(%panic, "panicked")));
     }

@@ -38,7 +38,7 @@ pub fn config_observation(loaded: Result<Config, Vec<Problem>>) -> Observation {
 
 impl Daemon {
     /// Brings the log up to date with the config files. Operators' requests call this first, so an
-    /// edit counts from the very next command.
+    /// edit applies from the very next command.
     pub(super) async fn refresh_config(&self) {
         if self.is_in_cluster() {
             return;
@@ -68,7 +68,7 @@ fn needs_a_restart() -> Problem {
     Problem { file: String::new(), line: 0, message, hint }
 }
 
-/// Returns if the repository or the state is deleted, as then there is nothing left to serve.
+/// Polls the config and removes old output. Returns if the repository or the state is deleted.
 pub async fn watch_files(daemon: Arc<Daemon>) {
     let mut swept_ms = 0;
     while daemon.repo.git_dir.exists() && daemon.repo.daemon_lock().exists() {
@@ -79,7 +79,8 @@ pub async fn watch_files(daemon: Arc<Daemon>) {
     tracing::warn!("the repository or its state directory is gone");
 }
 
-/// Output is no part of the state, so its removal is no event. It outlasts its run's workspace.
+/// Removes old output, but never before its run's workspace. Output is not state, so this is no
+/// event.
 fn sweep_output(daemon: &Daemon, swept_ms: &mut u64) {
     let (state, now_ms) = (daemon.state(), now_ms());
     let retention_ms = state.settings.config().and_then(|config| config.output_retention_ms);
@@ -89,7 +90,7 @@ fn sweep_output(daemon: &Daemon, swept_ms: &mut u64) {
     *swept_ms = now_ms;
     tokio::task::spawn_blocking(move || {
         output::sweep(&runs_dir, Duration::from_millis(retention_ms), |run| {
-            // One that this state has not heard of has only just begun.
+            // Keep the output of a run that this state does not know, which has only just begun.
             state.board.get(&run.ticket).is_some_and(|ticket| run.number <= ticket.runs)
                 && state.run(run).is_none()
                 && state.retention.kept(run).is_none()
@@ -97,8 +98,8 @@ fn sweep_output(daemon: &Daemon, swept_ms: &mut u64) {
     });
 }
 
-/// On a thread of its own. The allocator keeps freed memory for each thread, so on a pool's threads
-/// every snapshot would take more.
+/// Keeps sled and the snapshots up to date, on a thread of its own. The allocator keeps freed
+/// memory for each thread, so on a pool's threads every snapshot would take more.
 pub async fn tend_log(daemon: Arc<Daemon>) {
     let (mut durable, log) = (daemon.writer.durable.clone(), Arc::downgrade(&daemon.log));
     let (runtime, mut snapshot_seq) = (Handle::current(), durable.borrow().state.seq);
@@ -107,7 +108,7 @@ pub async fn tend_log(daemon: Arc<Daemon>) {
             std::thread::sleep(STORE_LAG);
             let Some(log) = log.upgrade() else { return };
             let state = durable.borrow_and_update().state.clone();
-            // A snapshot costs as much as there are tickets, so that many events must pay for it.
+            // A snapshot's cost grows with the number of tickets, so the interval does too.
             let interval = LEAST_EVENTS_BETWEEN_SNAPSHOTS.max(state.board.total() as u64);
             if state.seq - snapshot_seq >= interval {
                 snapshot_seq = state.seq;

@@ -37,7 +37,8 @@ enum Job {
     Finish,
 }
 
-/// The queue is as long as there are connections and effects, each of which waits for its answer.
+/// A handle to the writer thread. Each sender waits for its answer, so the queue never holds more
+/// jobs than there are connections and effects.
 pub struct Writer {
     jobs: mpsc::Sender<Job>,
     pub durable: watch::Receiver<Arc<Durable>>,
@@ -55,14 +56,14 @@ impl Writer {
         Arc::clone(&self.durable.borrow())
     }
 
-    /// Returns once the stimulus is decided, durable and visible.
+    /// Returns once the input is decided, durable and visible.
     pub async fn submit(&self, stimulus: Stimulus) -> Result<Option<Answer>, Rejection> {
         let (sender, receiver) = oneshot::channel();
         let _ = self.jobs.send(Job::Decide(stimulus, sender));
         receiver.await.map_err(|_| Code::DaemonUnavailable.because("the daemon is stopping"))?
     }
 
-    /// An observation cannot be asked for again, so it is held for as long as the disk is full.
+    /// Submits an observation, and retries until it is written, since it cannot be asked for again.
     pub async fn observe(&self, observation: Observation) {
         while self.submit(Stimulus::Observation(observation.clone())).await.is_err() {
             tokio::time::sleep(RETRY).await;
@@ -86,7 +87,8 @@ fn write(
     publisher: &watch::Sender<Arc<Durable>>,
 ) {
     let (mut fault, mut finishing) = (None::<Arc<str>>, false);
-    // Any answer shows that a database is back, but only a write shows that a disk has room.
+    // Whether the database is unreachable. Any answer shows that it is back, whereas only a write
+    // shows that a full disk has room.
     let mut is_away = false;
     while !finishing {
         let deadline = next_deadline(journal.state());

@@ -11,7 +11,7 @@ use super::{Transaction, landing};
 
 enum Timer<'a> {
     Timeout(&'a Run, &'a Execution),
-    /// A worker that blocked its own ticket has had its time to exit.
+    /// The time that a blocked run's process has to exit by itself.
     Grace(&'a Run, &'a Execution),
     Obstruction(&'a Run),
     Wait(&'a Run),

@@ -1,5 +1,5 @@
-//! The effects that a state wants. They are derived, never stored, so after a restart the same
-//! ones are wanted again; each is idempotent, or looks before it acts.
+//! The effects that should be under way in a given state. They are derived, never stored, so the
+//! same ones start again after a restart. Each is idempotent, or checks before it acts.
 
 use std::sync::Arc;
 
@@ -18,7 +18,7 @@ use crate::input::ErrandId;
 /// How long a process that is told to stop has before it is killed.
 pub const STOP_GRACE_MS: u64 = 5000;
 
-/// A backlog of old worktrees must not crowd out live work.
+/// How many old worktrees are removed at once, so that a backlog does not crowd out live work.
 const REMOVALS_AT_ONCE: usize = 1;
 
 /// Something that a host is to do, and to report back on with an observation.
@@ -27,7 +27,7 @@ const REMOVALS_AT_ONCE: usize = 1;
 pub enum Effect {
     /// Start the process unless it has been started, and report how it ends.
     Execute(ExecutionId),
-    /// End its processes. `Execute` reports the end.
+    /// End the execution's processes. Its `Execute` effect reports the end.
     Stop(ExecutionId),
     #[non_exhaustive]
     Git {
@@ -38,9 +38,9 @@ pub enum Effect {
     RemoveWorkspace(RunId),
     /// Notice when a person merges the branch of a ticket that needs review.
     WatchForMerges,
-    /// Run a command of the user's. After a crash it may hear of the same event twice.
+    /// Run the user's hook for an event. After a crash it may run twice for the same one.
     Notify(Notice),
-    /// Make one attempt, which looks first whether an earlier one went through.
+    /// Make one attempt at an outbound request, checking first whether an earlier one succeeded.
     Errand(ErrandId),
     PollGitHub,
     PollSlack,
@@ -53,7 +53,8 @@ pub enum Effect {
 #[non_exhaustive]
 pub enum GitTask {
     PrepareWorkspace,
-    /// Read the worktree after a process with the duty `after`. `since` is where its stage began.
+    /// Inspect the worktree after a process with the access role `after`. `since` is the commit at
+    /// which its stage began.
     #[non_exhaustive]
     Inspect {
         after: Duty,
@@ -89,7 +90,7 @@ pub enum GitTask {
         head: CommitId,
         base: Option<CommitId>,
     },
-    /// Put the run's branch at `head`, and the worktree on it again.
+    /// Move the run's branch to `head`, and check it out again.
     #[non_exhaustive]
     EndSpeculation {
         head: CommitId,
@@ -103,12 +104,12 @@ pub enum GitTask {
     },
     /// Report back once the obstacle is gone.
     AwaitCheckout(Obstacle),
-    /// Give the remote `head`: on the run's branch or, for a `trial`, on its throwaway ref.
+    /// Push `head` to the shared remote: to the run's branch or, for a `trial`, to a throwaway ref.
     Push {
         head: CommitId,
         trial: bool,
     },
-    /// Make sure that another node's landing of `head` can no longer happen, and say whether it has.
+    /// Prevent a lost node's landing of `head`, and report whether it had already happened.
     WithdrawLanding {
         head: CommitId,
     },
@@ -171,7 +172,7 @@ pub fn wanted(state: &State, node: &str) -> Vec<Effect> {
     effects
 }
 
-/// The same for all nodes together.
+/// Every effect that should be under way on any node.
 pub fn wanted_anywhere(state: &State) -> Vec<Effect> {
     match state.cluster() {
         Some(_) => state.nodes.present().flat_map(|node| wanted(state, node.name())).collect(),

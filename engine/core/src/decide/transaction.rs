@@ -1,3 +1,5 @@
+//! The transaction in which the rules build one commit's events.
+
 use std::sync::Arc;
 
 use assize_projections::State;

@@ -1,4 +1,4 @@
-//! Who is in a cluster: joining, draining, leaving and being lost.
+//! Cluster membership: nodes joining, draining, leaving and being lost.
 //!
 //! Safety never rests on a lease. A lapse is an event, and after it the log refuses the node's
 //! reports and the remote refuses its landing, whatever any clock says.
@@ -27,7 +27,7 @@ pub(crate) fn ready(tx: &mut Transaction, member: &Json<Member>, term: u32) {
         }
         _ if current.checked_add(1) != Some(term) => {}
         namesake => {
-            // It was given the name's lease, so its namesake's had lapsed.
+            // This daemon holds the name's lease, so any earlier node of that name has lost it.
             if namesake.is_some() {
                 depart(tx, tx.node, Presence::Lost);
             }
@@ -52,7 +52,7 @@ pub(crate) fn depart(tx: &mut Transaction, name: &str, how: Presence) {
     stranded::strand(tx, cause, |run| run.claim.node.as_deref() == Some(name));
 }
 
-/// A node that is stopping leaves with its last run.
+/// Removes each stopping node from the cluster once its last run has ended.
 pub(crate) fn release_stopped(tx: &mut Transaction) {
     let state = &tx.state;
     let is_done = |node: &Node| {
@@ -63,7 +63,8 @@ pub(crate) fn release_stopped(tx: &mut Transaction) {
     }
 }
 
-/// A log that has moved into a cluster, or out of one, has left behind whoever walked its runs.
+/// Orphans the runs from before the log moved into a cluster, or out of one, since their daemons no
+/// longer run them.
 pub(crate) fn follow_config(tx: &mut Transaction) {
     if tx.state.cluster().is_some() {
         return stranded::strand(tx, tx.state.seq, |run| run.claim.node.is_none());
@@ -77,7 +78,8 @@ fn names(state: &State, wanted: impl Fn(&Node) -> bool) -> Vec<String> {
     state.nodes.all().filter(|node| wanted(node)).map(|node| node.name().into()).collect()
 }
 
-/// One node reads the config for all, so that an older fetch cannot follow a newer one.
+/// Whether this node may report the config. Only the leader may, if there is one, so that an older
+/// fetch cannot follow a newer one.
 pub(crate) fn may_report_config(tx: &Transaction) -> bool {
     tx.state.nodes.speaker().is_none_or(|speaker| speaker.name() == tx.node)
 }

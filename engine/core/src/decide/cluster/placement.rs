@@ -29,7 +29,7 @@ pub(crate) fn misfit(
     Some(WaitReason::NotInstalled(lacking.into_iter().map(|agent| agent.target).collect()))
 }
 
-/// Every agent that a run of `flow` asks for.
+/// Every agent that a run of `flow` needs, including reviewers and judges.
 fn requests(flow: &Flow, ticket: &AgentRequest) -> impl Iterator<Item = AgentRequest> {
     let judges = flow.stages.iter().flat_map(|stage| match &stage.check {
         Check::Panel(panel) => panel.seats.as_slice(),
@@ -39,8 +39,8 @@ fn requests(flow: &Flow, ticket: &AgentRequest) -> impl Iterator<Item = AgentReq
     flow.agent_requests().map(|stage| stage.over(ticket)).chain(judges.cloned())
 }
 
-/// The node that has what the ticket's next run needs. A kept worktree and a ref are worth waiting
-/// for only while their node takes work; a folder is nowhere else.
+/// The only node that may run `ticket`, if it is tied to one. A kept worktree or a local ref ties
+/// it only while that node takes work. A folder always does, since it exists nowhere else.
 fn only_node<'a>(state: &'a State, ticket: &'a Ticket) -> Option<&'a str> {
     if let Place::Folder(_) = ticket.spec.place {
         return ticket.spec.node.as_deref();
@@ -106,7 +106,7 @@ fn new_workspace(
     Some(workspace)
 }
 
-/// A ticket's last run, and the flow that the next will walk.
+/// A ticket's last run, and the flow that its next run will use.
 struct Earlier<'a> {
     state: &'a State,
     flow: &'a Flow,
@@ -115,7 +115,8 @@ struct Earlier<'a> {
 }
 
 impl Earlier<'_> {
-    /// `None` also when the stage has left the flow since it was named: then nothing may be skipped.
+    /// Where the next run resumes, or `None` to start afresh. It also starts afresh if the named
+    /// stage has since left the flow, since then nothing may be skipped.
     fn resume(&self, trigger: &Trigger, node: &str) -> Option<Resume> {
         let (kept, run) = (self.kept, self.run.clone());
         let interrupted = trigger.kind == TriggerKind::Unblock;
@@ -141,7 +142,8 @@ impl Earlier<'_> {
         Some(resume)
     }
 
-    /// What passed under another flow has passed nothing, and the landing span is taken whole.
+    /// The last run's pushed checkpoint. It is void if the flow has changed, and one inside the
+    /// landing stages is moved back to the first of them.
     fn checkpoint(&self) -> Option<Checkpoint> {
         let (_, walked) = self.state.snapshot_of(&self.kept.claim)?;
         let is_of_use = walked == self.flow && self.state.cluster().is_some();

@@ -1,5 +1,5 @@
-//! Runs whose node is gone. Nobody can end their processes, so each run ends instead, and another
-//! takes its place in a worktree and on a branch of its own.
+//! Orphaned runs (`Run::stranded`), whose node is gone. Nobody can end their processes, so each
+//! such run ends, and a new one takes its place in a worktree and on a branch of its own.
 
 use assize_projections::State;
 use assize_projections::event::{
@@ -13,7 +13,7 @@ use crate::decide::run::walk::{Step, finish};
 use crate::decide::{GitTask, Transaction, board};
 use crate::text::clip;
 
-/// A ticket that takes its machine down with it must not go through them all, for ever.
+/// How many lost runs in a row block a ticket, so that it cannot crash one machine after another.
 const MOST_IN_A_ROW: u32 = 5;
 
 pub(crate) fn strand(tx: &mut Transaction, cause: Seq, is_left: impl Fn(&Run) -> bool) {
@@ -30,7 +30,7 @@ pub(crate) fn strand(tx: &mut Transaction, cause: Seq, is_left: impl Fn(&Run) ->
     }
 }
 
-/// The next step of a stranded run. None needs its worktree.
+/// The next step of an orphaned run. No such step needs the run's worktree.
 pub(crate) fn next(state: &State, run: &Run) -> Step {
     let has_landed = matches!(run.landing, Landing::Landed(_));
     let only_owes_errands = has_landed || run.conclusion.is_some();
@@ -43,7 +43,7 @@ pub(crate) fn next(state: &State, run: &Run) -> Step {
         return RunEvent::RunFinished(end.clone()).into();
     }
     match (&run.landing, run.head(), &run.git_failure) {
-        // Its push may have gone through, or may yet. It keeps its turn until that is settled.
+        // The run's push may have landed, or may yet. It keeps its turn until that is known.
         (Landing::Started, Some(head), _) => {
             Step::Git(GitTask::WithdrawLanding { head: head.clone() })
         }
@@ -67,7 +67,8 @@ fn loss(run: &Run) -> String {
     }
 }
 
-/// A second run could land the ticket a second time, so the stages after the merge are left out.
+/// Ends an orphaned run whose work has landed. The stages after the merge are skipped, since a
+/// second run could land the ticket again.
 fn after_landing(state: &State, run: &Run) -> Step {
     let flow = state.snapshot_of(&run.claim).map(|(_, flow)| flow);
     if let Some(attempt) =
@@ -93,7 +94,7 @@ fn handed_back(state: &State, run: &Run) -> RunEnd {
     RunEnd::new(Outcome::Reclaimed, None, Some(loss(run)))
 }
 
-/// Whether `event` ends a run of ours in such a way that another is owed.
+/// Whether `event` ends an orphaned run in such a way that its ticket needs a new run.
 pub(crate) fn hands_back(state: &State, run: &RunId, event: &RunEvent) -> bool {
     matches!(event, RunEvent::RunFinished(end) if end.outcome == Outcome::Reclaimed)
         && state.run(run).is_some_and(|run| run.stranded)
@@ -103,7 +104,7 @@ pub(crate) fn queue_successor(tx: &mut Transaction, cause: Seq, id: &TicketId) {
     let queued = tx.state.board.get(id).and_then(|ticket| ticket.trigger.as_ref());
     let trigger = match queued.map(|it| (it.not_before_ms, it.trigger.every_ms)) {
         Some((None, _)) => return,
-        // A recurring ticket gets back the turn that it had, and so keeps its cadence.
+        // A recurring ticket gets back the occurrence that it lost, and so keeps its cadence.
         Some((Some(next_ms), Some(every_ms))) => {
             let mut trigger = Trigger::new(TriggerKind::Every, None);
             (trigger.due_at_ms, trigger.every_ms) =

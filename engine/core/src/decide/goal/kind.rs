@@ -1,7 +1,7 @@
 //! Telling a request for a verdict from a request for work, by a ticket's title and body alone.
 //!
-//! A review lands nothing, so taking work for a review would lose it. A ticket is therefore a
-//! review only if it asks for a verdict, is framed as a review, and asks for no change.
+//! A review lands nothing, so mistaking work for a review would lose the work. A ticket is
+//! therefore a review only if it asks for a verdict, is framed as a review, and asks for no change.
 
 use assize_projections::event::TicketKind;
 
@@ -9,7 +9,7 @@ use super::words::{Words, is_negation, words_of};
 
 const REVIEWS: Words =
     Words("review re-review audit assess assessment evaluate inspect verify check examine");
-/// What may stand before the verb of a request.
+/// Words that may come before the verb of a request.
 const FILLERS: Words = Words(
     "and then but instead so please also first finally afterwards now just i we you should must \
      need needs have to want can could will feel free",
@@ -22,14 +22,14 @@ const CHANGES: Words = Words(
      simplify optimise optimize speed convert port harden split handle enable disable revert \
      land introduce wire drop rework rebase expose store fixing repairing correcting addressing",
 );
-/// Changes that may as well name a thing, as in "Commit 3f2a is new" or "Build: green".
+/// Verbs of change that can also be nouns, as in "Commit 3f2a is new" or "Build: green".
 const ALSO_NOUNS: Words = Words("commit merge build patch change fix update open");
-/// After one of those, these show that it was a noun.
+/// Words that show that a word from `ALSO_NOUNS` just before them is a noun.
 const STATEMENTS: Words = Words(
     "is was has adds changes introduces touches readiness review request requests questions \
      range under",
 );
-/// What `write` and the like may ask for without asking for a change.
+/// Objects with which `write` and similar verbs do not ask for a change, as in "write a report".
 const OPINIONS: Words = Words("verdict report findings review summary sure no nothing");
 const EDITS: Words = Words(
     "edit editing edits modify modifying modifications change changing changes touch touching \
@@ -41,7 +41,7 @@ const ANSWERS: Words = Words(
 );
 const CHOICES: [(&str, &str); 3] = [("ship", "block"), ("approve", "reject"), ("go", "no-go")];
 
-/// Enough to read any request; what follows in a longer ticket is material.
+/// How much of a body is read. That is enough for any request; the rest is supporting material.
 const READ_BYTES: usize = 64 << 10;
 
 pub fn infer(title: &str, body: &str) -> TicketKind {
@@ -95,7 +95,7 @@ fn prose(body: &str) -> String {
     text
 }
 
-/// The words of each part of a sentence that could begin a request of its own.
+/// Splits a sentence into clauses, each a list of words that could begin a request of its own.
 fn clauses(sentence: &str) -> Vec<Vec<&str>> {
     let mut clauses = Vec::new();
     for part in sentence.split([',', ':', '(', '—']).flat_map(|part| part.split(" - ")) {
@@ -104,13 +104,14 @@ fn clauses(sentence: &str) -> Vec<Vec<&str>> {
     clauses
 }
 
-/// A clause from its first word that says anything, past a list's numbering too.
+/// `clause` without its leading filler words and list numbering.
 fn request<'a>(clause: &'a [&'a str]) -> &'a [&'a str] {
     let idle = |word: &&&str| FILLERS.has(word) || !word.contains(char::is_alphabetic);
     &clause[clause.iter().take_while(idle).count()..]
 }
 
-/// "Do not comment" may begin a list of what is forbidden; "do not worry about style" does not.
+/// Whether a clause can begin a list of forbidden actions. "Do not comment" can, but "do not worry
+/// about style" cannot.
 fn is_prohibition(clause: &[&str]) -> bool {
     let denies = clause.iter().any(|word| is_negation(word))
         || Words("no nothing without avoid").any_in(clause);
@@ -132,7 +133,7 @@ fn asks_for_change(request: &[&str], is_label: bool) -> bool {
     (CHANGES.has(verb) && !is_noun && !for_an_opinion) || (passive && !is_open)
 }
 
-/// "Review the pool", "Perform a fresh audit" and "Security review of the pool" all do.
+/// Matches phrases such as "Review the pool", "Perform a fresh audit" and "Security review of it".
 fn asks_for_a_review(request: &[&str]) -> bool {
     let performs = Words("perform conduct do give provide run").begins(request);
     let names_one = request.windows(2).any(|pair| REVIEWS.has(pair[0]) && pair[1] == "of");
@@ -140,7 +141,7 @@ fn asks_for_a_review(request: &[&str]) -> bool {
     REVIEWS.begins(request) || (performs && REVIEWS.any_in(request)) || names_one || is_heading
 }
 
-/// Software has verdicts too, so to mention one is not enough.
+/// Whether a clause asks for a verdict. Mentioning one is not enough, as software has verdicts too.
 fn asks_for_a_verdict(request: &[&str]) -> bool {
     let verdict = request.iter().position(|word| Words("verdict").has(word));
     let before = &request[verdict.unwrap_or(0).saturating_sub(3)..verdict.unwrap_or(0)];

@@ -1,7 +1,7 @@
 //! The goal loop: turns of one agent, each ending in a report, until one is accepted.
 //!
-//! A review is accepted by rule. Implementation is accepted by a judge. An outage of either agent
-//! is no rejection, and costs no turn.
+//! A review is accepted by fixed rules, and an implementation by a judge. An outage of either agent
+//! is not a rejection, and costs no turn.
 
 pub mod kind;
 pub mod report;
@@ -24,10 +24,11 @@ use crate::decide::run::stage::finished;
 use crate::decide::run::walk::{Step, Walk, comment};
 use crate::text::{clip, list};
 
-/// A reviewer whose report was rejected must not take that as a request to repair something.
+/// A reminder for a reviewer whose report was rejected, lest it take that as a request for a
+/// repair.
 pub const READ_ONLY_GUARD: &str = "do not modify the reviewed implementation";
 
-/// For reasons that a settled ticket's row keeps.
+/// The longest text quoted in a reason, since a settled ticket's row keeps the reason in memory.
 const REASON_LIMIT: usize = 600;
 
 impl Walk<'_> {
@@ -97,8 +98,9 @@ impl Walk<'_> {
         }
     }
 
-    /// An answer in Slack has no judge, and needs no report. Nor does an agent that posts its own
-    /// review: that is read from the pull request, and another turn would post a second.
+    /// Accepts a turn that needs no judge and no report: an answer in Slack, or a review that the
+    /// agent posts itself. That review is read from the pull request, and another turn would post a
+    /// second.
     fn take_at_its_word(&self, turn: &Turn) -> Option<Step> {
         let claim = &self.run.claim;
         let given = turn.report.as_deref().and_then(|report| Report::read(report).ok());
@@ -161,11 +163,12 @@ impl Walk<'_> {
         }
     }
 
-    /// A review is over with its verdict, whichever that is. It has nothing to land.
+    /// Passes the stage. A review's run ends here too, whatever its verdict: it has nothing to
+    /// land.
     fn reach_goal(&self, attempt: &Attempt, judgement: &Judgement) -> Step {
         let reason = Some(judgement.reason.clone());
         let passed = finished(attempt, Verdict::Pass, VerdictSource::Goal, reason.clone());
-        // The stages before it may have built something, which `done` would hide.
+        // Earlier stages may have made commits, which the outcome `done` would hide.
         let built = self.run.head() != self.run.base.as_ref() && self.run.has_unmerged_commits();
         let outcome = match (built, self.run.has_landed()) {
             (true, _) => Outcome::NeedsReview,
@@ -192,7 +195,7 @@ impl Walk<'_> {
 
     fn block(&self, attempt: &Attempt, kind: BlockKind, reason: String) -> Step {
         let failed = finished(attempt, Verdict::Fail, VerdictSource::Goal, Some(reason.clone()));
-        // Work that has landed is not held back by a block, and to lift it could build it again.
+        // Once the work has landed a block holds nothing back, and unblocking could build it again.
         if self.run.has_landed() {
             return failed.into();
         }

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use crate::text::{self, NESTING_LIMIT, clip};
 
-/// Not itself a valid report, so an agent that echoes its prompt has reported nothing.
+/// The report template in prompts. It is invalid, so an agent that echoes it has reported nothing.
 pub const SHAPE: &str = r#"{"status": "completed | incomplete | blocked", "summary": "...", "verdict": "SHIP | BLOCK (reviews only)", "changed_files": [], "tests_run": [], "artifacts": [], "findings": [], "blockers": []}"#;
 
 const LISTS: [&str; 5] = ["changed_files", "tests_run", "artifacts", "findings", "blockers"];
@@ -19,7 +19,7 @@ pub enum Status {
     Blocked,
 }
 
-/// The parts that the rules read. The log keeps the whole report.
+/// The parts of a report that the rules read. The log keeps all of it.
 #[derive(Debug, PartialEq)]
 pub struct Report<'a> {
     pub status: Status,
@@ -30,7 +30,7 @@ pub struct Report<'a> {
 }
 
 impl<'a> Report<'a> {
-    /// The error lists everything that is wrong.
+    /// Parses a report. The error lists everything that is wrong with it.
     pub fn read(report: &'a Value) -> Result<Self, String> {
         if !report.is_object() {
             return Err("it must be a JSON object".into());
@@ -73,7 +73,8 @@ impl<'a> Report<'a> {
     }
 }
 
-/// `report` with our own keys and its status in lower case, and a list where it has one item.
+/// Normalises a report: known keys and the status become lower case, and a lone item becomes a
+/// list.
 pub fn tidy(report: &Value) -> Value {
     let Some(fields) = report.as_object() else { return report.clone() };
     let tidied = fields.iter().map(|(key, value)| {
@@ -82,7 +83,7 @@ pub fn tidy(report: &Value) -> Value {
         let key = ours.unwrap_or(key);
         let value = match (key, value) {
             ("status", Value::String(status)) => status.trim().to_lowercase().into(),
-            // A word here may well be "none", so the worker is asked for a list.
+            // A string here may well be "none", so it is left to be refused as not a list.
             ("findings" | "blockers", Value::String(_)) => value.clone(),
             (_, Value::String(_) | Value::Object(_)) if LISTS.contains(&key) => {
                 vec![value.clone()].into()
@@ -94,7 +95,7 @@ pub fn tidy(report: &Value) -> Value {
     tidied.collect()
 }
 
-/// Whether an object that a worker printed was meant as its report, even if as a faulty one.
+/// Whether an object that a worker printed was meant as its report, even a malformed one.
 pub fn is_attempted(printed: &Value) -> bool {
     let is_echo = serde_json::from_str::<Value>(SHAPE).is_ok_and(|shape| shape == *printed);
     printed.get("status").is_some() && !is_echo && too_deep(printed).is_none()
@@ -110,7 +111,7 @@ fn says_something(entry: &&Value) -> bool {
     }
 }
 
-/// The complaint about a value that is nested past the limit.
+/// The error message for `value`, if it is nested past the limit.
 pub fn too_deep(value: &Value) -> Option<String> {
     fn depth(value: &Value) -> usize {
         match value {

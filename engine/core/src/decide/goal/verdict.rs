@@ -1,23 +1,23 @@
-//! Reading a review's verdict out of its summary. In doubt there is none: that costs one more
-//! turn, where a wrong SHIP would release work that was blocked. So BLOCK counts unless it is
-//! hedged, and SHIP only where it is phrased as a conclusion.
+//! Reading a review's verdict from its summary. When in doubt there is no verdict: that costs one
+//! more turn, whereas a wrong SHIP would release work that was blocked. So BLOCK counts unless it
+//! is hedged, and SHIP only where it is phrased as a conclusion.
 
 use assize_projections::event::ReviewVerdict;
 
 use super::words::{Words, is_negation, words_of};
 
-/// Earlier in a clause, these make a verdict something other than the reviewer's conclusion.
+/// Words that, earlier in a clause, show that a verdict is not the reviewer's conclusion.
 const HEDGES: Words = Words(
     "no neither nor unable unsafe nothing whether if unless before until might may could would \
      far almost nearly hardly",
 );
-/// Anywhere in its sentence, these make a SHIP conditional.
+/// Words that make a SHIP conditional, wherever they are in its sentence.
 const CONDITIONS: Words = Words("if once unless until provided assuming pending");
 const BEFORE_SHIP: Words = Words(
     "verdict decision recommendation conclusion result is a so therefore recommend can should \
      please",
 );
-/// Before "to SHIP".
+/// Words after which "to SHIP" is a conclusion, as in "safe to SHIP".
 const FIT: Words = Words("ready safe good fine ok okay clear cleared");
 const AFTER_SHIP: Words = Words("it this with as because since verdict");
 
@@ -50,7 +50,7 @@ fn verdicts_of(sentence: &str) -> Vec<ReviewVerdict> {
     let (mut verdicts, mut after_label) = (Vec::new(), false);
     for clause in &clauses {
         let found = (0..clause.len()).filter_map(|at| verdict_at(clause, at, after_label));
-        // A BLOCK until something is mended is still a BLOCK.
+        // A conditional BLOCK, such as "BLOCK until this is fixed", still counts.
         verdicts.extend(found.filter(|verdict| *verdict == ReviewVerdict::Block || !doubtful));
         after_label = clause.last().is_some_and(|word| Words("verdict").has(word));
     }

@@ -1,4 +1,4 @@
-//! The little that reading a request and reading a verdict have in common.
+//! Word matching, shared by the code that reads requests and the code that reads verdicts.
 
 /// A vocabulary, in lower case with spaces between its words.
 pub(super) struct Words(pub &'static str);
@@ -18,7 +18,7 @@ impl Words {
     }
 }
 
-/// Hyphens and apostrophes bind, so that "NO-SHIP" and "don't" are each one word.
+/// Splits `text` into words. "NO-SHIP" and "don't" are one word each.
 pub(super) fn words_of(text: &str) -> Vec<&str> {
     const BINDERS: [char; 3] = ['-', '\'', '’'];
     let words = text.split(|c: char| !c.is_alphanumeric() && !BINDERS.contains(&c));

@@ -1,4 +1,5 @@
-//! Landing: runs take the span from sync to merge in turn, so that none loses a race to another.
+//! The landing queue. Runs take turns at the landing span, which is the stages from the last sync
+//! to the merge, so that none loses a race to another.
 
 pub(crate) mod push;
 pub(crate) mod speculation;
@@ -12,7 +13,7 @@ use crate::decide::run::stage::pass;
 use crate::decide::run::walk::{Step, Walk};
 use crate::text::duration;
 
-/// How long a run waits for a person: for their checkout, or for their answer at a gate.
+/// How long a run waits for a person to clear their checkout, or to answer at a gate.
 pub(crate) const PATIENCE_MS: u64 = 7 * 24 * 60 * 60 * 1000;
 
 pub(crate) fn give_up(run: &Run) -> RunEvent {
@@ -32,7 +33,7 @@ impl Walk<'_> {
         self.flow.landing_span().is_some_and(|span| span.contains(&self.run.cursor))
     }
 
-    /// Joins, waits in or leaves the queue, as the stage at the cursor needs. `None` means go on.
+    /// Joins, waits in or leaves the queue, as the run's next stage needs. `None` means to proceed.
     pub(crate) fn take_turn(&self) -> Option<Step> {
         let in_span = self.in_landing_span() && self.run.has_worktree();
         match (in_span, self.state.landing_place(&self.run.id)) {
@@ -44,7 +45,7 @@ impl Walk<'_> {
         }
     }
 
-    /// Whether the stage at the cursor may start before it is the run's turn.
+    /// Whether the run's next stage may start before the run's turn to land.
     fn may_run_ahead(&self) -> bool {
         match self.run.speculation {
             Some(_) => self.flow.merge() != Some(self.run.cursor),
@@ -60,8 +61,8 @@ impl Walk<'_> {
         }
     }
 
-    /// Whether others could land while the run waited or speculated, in a flow that can verify
-    /// again. It then lands only what was verified, and syncs again at no cost if it must.
+    /// Whether other runs could land while this one waited or speculated, and its flow has a sync.
+    /// If so, it lands only by fast-forward, and may sync again without using up an attempt.
     pub(crate) fn gave_up_its_turn(&self) -> bool {
         self.run.lost_its_turn && self.flow.last_sync().is_some()
     }

@@ -1,5 +1,5 @@
-//! When a run in a cluster pushes. Each answer rests on the run's own state alone, so that no
-//! other run can change a task that is under way.
+//! When a run in a cluster pushes. That depends only on the run's own state, so that no other run
+//! can change a git task that is under way.
 
 use assize_projections::event::Tree;
 use assize_projections::ids::CommitId;
@@ -9,9 +9,9 @@ use super::speculation::plain_commands;
 use crate::decide::GitTask;
 use crate::decide::run::walk::{Step, Walk};
 
-/// Whether the node of `behind` can get at what `ahead` is going to land.
+/// Whether the node of `behind` can obtain the commit that `ahead` is going to land.
 pub(crate) fn is_in_reach(ahead: &Run, behind: &Run) -> bool {
-    // With no commits of its own it is at the target branch, unless it stands on another's work.
+    // A run with no commits of its own is on the target branch's history, unless it is speculating.
     let is_at_the_target = !ahead.has_unmerged_commits() && ahead.speculation.is_none();
     ahead.claim.node == behind.claim.node
         || is_at_the_target
@@ -23,8 +23,8 @@ fn push(head: &CommitId, trial: bool) -> Step {
 }
 
 impl Walk<'_> {
-    /// Between two stages, the remote gets what another node would need: to take the run over or,
-    /// within the landing span, to speculate behind it.
+    /// The push, if any, that is due between two stages. It gives the shared remote what another
+    /// node needs to take the run over or, in the landing span, to speculate behind it.
     pub(crate) fn push_between_stages(&self) -> Option<Step> {
         let run = self.run;
         run.claim.workspace.remote.as_ref().filter(|_| !run.claim.is_requested_review())?;
@@ -41,8 +41,8 @@ impl Walk<'_> {
         (others_may_build_on_it && is_new).then(|| push(head, true))
     }
 
-    /// The push that lands also deletes the run's branch, and fails if that is gone. So there must
-    /// be one, for another node to take away if this one is lost.
+    /// Pushes the run's branch if the remote lacks it. A landing deletes that branch and fails if
+    /// it is gone, which is how another node can stop the landing if this one is lost.
     pub(crate) fn push_before_landing(&self, tree: &Tree) -> Option<Step> {
         let lacks_a_branch =
             self.run.claim.workspace.remote.is_some() && self.run.pushed.head.is_none();

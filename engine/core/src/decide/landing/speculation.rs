@@ -1,9 +1,9 @@
 //! Speculation: a run that is behind others in the landing queue syncs onto the result of the one
-//! ahead of it, and is verified there at once.
+//! ahead of it, its base, and is verified there at once.
 //!
-//! Until that base has landed, nothing found on it counts: the run neither lands nor answers for a
-//! failure. If the base stops being what will land, the run goes back to its own commits and takes
-//! the span again, at no cost.
+//! Until the base has landed, no result on it counts: the run neither lands nor is held to a
+//! failure. If the base is no longer what will land, the run goes back to its own commits and
+//! repeats the landing span, without using up an attempt.
 
 use std::sync::Arc;
 
@@ -17,11 +17,11 @@ use super::push;
 use crate::decide::run::walk::{Step, Walk};
 use crate::decide::{GitTask, Transaction};
 
-/// A run whose bases keep failing waits for its turn instead.
+/// The most speculations in one run. A run whose bases keep failing then waits for its turn.
 const MOST_SPECULATIONS: u32 = 16;
 
-/// The stages between the sync and the merge, if all are plain commands. Agents and people are too
-/// dear to ask about a tree that may never land.
+/// The stages between the sync and the merge, if all are plain commands. Agents and people cost too
+/// much to ask about a tree that may never land.
 pub(crate) fn plain_commands(flow: &Flow) -> Option<&[Stage]> {
     let between = flow.stages.get(flow.last_sync()? as usize + 1..flow.merge()? as usize)?;
     let is_plain = |stage: &Stage| {
@@ -31,7 +31,7 @@ pub(crate) fn plain_commands(flow: &Flow) -> Option<&[Stage]> {
     between.iter().all(is_plain).then_some(between)
 }
 
-/// Whether the run's last stage has failed in a way that it cannot walk on from.
+/// Whether the run's last stage has failed in a way that keeps it from going on to the next.
 pub fn is_stopped_by_failure(state: &State, run: &Run) -> bool {
     run.standing_failure().is_some_and(|attempt| {
         let stage = state.snapshot_of(&run.claim).and_then(|(_, flow)| flow.stage(attempt.index));
@@ -41,8 +41,8 @@ pub fn is_stopped_by_failure(state: &State, run: &Run) -> bool {
     })
 }
 
-/// The run that is expected to land just before `run`, if what it will land is known. Those that
-/// are on their way out of the queue are passed over.
+/// The run that is expected to land just before `run`, if the commit that it will land is known.
+/// Runs that are about to leave the queue are skipped.
 fn run_ahead<'a>(state: &'a State, run: &Run) -> Option<&'a Run> {
     let ahead = state.landing_queue[..state.landing_place(&run.id)?].iter().rev();
     let mut ahead = ahead.filter_map(|id| state.run(id));
@@ -78,8 +78,8 @@ fn fate_of(state: &State, id: &RunId) -> Option<RunEvent> {
     }
 }
 
-/// Once a speculation is decided, the worktree goes back to the run's branch before anything else
-/// happens to the run, its end included. `None` leaves the step to the ordinary walk.
+/// The next step of a run whose speculation is confirmed or abandoned. Its worktree must return to
+/// its branch before anything else, even the run's end. `None` defers to the ordinary rules.
 pub(crate) fn conclude(state: &State, run: &Run) -> Option<Step> {
     let speculation = run.speculation.as_ref().filter(|it| it.fate != Fate::Open)?;
     let keep = speculation.fate == Fate::Confirmed;
@@ -92,7 +92,7 @@ pub(crate) fn conclude(state: &State, run: &Run) -> Option<Step> {
     let (config, flow) = state.snapshot_of(&run.claim).filter(|_| run.corrupt_at.is_none())?;
     let head = if keep { run.head()? } else { &speculation.own.head }.clone();
     Some(match (Walk { state, run, config, flow }).step() {
-        // That task may be under way, and the two must not change places.
+        // This git task may already be under way, so it must not be replaced.
         step @ Step::Git(_) => step,
         step if run.git_failure.is_some() => step,
         _ => Step::Git(GitTask::EndSpeculation { head, keep }),

@@ -1,5 +1,5 @@
-//! What follows from an agent's account of an execution: its share of running counters, how it
-//! ended, and whether its target must rest or its ticket needs a person.
+//! What follows from an agent result (`Account`): the execution's usage, how it ended, and whether
+//! its target needs a cooldown or its ticket needs a person.
 
 use assize_projections::State;
 use assize_projections::account::{Account, FailureClass};
@@ -13,11 +13,11 @@ use super::targets::is_out_of_quota;
 use super::walk::Walk;
 use crate::text::clip;
 
-/// No provider's window is longer than a month, so a later reset time is a mistake.
+/// The longest cooldown. No provider's quota window exceeds a month, so a later reset is a mistake.
 const LONGEST_REST_MS: u64 = 32 * DAY_MS;
 const QUOTE_LIMIT: usize = 300;
 
-/// Fills in the execution's own usage where its program counts only for the whole conversation.
+/// Derives the execution's usage from the conversation's totals, or the reverse, as is needed.
 pub(crate) fn settle(agent: &Agent, account: &Account) -> Account {
     let resumed = agent.resumes.as_ref().filter(|it| account.conversation.as_ref() == Some(&it.id));
     let before = resumed.map(|conversation| conversation.totals).unwrap_or_default();
@@ -27,7 +27,8 @@ pub(crate) fn settle(agent: &Agent, account: &Account) -> Account {
     settled
 }
 
-/// How an agent ended that was not stopped, lost or killed.
+/// Refines an agent's ending with the failure that it reported, such as a spent quota. An agent
+/// that was stopped, lost or killed keeps its ending.
 pub(crate) fn classify(
     config: &Config,
     agent: &Agent,
@@ -50,7 +51,8 @@ pub(crate) fn classify(
     }
 }
 
-/// The rest that a target needs after an execution: until the provider's own time, if it named one.
+/// The cooldown, if any, that an execution's target needs. It lasts until the provider's reset
+/// time, if one was given.
 pub(crate) fn cooling(state: &State, id: &ExecutionId) -> Option<SystemEvent> {
     let (run, ended) = state.execution(id)?;
     let (config, _) = state.snapshot_of(&run.claim)?;
@@ -64,14 +66,14 @@ pub(crate) fn cooling(state: &State, id: &ExecutionId) -> Option<SystemEvent> {
         Some(reset_ms) if reset_ms > now_ms && reset_ms - now_ms <= LONGEST_REST_MS => reset_ms,
         _ => now_ms.saturating_add(config.cooldown_ms),
     };
-    // Another of its executions may have been told of a longer wait.
+    // Keep a longer cooldown that another execution on this target has started.
     let longer = state.settings.cooling.get(&target).filter(|rest_ms| **rest_ms > until_ms);
     let (until_ms, outage) = longer
         .map_or((until_ms, outage), |rest_ms| (*rest_ms, state.settings.down.contains(&target)));
     Some(SystemEvent::TargetCooling { target, until_ms, outage })
 }
 
-/// The program's own words for its failure, to follow ours.
+/// The agent program's own error message in parentheses, to append to ours. Empty if it gave none.
 pub(crate) fn quoted_failure(execution: &Execution) -> String {
     let words = execution.failure().map(|failure| failure.message.trim());
     let words = words.filter(|words| !words.is_empty());
@@ -79,7 +81,7 @@ pub(crate) fn quoted_failure(execution: &Execution) -> String {
 }
 
 impl Walk<'_> {
-    /// The block that is due if an agent of the open stage met a fault that no retry would mend.
+    /// The block that is due if an agent of the open stage hit an error that no retry would fix.
     pub(crate) fn needs_a_fix(&self) -> Option<Block> {
         let attempt = self.run.open_attempt()?;
         let mut silent = self

@@ -1,5 +1,5 @@
-//! Budgets stop new executions of agents, never one that is under way. A budget protects an account
-//! as it is now, so the config in force decides, not a run's snapshot.
+//! Budgets stop new executions of agents, never one that is under way. A budget protects what is
+//! spent now, so it comes from the current config, not from the one that a run began with.
 
 use assize_projections::State;
 use assize_projections::account::Usage;
@@ -15,7 +15,7 @@ pub(crate) fn ticket_block(state: &State, ticket: &TicketId) -> Option<Block> {
     Some(Block::new(BlockKind::Budget, format!("the ticket has used {spent}; raise that")))
 }
 
-/// How much of which limit the day has used, if that is all of it.
+/// If the day's budget is spent, a description of the limit and of how much was used.
 pub fn day_spent(state: &State) -> Option<String> {
     exhausted(state.settings.config()?.day_budget, state.spend.of_day(state.now_ms), "per_day")
 }

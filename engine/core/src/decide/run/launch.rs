@@ -55,7 +55,7 @@ impl Walk<'_> {
         })
     }
 
-    /// The events that move a `pending` launch on. `attempt` is `None` for the run's own setup, and
+    /// The events that advance a `pending` launch. `attempt` is `None` for the run's own setup, and
     /// `alongside` holds the launches that go into the log with this one.
     pub(crate) fn launch(
         &self,
@@ -87,7 +87,8 @@ impl Walk<'_> {
         if let Some(agent) = &mut agent {
             agent.resumes = self.conversation(attempt, role, &agent.target);
         }
-        // A lost launch may reach another provider only after its own has refused it.
+        // A lost launch's provider may have refused the relaunch since, so look past refusals to
+        // report the change of provider.
         let launches = attempt.into_iter().flat_map(|attempt| self.run.executions_of(attempt));
         let lost = launches
             .filter(|it| it.key.role == role)
@@ -119,8 +120,9 @@ impl Walk<'_> {
         open.find(|it| it.stage == attempt.stage && it.target == target)
     }
 
-    /// The git task, if any, that must come before a process with the duty `next`. A judge sees
-    /// only the committed tree, and a builder gets back what was hidden from the judges.
+    /// The git task, if any, that prepares the worktree for a process with the access role `next`.
+    /// A judge sees only the committed tree, and a builder gets back what was hidden from the
+    /// judges.
     pub(crate) fn make_way(&self, tree: &Tree, next: Duty) -> Option<Step> {
         let by = self.run.last_writer;
         let tracked = tree.changed && !(by == Duty::Builder && next == Duty::Builder);
@@ -152,7 +154,8 @@ impl Walk<'_> {
         }
     }
 
-    /// The ticket says how the work is done, not who judges it.
+    /// The agent that `role` asks for. The ticket's choice applies to the worker, never to
+    /// reviewers.
     fn request(&self, index: u32, role: Role) -> Option<AgentRequest> {
         let stage = self.flow.stage(index)?;
         match (role, &stage.action, &stage.check) {

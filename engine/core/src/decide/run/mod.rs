@@ -1,4 +1,4 @@
-//! One run: the next step of its flow, its processes, and the workers that speak for it.
+//! One run: the next step of its flow, its processes, and the commands of its workers.
 
 pub(crate) mod account;
 pub(crate) mod budget;

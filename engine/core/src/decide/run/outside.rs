@@ -1,5 +1,5 @@
-//! Workers that we did not start. Each holds a ticket under a lease, and every later word of its
-//! names the run, so one that has gone stale cannot speak for its successor.
+//! Outside workers, which Assize did not start. Each holds a ticket under a lease, and names its
+//! run in every later command, so that a stale worker cannot act for its successor.
 
 use assize_projections::Json;
 use assize_projections::board::{Ticket, TicketState};
@@ -68,7 +68,7 @@ fn first_ready(tx: &Transaction) -> Result<Ticket, Rejection> {
         .find(is_due)
         .cloned()
         .ok_or_else(|| {
-            // Where others hold tickets, the caller has lost a race for them.
+            // If other workers hold tickets, the caller has lost a race for them.
             let code =
                 if board.count(TicketState::Claimed) > 0 { Code::Conflict } else { Code::NotFound };
             code.because("no ticket is ready; `assize board` shows where they all are")
@@ -92,7 +92,8 @@ fn ttl_ms(ttl: Option<&str>) -> Result<Option<u64>, Rejection> {
     ttl.map(read).transpose()
 }
 
-/// The live outside run that `reference` names. A ticket's id will not do: it would not be fenced.
+/// The live outside run that `reference` names. A ticket's id is refused, since a stale worker
+/// could use it to act on a later run.
 fn held<'a>(tx: &'a Transaction, reference: &str) -> Result<(&'a Run, &'a Outside), Rejection> {
     let run = tx.live_run(reference)?;
     let outside = run.claim.outside.as_ref().ok_or_else(|| {
@@ -137,7 +138,7 @@ fn ended(tx: &Transaction, run: &RunId) -> serde_json::Value {
     json!({ "run": run, "ticket": run.ticket, "state": state })
 }
 
-/// How a run ends whose lease has run out. The breaker counts that as a crash.
+/// The end of a run whose lease has run out. The circuit breaker counts it as a crash.
 pub(crate) fn lapse(state: &assize_projections::State, run: &Run, outside: &Outside) -> RunEnd {
     let lapses = state.board.get(&run.id.ticket).map_or(0, |ticket| ticket.lapses) + 1;
     let reason = format!("the lease of {} ran out", outside.worker);

@@ -1,4 +1,4 @@
-//! Seating a panel, and reading its tally once every seat has been heard or has gone.
+//! Starting a panel's reviewers, and reading the tally once each has voted or ended.
 
 use assize_projections::event::{Tree, VerdictSource};
 use assize_projections::flow::{Duty, Panel};
@@ -37,7 +37,7 @@ impl Walk<'_> {
         if panel.isolate && attempt.seat_worktrees == SeatWorktrees::None {
             return Step::Git(GitTask::PrepareSeats { seats, head });
         }
-        // Retries go on record first, so that the seats that they free start with the others.
+        // Record the retries first, so that the retried seats start together with the others.
         let retrying = pending.iter().any(|(_, progress)| matches!(progress, Progress::Retry(_)));
         let (mut events, mut waits) = (Vec::new(), Vec::new());
         for (role, progress) in pending {
@@ -57,7 +57,7 @@ impl Walk<'_> {
         }
     }
 
-    /// What this seat still needs launched, if anything. One whose `setup` failed stays silent.
+    /// The process that this seat still needs, if any. A seat whose `setup` failed casts no vote.
     fn pending_for_seat(
         &self,
         attempt: &Attempt,

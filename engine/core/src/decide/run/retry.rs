@@ -1,4 +1,4 @@
-//! Whether a process that has ended is launched again. Each kind of trouble has a bound of its own.
+//! Whether a process that has ended is launched again. Each kind of failure has its own limit.
 
 use assize_projections::event::{BlockKind, Ending, RetryReason, RunEvent, Wait};
 use assize_projections::ids::Role;
@@ -6,21 +6,21 @@ use assize_projections::run::{Attempt, Execution};
 
 use super::walk::Walk;
 
-/// A process that takes its machine down with it must not do so for ever.
+/// The most lost launches, so that a process that crashes its machine is not retried for ever.
 const MOST_LOSSES: u32 = 3;
-/// With the default cooldown, a target may be out of quota or down for well over a day.
+/// The most launches that a provider may refuse. With the default cooldown that is well over a day.
 const MOST_REFUSALS: u32 = 500;
 const LONGEST_BACKOFF_MS: u64 = 60 * 60 * 1000;
 
-/// Where one role stands while none of the run's processes is alive.
+/// The status of one role's launches, while none of the run's processes is alive.
 pub(crate) enum Progress<'a> {
-    /// Launch number so-and-so is due, after the one that it replaces.
+    /// The launch with this number is due, replacing the given execution, if any.
     Due(u32, Option<&'a Execution>),
     /// These events schedule another launch.
     Retry(Vec<RunEvent>),
-    /// It ran, and its ending says something about the work.
+    /// The process ran, and its ending is evidence about the work.
     Ended(&'a Execution, &'a Ending),
-    /// It never got that far, and its retries are spent.
+    /// The process gave no evidence about the work, and its retries are spent.
     GaveUp(&'a Execution),
 }
 
@@ -41,7 +41,7 @@ impl Walk<'_> {
         self.progress_of(&launches.collect::<Vec<_>>(), reported)
     }
 
-    /// `reported` says that the last of `launches` had given its turn's report before it ended.
+    /// The status of one role's `launches`. `reported` is whether the last sent its turn's report.
     pub(crate) fn progress_of<'e>(
         &self,
         launches: &[&'e Execution],
@@ -54,7 +54,8 @@ impl Walk<'_> {
         if last.retried {
             return Progress::Due(last.key.launch + 1, Some(last));
         }
-        // A report outlasts a crash. But an agent that its provider cut off was still at work.
+        // A report still counts after a crash, but an agent that its provider cut off had not
+        // finished.
         let cut_off = |reason: &_| matches!(reason, RetryReason::OutOfQuota | RetryReason::Outage);
         let reason = trouble(last).filter(|reason| !reported || cut_off(reason));
         let Some(reason) = reason else { return Progress::Ended(last, ending) };
@@ -78,15 +79,15 @@ impl Walk<'_> {
     }
 }
 
-/// What kept an execution from saying anything about the work, if anything did. A command's crash
-/// and a seat's silence do say something: they are a fail.
+/// The reason to retry an execution, if something kept it from giving evidence about the work. A
+/// command's crash and a seat's silence are evidence: they count as a fail.
 fn trouble(execution: &Execution) -> Option<RetryReason> {
     let crashed = match (execution.ending()?, execution.key.role) {
         (Ending::Lost, _) => return Some(RetryReason::Lost),
         (Ending::OutOfQuota, _) => return Some(RetryReason::OutOfQuota),
         (Ending::Outage, _) => return Some(RetryReason::Outage),
         (Ending::ConversationGone, _) => return Some(RetryReason::ConversationGone),
-        // Asked only of a judge that gave no verdict.
+        // This is reached only for a judge that gave no verdict.
         (_, Role::Judge(_)) => true,
         (ending, Role::Turn(_)) => !ending.succeeded(),
         (ending, Role::Action) => execution.agent.is_some() && ending.exit_code().is_none(),

@@ -1,4 +1,4 @@
-//! Where the walk goes after a failure, and what outcome a run has earned when it ends.
+//! Where a run goes after a failure, and what outcome it has when it ends.
 
 use assize_projections::event::{
     Block, Ending, GitFailureKind, Halt, Outcome, RetryReason, RunEnd, RunEvent, Verdict,
@@ -14,7 +14,7 @@ use super::stage::fail;
 use super::walk::{Step, Walk, finish};
 use crate::text::clip;
 
-/// A settled ticket's row keeps this sentence, and rows must stay small.
+/// The longest text quoted in a reason, since a settled ticket's row keeps it and must stay small.
 const REASON_LIMIT: usize = 400;
 
 impl Walk<'_> {
@@ -30,14 +30,15 @@ impl Walk<'_> {
         })
     }
 
-    /// Whether the last two syncs failed. A gate after them would earn a free return every time.
+    /// Whether the last two syncs failed. Without this check, a gate after a failing sync would let
+    /// the run return to it for free, for ever.
     fn cannot_sync(&self) -> bool {
         let syncs =
             self.run.attempts.iter().rev().filter(|it| Some(it.index) == self.flow.last_sync());
         syncs.take(2).filter(|sync| sync.failed()).count() == 2
     }
 
-    /// Applies the `fail_action` of a stage that has just failed. `None` means walk on.
+    /// Applies the `fail_action` of a stage that has just failed. `None` means to proceed.
     pub(crate) fn route_failure(&self) -> Option<Step> {
         let attempt = self.run.standing_failure()?;
         let go_back = |reason, index| {
@@ -90,9 +91,10 @@ impl Walk<'_> {
         })
     }
 
-    /// The process that failed the stage without judging anything, so that a repair would be
-    /// wasted: a missing agent, or one that kept being lost. A missing script may be the builder's
-    /// fault, and a reviewer's objection is worth a repair whoever else was absent.
+    /// The process, if any, that failed the stage without judging the work, so that a repair would
+    /// be wasted: a missing agent, or one that kept being lost. A missing script does not count, as
+    /// it may be the builder's fault. A reviewer's objection is worth a repair whoever else was
+    /// absent.
     fn never_ran(&self, attempt: &Attempt) -> Option<&Execution> {
         if attempt.reports.iter().any(|report| report.verdict == Verdict::Fail) {
             return None;
@@ -149,14 +151,15 @@ impl Walk<'_> {
             .is_some_and(|stage| stage.check == Check::Commits);
         match builder.and_then(Execution::ending).map(Ending::succeeded) {
             Some(false) => Outcome::Failed,
-            // It says that it is done and shows nothing. Only a person can tell if it is right.
+            // The builder exited successfully with no commit. Only a person can tell if that is
+            // right.
             Some(true) if owed_a_commit => Outcome::NeedsReview,
             _ if unmerged => Outcome::NeedsReview,
             _ => Outcome::Failed,
         }
     }
 
-    /// Ends a run that has walked its whole flow.
+    /// Ends a run that has been through all the stages of its flow.
     pub(crate) fn complete(&self) -> Step {
         if self.run.has_unmerged_commits() {
             let reason =

@@ -42,7 +42,7 @@ impl Walk<'_> {
             if self.in_landing_span() || stage.action == Action::Sync {
                 return pass(attempt, Some("not run: a folder has no branch to land"));
             }
-            // Such a ticket is refused, but its flow may have changed since.
+            // Such a ticket is refused when it is added, but its flow may have changed since.
             if matches!(&stage.check, Check::Panel(panel) if panel.isolate) {
                 return fail(
                     attempt,
@@ -73,7 +73,7 @@ impl Walk<'_> {
         } else {
             VerdictSource::Reported
         };
-        // A report is final, whatever became of the process that made it.
+        // A reported verdict is final, however its process ended.
         if let Some(report) = attempt.report(None) {
             return finished(attempt, report.verdict, source, None).into();
         }

@@ -8,20 +8,21 @@ use regex_lite::RegexBuilder;
 
 /// `EX_TEMPFAIL`, by which a command says that its quota is spent.
 const QUOTA_EXIT: i32 = 75;
-/// A pattern further up than this is something that the agent read or said, not why it stopped.
+/// How many final lines of output are searched for a quota pattern. An earlier match is something
+/// that the agent read or said, not why it stopped.
 const LAST_LINES: usize = 20;
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Unavailable {
     /// This target is at its `max_concurrent`.
     Busy(String),
-    /// Every one of these is out of quota.
+    /// All of these targets are in cooldown, after a spent quota or an outage.
     Cooling(Vec<String>),
 }
 
-/// The first candidate on `node` that has quota, if it also has room beside `starting` more
-/// executions. A full target is waited for, not passed over: fallback is for outages. `Ok(None)` if
-/// `config` cannot serve the request at all.
+/// Chooses the first candidate on `node` that is not in cooldown. If it is at its cap, counting the
+/// launches that are `starting`, it is waited for and not skipped: fallback is for outages. Returns
+/// `Ok(None)` if `config` cannot serve the request at all.
 pub(crate) fn choose(
     state: &State,
     config: &Config,
@@ -30,7 +31,7 @@ pub(crate) fn choose(
     starting: impl Fn(&str) -> usize,
 ) -> Result<Option<Agent>, Unavailable> {
     let Ok(mut candidates) = config.candidates(request) else { return Ok(None) };
-    // A node that has lost them all since it took the run finds that out by trying.
+    // If the node no longer has any candidate installed, keep them all and let the launch fail.
     if let Some(node) = node.and_then(|name| state.nodes.get(name))
         && candidates.iter().any(|agent| node.has_target(&agent.target))
     {
@@ -43,7 +44,7 @@ pub(crate) fn choose(
             candidates.into_iter().map(|agent| agent.target).collect(),
         ));
     };
-    // A cap protects an account as it is now, so the config in force decides, not a run's snapshot.
+    // A cap limits current load, so it comes from the current config, not from the run's own.
     let target = state.settings.config().and_then(|current| current.targets.get(&agent.target));
     if let Some(cap) = target.and_then(|target| target.max_concurrent) {
         let live = state.runs.values().flat_map(|run| run.live_executions());

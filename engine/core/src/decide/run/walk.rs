@@ -31,7 +31,7 @@ impl From<RunEvent> for Step {
     }
 }
 
-/// A run, with the snapshot that it was claimed under.
+/// What is needed to choose a run's next step: the run, and the config and flow that it began with.
 pub(crate) struct Walk<'a> {
     pub state: &'a State,
     pub run: &'a Run,
@@ -73,7 +73,7 @@ pub(crate) fn next(state: &State, run: &Run) -> Step {
     Walk { state, run, config, flow }.step()
 }
 
-/// Whether nothing but a target's cap can be what holds the run up.
+/// Whether the only thing that can be holding the run up is a target's `max_concurrent`.
 pub fn waits_for_a_target(state: &State, run: &Run) -> bool {
     let idle = run.slot == Slot::Held && run.live_executions().next().is_none();
     let lands = state
@@ -181,7 +181,7 @@ impl Walk<'_> {
         })
     }
 
-    /// Config may have lost the ticket's target since it was posted. Say so before any work is done.
+    /// Fails the run before any work is done if the config can no longer supply one of its agents.
     fn unusable_agent(&self) -> Option<Step> {
         let mut requests =
             self.flow.agent_requests().map(|stage| stage.over(&self.run.claim.agent));
@@ -189,7 +189,7 @@ impl Walk<'_> {
         Some(finish(Outcome::Failed, Some(Halt::CouldNotRun), Some(error.to_string())))
     }
 
-    /// `setup` would run what a pull request's author wrote.
+    /// The `setup` command. It is skipped for a pull request, as it would run the author's code.
     pub(crate) fn setup(&self) -> Option<&Vec<String>> {
         self.config.setup.as_ref().filter(|_| !self.run.claim.workspace.foreign)
     }

@@ -1,4 +1,4 @@
-//! What a worker may say. Its token alone decides for which stage, attempt and seat it speaks.
+//! The commands that a worker may send. Its token alone decides its stage, attempt and seat.
 
 use assize_projections::Json;
 use assize_projections::event::{Confidence, Place, Report, RunEvent, Verdict};
@@ -15,9 +15,9 @@ use crate::input::{Command, Submission};
 
 /// How long a worker that has blocked its own ticket is given to exit by itself.
 const BLOCK_GRACE_MS: u64 = 5000;
-/// An agent in a loop must not bury the board.
+/// The most tickets that one run may add, so that an agent in a loop cannot flood the board.
 const MOST_FOLLOW_UPS: u32 = 20;
-/// Where follow-ups run without a person's word, each must not beget another for ever.
+/// The longest chain of follow-ups that run without approval, so that they cannot go on for ever.
 const MOST_GENERATIONS: usize = 3;
 
 pub(crate) fn obey(tx: &mut Transaction, id: &ExecutionId, command: &Command) -> Answer {
