@@ -1,6 +1,7 @@
 //! Names for things. Each is stable: none depends on where in the log its subject stands.
 
 use std::fmt;
+use std::marker::PhantomData;
 use std::str::FromStr;
 use std::sync::Arc;
 
@@ -22,6 +23,21 @@ fn invalid(text: &str, expected: &'static str) -> InvalidId {
     InvalidId { text: text.chars().take(80).collect(), expected }
 }
 
+/// Parses an id where its text lies. A replay reads millions, and would copy each otherwise.
+struct Parse<T>(PhantomData<T>);
+
+impl<T: FromStr<Err = InvalidId>> serde::de::Visitor<'_> for Parse<T> {
+    type Value = T;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a string")
+    }
+
+    fn visit_str<E: serde::de::Error>(self, text: &str) -> Result<T, E> {
+        text.parse().map_err(E::custom)
+    }
+}
+
 macro_rules! serde_as_text {
     ($($id:ty),*) => {$(
         impl Serialize for $id {
@@ -32,7 +48,7 @@ macro_rules! serde_as_text {
 
         impl<'de> Deserialize<'de> for $id {
             fn deserialize<D: serde::Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
-                String::deserialize(from)?.parse().map_err(serde::de::Error::custom)
+                from.deserialize_str(Parse(PhantomData))
             }
         }
     )*};
@@ -190,14 +206,12 @@ impl FromStr for ExecutionKey {
 
     fn from_str(text: &str) -> Result<Self, InvalidId> {
         let parse = || {
-            let [stage, attempt, role, launch] = *text.split('.').collect::<Vec<_>>() else {
-                return None;
-            };
+            let mut parts = text.splitn(4, '.');
             Some(Self {
-                stage: stage.parse().ok()?,
-                attempt: attempt.parse().ok()?,
-                role: Role::parse(role)?,
-                launch: launch.parse().ok()?,
+                stage: parts.next()?.parse().ok()?,
+                attempt: parts.next()?.parse().ok()?,
+                role: Role::parse(parts.next()?)?,
+                launch: parts.next()?.parse().ok()?,
             })
         };
         parse().ok_or_else(|| invalid(text, "an execution"))

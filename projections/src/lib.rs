@@ -11,6 +11,8 @@ pub mod account;
 #[doc(hidden)]
 pub mod answers;
 pub mod board;
+#[doc(hidden)]
+pub mod by_name;
 pub mod config;
 #[doc(hidden)]
 pub mod errands;

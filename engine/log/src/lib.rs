@@ -2,6 +2,7 @@
 //!
 //! This crate is a part of `assize-engine`, which re-exports what is supported. Depend on that.
 
+mod format1;
 pub mod journal;
 mod memory;
 mod query;

@@ -7,11 +7,16 @@ use std::io::{self, Read};
 
 use assize_core::input::Commit;
 use assize_projections::ids::Seq;
+use bincode::error::DecodeError;
 use blake3::Hash;
 
+use super::format1::Format1;
 use super::{Head, LogError};
 
-pub const FORMAT: u8 = 1;
+/// The format of new records. Each record names its own, so one log holds several.
+pub const FORMAT: u8 = 2;
+/// The version of the header and of the chain around the payloads, which no format has changed.
+const LAYOUT: u8 = 1;
 pub const MAGIC: &[u8; 7] = b"ASSIZE\n";
 pub const HASH_LEN: u64 = 32;
 pub const HEADER_LEN: u64 = MAGIC.len() as u64 + 1 + HASH_LEN;
@@ -24,12 +29,12 @@ fn layout() -> impl bincode::config::Config {
 }
 
 pub fn header() -> Vec<u8> {
-    [MAGIC.as_slice(), &[FORMAT], Head::EMPTY.hash.as_bytes()].concat()
+    [MAGIC.as_slice(), &[LAYOUT], Head::EMPTY.hash.as_bytes()].concat()
 }
 
-/// The format that `header` claims, if it is newer than ours.
+/// The layout that `header` claims, if it is newer than ours.
 pub fn newer_format(header: &[u8]) -> Option<u8> {
-    header.strip_prefix(MAGIC)?.first().copied().filter(|format| *format > FORMAT)
+    header.strip_prefix(MAGIC)?.first().copied().filter(|format| *format > LAYOUT)
 }
 
 /// A place between two records.
@@ -121,11 +126,8 @@ impl Record {
 
     pub fn decode(&self) -> Result<Commit, LogError> {
         self.check_format()?;
-        let body = &self.payload[9..];
-        match bincode::decode_from_slice(body, layout()) {
-            Ok((commit, used)) if used == body.len() => Ok(commit),
-            _ => Err(LogError::Undecodable { seq: self.end.head.seq }),
-        }
+        decode_commit(self.payload[0], &self.payload[9..])
+            .map_err(|_| LogError::Undecodable { seq: self.end.head.seq })
     }
 
     pub fn write_to(&self, bytes: &mut Vec<u8>) {
@@ -133,6 +135,16 @@ impl Record {
         bytes.extend_from_slice(&self.payload);
         bytes.extend_from_slice(self.end.head.hash.as_bytes());
     }
+}
+
+/// Reads the commit that a record of `format` holds as `bytes`.
+pub fn decode_commit(format: u8, bytes: &[u8]) -> Result<Commit, DecodeError> {
+    let (commit, used) = match format {
+        1 => bincode::borrow_decode_from_slice(bytes, layout()).map(|(Format1(it), n)| (it, n))?,
+        2 => bincode::borrow_decode_from_slice(bytes, layout())?,
+        _ => return Err(DecodeError::Other("there is no such format")),
+    };
+    if used == bytes.len() { Ok(commit) } else { Err(DecodeError::Other("bytes are left over")) }
 }
 
 /// The records that hold `group` after `at`.

@@ -8,8 +8,8 @@ use assize_effects::process::output;
 use assize_effects::process::supervisor::{self, Ended, Plan};
 use assize_projections::event::Ending;
 
-use super::logs::logs;
-use super::{RELEASED, REMAKE};
+use super::REMAKE;
+use super::logs::all_logs;
 use crate::log::{self, DiskLog};
 
 /// Hashes of `log.head`, and of each kind of key in sled, once the log at `path` is imported.
@@ -34,7 +34,7 @@ pub fn sled_contents(path: &Path) -> String {
 
 #[test]
 fn sled_and_the_head_hold_the_same_bytes_for_the_same_log() {
-    for path in logs(&RELEASED) {
+    for path in all_logs() {
         assert_eq!(
             sled_contents(&path),
             fs::read_to_string(path.with_extension("sled")).unwrap(),

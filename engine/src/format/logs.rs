@@ -9,15 +9,20 @@ use regex_lite::Regex;
 use serde_json::{Value, json};
 
 use super::tour::{self, Kinds};
-use super::{ADD, RELEASED, REMAKE, departure, read_lines, write_lines};
+use super::{ADD, REMAKE, UNRELEASED, departure, formats, read_lines, write_lines};
 use crate::log::{self, DiskLog, FileLog, Log};
 use crate::view::Archive;
 
 const ANSWERS: &str = "answers.jsonl";
 
 /// `1.assize` and so on.
-pub fn logs(directory: &Path) -> Vec<PathBuf> {
+fn logs(directory: &Path) -> Vec<PathBuf> {
     (1..).map(|n| directory.join(format!("{n}.assize"))).take_while(|path| path.exists()).collect()
+}
+
+/// The logs of every format.
+pub fn all_logs() -> Vec<PathBuf> {
+    formats().iter().flat_map(|(_, directory)| logs(directory)).collect()
 }
 
 fn open(log: impl Log + 'static) -> Archive {
@@ -80,18 +85,33 @@ fn answer(archive: &Archive, verb: &str, args: &Value) -> Value {
     answer
 }
 
+/// Without the sentences that Assize composes for people, which any release may reword. The text in
+/// an event's `data` is stored, and that of `reviewers` is their own, so both stay.
+fn unworded(value: Value) -> Value {
+    let field = |(name, value): (String, Value)| match (name.as_str(), value) {
+        ("reason" | "message", Value::String(_)) => (name, "".into()),
+        ("data" | "reviewers", value) => (name, value),
+        (_, value) => (name, unworded(value)),
+    };
+    match value {
+        Value::Array(items) => items.into_iter().map(unworded).collect(),
+        Value::Object(fields) => Value::Object(fields.into_iter().map(field).collect()),
+        plain => plain,
+    }
+}
+
 #[test]
 fn the_logs_hold_every_type_of_event() {
-    let missing = missing_kinds(&RELEASED);
+    let missing = missing_kinds(&UNRELEASED);
     assert!(
         missing.is_empty(),
-        "no released log holds {missing:?}. Have the simulator produce them, and {ADD}. {REMAKE}."
+        "no golden log holds {missing:?}. Have the simulator produce them, and {ADD}."
     );
 }
 
 #[test]
 fn each_log_folds_to_the_same_answers_as_an_export_and_once_imported() {
-    for path in logs(&RELEASED) {
+    for path in all_logs() {
         let state_dir = tempfile::tempdir().unwrap();
         log::import(state_dir.path(), &path).unwrap();
         let lines = read_lines(&path.with_extension(ANSWERS));
@@ -101,7 +121,9 @@ fn each_log_folds_to_the_same_answers_as_an_export_and_once_imported() {
         {
             for line in &lines {
                 let (verb, args) = (line["verb"].as_str().unwrap(), &line["args"]);
-                let Some(fault) = departure(&line["data"], &answer(&archive, verb, args)) else {
+                let [then, now] =
+                    [line["data"].clone(), answer(&archive, verb, args)].map(unworded);
+                let Some(fault) = departure(&then, &now) else {
                     continue;
                 };
                 panic!(
@@ -114,14 +136,19 @@ fn each_log_folds_to_the_same_answers_as_an_export_and_once_imported() {
 }
 
 #[test]
-fn rules_that_decide_a_log_otherwise_have_another_version() {
-    for path in logs(&RELEASED) {
-        let checked =
+fn every_commit_of_each_log_is_decided_alike_again() {
+    for path in all_logs() {
+        let replayed =
             answer(&open(FileLog::open(&path).unwrap()), "replay", &json!({ "check": true }));
-        let difference = checked.get("difference").expect("a replay has this field");
         assert!(
-            difference.is_null(),
-            "{path:?} is now decided otherwise: {difference}\nRaise RULES_VERSION. {REMAKE}."
+            replayed["difference"].is_null(),
+            "{path:?} is now decided otherwise: {}\nGate the change in decide/versions.rs. {REMAKE}.",
+            replayed["difference"]
+        );
+        assert!(replayed["commits"].as_u64().unwrap() > 0);
+        assert_eq!(
+            (&replayed["checked"], &replayed["other_rules"]),
+            (&replayed["commits"], &json!(0))
         );
     }
 }

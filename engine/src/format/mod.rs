@@ -1,9 +1,10 @@
 //! What one release has stored, every later one must read. These tests hold today's code to the
-//! files in `released/`, which docs/storage.md describes.
+//! golden files in `released/` and `unreleased/`, which docs/storage.md describes.
 
 mod beside;
 mod by_hand;
 mod logs;
+mod mixed;
 mod samples;
 mod tour;
 mod variants;
@@ -13,19 +14,34 @@ use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use assize_core::input::Commit;
+use assize_log::record::FORMAT;
 use serde_json::Value;
 
 /// The simulated worlds from which samples and logs are taken.
 const SEEDS: u64 = 200;
 
 const ADD: &str = "run `ASSIZE_FORMAT=add cargo test --workspace --lib format`, and commit \
-                   engine/src/format/released/";
-const REMAKE: &str = "If nothing there has been released yet, run `ASSIZE_FORMAT=remake cargo test \
-                      --workspace --lib format` instead, and commit engine/src/format/released/";
+                   engine/src/format/unreleased/";
+const REMAKE: &str = "If the file is in unreleased/ and the change is meant, run \
+                      `ASSIZE_FORMAT=remake cargo test --workspace --lib format` instead";
 
-/// The directory of released files, brought up to date first if `ASSIZE_FORMAT` says so.
-static RELEASED: LazyLock<PathBuf> = LazyLock::new(|| {
-    let directory = Path::new(env!("CARGO_MANIFEST_DIR")).join("src/format/released");
+fn folder(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("src/format").join(name)
+}
+
+/// The files of format 1. Nothing writes to them.
+fn released() -> PathBuf {
+    folder("released")
+}
+
+/// Each format, with the folder of its golden files.
+fn formats() -> [(u8, PathBuf); 2] {
+    [(1, released()), (FORMAT, UNRELEASED.clone())]
+}
+
+/// The files of the format that is written now, brought up to date first if `ASSIZE_FORMAT` says so.
+static UNRELEASED: LazyLock<PathBuf> = LazyLock::new(|| {
+    let directory = folder("unreleased");
     match std::env::var("ASSIZE_FORMAT").as_deref() {
         Err(_) => return directory,
         Ok("add") => {}

@@ -4,12 +4,13 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use assize_core::input::{Commit, Input};
+use assize_log::record::{FORMAT, decode_commit};
 use assize_projections::event::{Event, Fact, Subject};
 use bincode::error::DecodeError;
 use serde_json::{Value, json};
 
 use super::variants::Variants;
-use super::{ADD, RELEASED, REMAKE, by_hand, departure, read_lines, write_lines};
+use super::{ADD, REMAKE, UNRELEASED, by_hand, departure, formats, read_lines, write_lines};
 
 const FILE: &str = "samples.jsonl";
 
@@ -25,18 +26,20 @@ fn layout() -> impl bincode::config::Config {
 }
 
 impl Sample {
-    fn decode(of: &str, bytes: &[u8]) -> Result<Self, DecodeError> {
-        let (sample, used) = match of {
-            "input" => {
-                bincode::decode_from_slice(bytes, layout()).map(|(it, n)| (Self::Input(it), n))
+    /// Reads it as a record of `format` would be read, within the shortest commit around it.
+    fn decode(format: u8, of: &str, bytes: &[u8]) -> Result<Self, DecodeError> {
+        // Event 1, of a node with no name, by rules 1.
+        let start = [1, 0, 1];
+        // A deadline at time 0.
+        let input: &[u8] = if format == 1 { &[0, 2] } else { b"\x00\x09\xa8Deadline" };
+        let (no_events, one_event, no_answer) = ([0], [1], [0]);
+        let read = |parts: &[&[u8]]| decode_commit(format, &parts.concat());
+        Ok(match of {
+            "input" => Self::Input(read(&[&start, bytes, &no_events, &no_answer])?.input),
+            _ => {
+                Self::Event(read(&[&start, input, &one_event, bytes, &no_answer])?.events.remove(0))
             }
-            _ => bincode::decode_from_slice(bytes, layout()).map(|(it, n)| (Self::Event(it), n)),
-        }?;
-        if used == bytes.len() {
-            Ok(sample)
-        } else {
-            Err(DecodeError::Other("bytes are left over"))
-        }
+        })
     }
 
     fn encode(&self) -> (&'static str, Vec<u8>) {
@@ -94,9 +97,9 @@ fn stored(line: &Value) -> (&str, Vec<u8>) {
     (line["of"].as_str().unwrap(), bytes.collect())
 }
 
-fn read(line: &Value) -> Result<Sample, DecodeError> {
+fn read(format: u8, line: &Value) -> Result<Sample, DecodeError> {
     let (of, bytes) = stored(line);
-    Sample::decode(of, &bytes)
+    Sample::decode(format, of, &bytes)
 }
 
 /// What some samples show between them.
@@ -118,7 +121,7 @@ impl Coverage {
             return false;
         }
         let (of, bytes) = sample.encode();
-        self.variants.survey(&bytes, |bytes| Sample::decode(of, bytes).err());
+        self.variants.survey(&bytes, |bytes| Sample::decode(FORMAT, of, bytes).err());
         self.features.extend(features);
         self.size() != before
     }
@@ -131,7 +134,7 @@ impl Coverage {
 /// Appends the shortest samples that show something new, from `worlds` or written by hand.
 pub fn add_missing(directory: &Path, worlds: &[Vec<Commit>]) {
     let (mut lines, mut coverage) = (read_lines(&directory.join(FILE)), Coverage::default());
-    lines.iter().flat_map(read).for_each(|kept| _ = coverage.add(&kept));
+    lines.iter().flat_map(|line| read(FORMAT, line)).for_each(|kept| _ = coverage.add(&kept));
     let mut samples = by_hand::samples();
     for commit in worlds.iter().flatten() {
         samples.push(Sample::Input(commit.input.clone()));
@@ -144,16 +147,21 @@ pub fn add_missing(directory: &Path, worlds: &[Vec<Commit>]) {
 
 #[test]
 fn golden_bytes_mean_what_they_meant() {
-    for (number, line) in (1..).zip(read_lines(&RELEASED.join(FILE))) {
-        let fault = match read(&line) {
+    formats().iter().for_each(|(format, directory)| check(*format, &directory.join(FILE)));
+}
+
+fn check(format: u8, path: &Path) {
+    let lines = read_lines(path);
+    assert!(lines.len() > 300, "{path:?} has only {} samples", lines.len());
+    for (number, line) in (1..).zip(lines) {
+        let fault = match read(format, &line) {
             Ok(sample) => departure(&line["means"], &sample.meaning()),
             Err(error) => Some(format!(" no longer decodes: {error}")),
         };
         let Some(fault) = fault else { continue };
         panic!(
-            "{FILE}:{number}: the sample{fault}.\nIt meant {}\nA released variant is frozen. Put it \
-             back, and add a new one at the end of its enum; give a new JSON field a default. \
-             {REMAKE}.",
+            "{path:?}:{number}: the sample{fault}.\nIt meant {}\nStored names are frozen. Put it \
+             back, and give a new field a default. {REMAKE}.",
             line["means"]
         );
     }
@@ -162,9 +170,9 @@ fn golden_bytes_mean_what_they_meant() {
 #[test]
 fn every_variant_has_golden_bytes() {
     let mut variants = Variants::default();
-    for line in read_lines(&RELEASED.join(FILE)) {
+    for line in read_lines(&UNRELEASED.join(FILE)) {
         let (of, bytes) = stored(&line);
-        variants.survey(&bytes, |bytes| Sample::decode(of, bytes).err());
+        variants.survey(&bytes, |bytes| Sample::decode(FORMAT, of, bytes).err());
     }
     assert!(variants.enums() > 40, "only {} enums were found; {ADD}", variants.enums());
     assert!(

@@ -6,6 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use assize_core::decide::decide;
 use assize_core::input::{Caller, Command, Commit, Input, Observation, Stimulus};
+use assize_core::with_fields;
 use assize_effects::git;
 use assize_projections::State;
 use assize_projections::event::{Ending, GitFailureKind, Output};
@@ -72,26 +73,26 @@ pub fn kinds(commits: &[Commit]) -> Kinds {
 /// `world` on the days after `state`, with a `letter` of its own in the names that must not recur.
 fn moved(world: &[Commit], letter: u8, state: &State) -> Vec<Commit> {
     let later_ms = state.now_ms.saturating_sub(world[0].input.at_ms).next_multiple_of(DAY_MS);
-    let layout = bincode::config::standard();
-    let mut bytes = bincode::encode_to_vec(world, layout).unwrap();
-    for at in 0..bytes.len() {
-        if UNIQUE_NAMES.iter().any(|name| bytes[at..].starts_with(name.as_bytes())) {
-            bytes[at] = letter;
+    let moved = |commit: &Commit| {
+        let mut bytes = serde_json::to_vec(&commit.input).unwrap();
+        for at in 0..bytes.len() {
+            if UNIQUE_NAMES.iter().any(|name| bytes[at..].starts_with(name.as_bytes())) {
+                bytes[at] = letter;
+            }
         }
-    }
-    // The times that JSON holds: in milliseconds, or in Slack's seconds.
-    for digits in bytes.split_mut(|byte| !byte.is_ascii_digit()) {
-        let unit_ms = match digits {
-            [b'1', ..] if digits.len() == 13 => 1,
-            [b'1', ..] if digits.len() == 10 => 1000,
-            _ => continue,
-        };
-        let time: u64 = str::from_utf8(digits).unwrap().parse().unwrap();
-        digits.copy_from_slice((time + later_ms / unit_ms).to_string().as_bytes());
-    }
-    let (mut world, _): (Vec<Commit>, _) = bincode::decode_from_slice(&bytes, layout).unwrap();
-    world.iter_mut().for_each(|commit| commit.input.at_ms += later_ms);
-    world
+        // Times are in milliseconds, or in Slack's seconds.
+        for digits in bytes.split_mut(|byte| !byte.is_ascii_digit()) {
+            let unit_ms = match digits {
+                [b'1', ..] if digits.len() == 13 => 1,
+                [b'1', ..] if digits.len() == 10 => 1000,
+                _ => continue,
+            };
+            let time: u64 = str::from_utf8(digits).unwrap().parse().unwrap();
+            digits.copy_from_slice((time + later_ms / unit_ms).to_string().as_bytes());
+        }
+        with_fields!(commit.clone(), { input: serde_json::from_slice(&bytes).unwrap() })
+    };
+    world.iter().map(moved).collect()
 }
 
 /// What clears away all that the next world could trip over. It may take several rounds.

@@ -30,19 +30,18 @@ impl Variants {
                 let name = |number| format!("variant {number}, counting from 0,");
                 self.meet(type_name.into(), all.into_iter().map(name), &name(bytes[at].into()));
             }
-            if at > 0 && bytes[at - 1] == b'"' && bytes[at].is_ascii_alphabetic() {
+            if let Some(word) = word_at(bytes, at) {
                 let spoilt = [&bytes[..at], b"?", &bytes[at + 1..]].concat();
-                let word = bytes[at..].split(|byte| *byte == b'"').next().unwrap();
-                self.survey_json(&String::from_utf8_lossy(word), complaint(&spoilt));
+                self.survey_name(word, complaint(&spoilt));
             }
         }
     }
 
-    fn survey_json(&mut self, word: &str, complaint: Option<DecodeError>) {
+    fn survey_name(&mut self, word: &str, complaint: Option<DecodeError>) {
         let Some(DecodeError::OtherString(complaint)) = complaint else { return };
         if complaint.starts_with("unknown variant") {
             let all = Vec::from_iter(complaint.split('`').skip(3).step_by(2).map(String::from));
-            self.meet(format!("the JSON enum of {}", all.join("|")), all.into_iter(), word);
+            self.meet(format!("the enum of {}", all.join("|")), all.into_iter(), word);
         }
     }
 
@@ -62,6 +61,13 @@ impl Variants {
     }
 }
 
+/// The word that begins at `at`, if the byte before it is MessagePack's mark for a short string.
+fn word_at(bytes: &[u8], at: usize) -> Option<&str> {
+    let length = bytes[at.checked_sub(1)?].checked_sub(0xa0).filter(|length| *length < 32)?;
+    let word = str::from_utf8(bytes.get(at..at + usize::from(length))?).ok()?;
+    word.starts_with(|c: char| c.is_ascii_alphabetic()).then_some(word)
+}
+
 #[test]
 fn a_variant_without_a_sample_is_found_however_deep_it_lies() {
     use assize_projections::Json;
@@ -77,7 +83,7 @@ fn a_variant_without_a_sample_is_found_however_deep_it_lies() {
         variants.missing(),
         [
             "variant 1, counting from 0, of Verdict",
-            "implementation of the JSON enum of implementation|review"
+            "implementation of the enum of implementation|review"
         ]
     );
 }

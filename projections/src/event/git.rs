@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::ids::CommitId;
-use crate::json::stored_as_json;
+use crate::stored_by_name;
 
 /// A worktree as git found it after a process ended.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -118,4 +118,4 @@ impl Obstacle {
     }
 }
 
-stored_as_json!(Tree, Evidence, GitFailure, Obstacle);
+stored_by_name!(Tree, Evidence, GitFailure, Obstacle);

@@ -1,8 +1,8 @@
 //! The vocabulary of the log.
 //!
-//! bincode stores variants and their fields by position, so a released variant is frozen and new
-//! ones go at the end. The structs inside them are stored as JSON, and may gain fields that have a
-//! default. Names are part of the format wherever JSON holds them.
+//! An event's body is stored with the names of its type and fields, so those names are part of the
+//! format, and a new field needs a default. [`Event`], [`Fact`] and [`Subject`] frame that body and
+//! are stored by position: they can gain no field, and a new variant goes at the end.
 
 mod claim;
 mod errand;
@@ -22,6 +22,7 @@ pub use self::run::*;
 pub use self::system::*;
 pub use self::ticket::*;
 use crate::ids::{RunId, Seq, TicketId};
+use crate::stored_by_name;
 
 /// Something that happened, and why. Its number and time come from its commit.
 #[derive(Debug, Clone, PartialEq, Encode, Decode)]
@@ -65,15 +66,7 @@ pub enum Concern<'a> {
 
 /// An input that the rules turned down.
 #[derive(
-    Debug,
-    Clone,
-    PartialEq,
-    Serialize,
-    Deserialize,
-    Encode,
-    Decode,
-    strum::VariantNames,
-    strum::IntoStaticStr,
+    Debug, Clone, PartialEq, Serialize, Deserialize, strum::VariantNames, strum::IntoStaticStr,
 )]
 #[serde(tag = "type", content = "data", rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
@@ -89,6 +82,8 @@ pub enum Refusal {
         observation: String,
     },
 }
+
+stored_by_name!(Refusal);
 
 impl RunEvent {
     /// The name of its type.

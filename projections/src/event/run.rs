@@ -9,19 +9,11 @@ use crate::account::Account;
 use crate::config::Agent;
 use crate::flow::Duty;
 use crate::ids::{CommitId, ExecutionKey, RunId};
-use crate::json::stored_as_json;
+use crate::stored_by_name;
 
 /// What happens to one run.
 #[derive(
-    Debug,
-    Clone,
-    PartialEq,
-    Serialize,
-    Deserialize,
-    Encode,
-    Decode,
-    strum::VariantNames,
-    strum::IntoStaticStr,
+    Debug, Clone, PartialEq, Serialize, Deserialize, strum::VariantNames, strum::IntoStaticStr,
 )]
 #[serde(tag = "type", content = "data", rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
@@ -189,7 +181,7 @@ pub enum RunEvent {
 }
 
 /// What a run has given up its slot for.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, Encode, Decode)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "for", rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Wait {
@@ -236,7 +228,7 @@ pub enum ReviewVerdict {
 }
 
 /// How a process ended.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, Encode, Decode)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Ending {
@@ -282,9 +274,7 @@ impl Ending {
 }
 
 /// What the log keeps of a process's output. The rest is in a file.
-///
-/// It is stored by position, which spares its tail being escaped, so it can gain no field.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, Encode, Decode)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Output {
     pub bytes: u64,
     /// The blake3 hash of that file.
@@ -430,5 +420,5 @@ pub enum Halt {
     CorruptLog,
 }
 
-stored_as_json!(Judgement, Report, RunEnd);
+stored_by_name!(RunEvent, Wait, Ending, Output, Judgement, Report, RunEnd);
 display_as_word!(Verdict, Confidence, VerdictSource, Outcome, Halt, Duty, ReviewVerdict);

@@ -1,4 +1,3 @@
-use bincode::{Decode, Encode};
 use serde::{Deserialize, Serialize};
 
 use super::{MessageId, Trigger};
@@ -6,18 +5,11 @@ use crate::Json;
 use crate::config::{Config, Problem};
 use crate::ids::{ConfigHash, LogId};
 use crate::nodes::Member;
+use crate::stored_by_name;
 
 /// What happens to the installation as a whole.
 #[derive(
-    Debug,
-    Clone,
-    PartialEq,
-    Serialize,
-    Deserialize,
-    Encode,
-    Decode,
-    strum::VariantNames,
-    strum::IntoStaticStr,
+    Debug, Clone, PartialEq, Serialize, Deserialize, strum::VariantNames, strum::IntoStaticStr,
 )]
 #[serde(tag = "type", content = "data", rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
@@ -111,3 +103,5 @@ pub enum SystemEvent {
         node: String,
     },
 }
+
+stored_by_name!(SystemEvent);

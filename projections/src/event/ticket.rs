@@ -5,19 +5,11 @@ use super::{Errand, Receipt, Request, Thread, display_as_word};
 use crate::Json;
 use crate::flow::AgentRequest;
 use crate::ids::{CommitId, RunId, Seq, TicketId};
-use crate::json::stored_as_json;
+use crate::stored_by_name;
 
 /// What happens to a ticket outside its runs.
 #[derive(
-    Debug,
-    Clone,
-    PartialEq,
-    Serialize,
-    Deserialize,
-    Encode,
-    Decode,
-    strum::VariantNames,
-    strum::IntoStaticStr,
+    Debug, Clone, PartialEq, Serialize, Deserialize, strum::VariantNames, strum::IntoStaticStr,
 )]
 #[serde(tag = "type", content = "data", rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
@@ -267,5 +259,5 @@ pub enum TriggerKind {
     Restart,
 }
 
-stored_as_json!(Block, Comment);
+stored_by_name!(TicketEvent, Block, Comment);
 display_as_word!(TriggerKind, BlockKind, Channel, TicketKind);

@@ -5,6 +5,7 @@
 
 mod board;
 mod cluster;
+mod config_hash;
 mod control;
 mod deadline;
 mod effect;

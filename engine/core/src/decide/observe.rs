@@ -7,7 +7,7 @@ use assize_projections::config::Config;
 use assize_projections::event::{
     Ending, Fact, Output, Refusal, RunEvent, Subject, SystemEvent, TicketEvent,
 };
-use assize_projections::ids::{CommitId, ConfigHash, ExecutionId, LogId, Role, RunId, Seq};
+use assize_projections::ids::{CommitId, ExecutionId, LogId, Role, RunId, Seq};
 use assize_projections::outbox::Notice;
 use serde_json::Value;
 
@@ -15,7 +15,7 @@ use super::cluster::nodes;
 use super::goal::report;
 use super::run::account::{classify, cooling, settle};
 use super::run::walk::{self, Step};
-use super::{Transaction, schedule};
+use super::{Transaction, config_hash, schedule};
 use crate::input::Observation;
 
 pub(crate) fn record(tx: &mut Transaction, observation: &Observation) {
@@ -99,8 +99,7 @@ fn config_read(tx: &mut Transaction, config: &Json<Config>) {
     if settings.problems.is_empty() && settings.config() == Some(&config.0) {
         return;
     }
-    let text = serde_json::to_vec(config).unwrap_or_default();
-    let hash = ConfigHash::new(&blake3::hash(&text).to_hex()[..32]);
+    let hash = config_hash::of(config);
     if settings.config_by_hash(&hash).is_none() {
         tx.emit_system(SystemEvent::ConfigRecorded { hash, config: config.clone() });
     } else if settings.config_hash.as_ref() != Some(&hash) || !settings.problems.is_empty() {

@@ -8,16 +8,16 @@ use assize_projections::config::{Config, Problem};
 use assize_projections::event::{Channel, Ending, Event, Output, RunEvent, Stamp};
 use assize_projections::ids::{CommitId, ExecutionId, LogId, RunId, Seq, TicketId};
 use assize_projections::nodes::Member;
-use assize_projections::{Json, State};
+use assize_projections::{Json, State, stored_by_name};
 use bincode::{Decode, Encode};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 pub use self::command::*;
 pub use self::news::*;
 use crate::answer::Answer;
 
 /// One thing for the rules to decide, and when it happened.
-#[derive(Debug, Clone, PartialEq, Serialize, Encode, Decode)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, Encode, Decode)]
 pub struct Input {
     /// The rules have no other clock.
     pub at_ms: u64,
@@ -25,7 +25,7 @@ pub struct Input {
 }
 
 /// Somebody asked, the world answered, or time passed.
-#[derive(Debug, Clone, PartialEq, Serialize, Encode, Decode)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum Stimulus {
     Command {
@@ -39,7 +39,7 @@ pub enum Stimulus {
 }
 
 /// Who sent a command. The daemon has established this before the rules see it.
-#[derive(Debug, Clone, PartialEq, Serialize, Encode, Decode)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum Caller {
     Operator,
@@ -49,7 +49,7 @@ pub enum Caller {
 
 /// What the world answered. Each names its effect by a stable id, so that it means the same
 /// wherever in the log it stands.
-#[derive(Debug, Clone, PartialEq, Serialize, Encode, Decode)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum Observation {
     /// The fields are used only if the log is empty.
@@ -105,6 +105,8 @@ pub enum Observation {
     /// The deciding node has read what the others appended, and takes what work it has room for.
     CaughtUp,
 }
+
+stored_by_name!(Stimulus, Observation, Caller);
 
 impl Stimulus {
     /// A command without an idempotency key.

@@ -1,4 +1,5 @@
-//! Folding the log from its first event, and checking that today's rules would decide it alike.
+//! Folding the log from its first event, and checking that each commit is decided alike again
+//! by the version of the rules that made it.
 
 use std::ops::ControlFlow;
 use std::sync::mpsc::{self, SyncSender};
@@ -10,6 +11,8 @@ use assize_log::{Log, LogError};
 use assize_projections::State;
 use assize_projections::ids::Seq;
 
+use super::wording::decided_alike;
+
 const BATCH_COMMITS: usize = 64;
 const BATCHES_AHEAD: usize = 4;
 
@@ -19,16 +22,17 @@ pub struct Replayed {
     pub commits: u64,
     /// Commits that were decided again, with the same result.
     pub checked: u64,
-    /// Commits that another version of the rules decided. They are folded, and not compared.
+    /// Commits that a newer Assize decided, by rules that this one lacks.
+    /// They are folded, and not compared.
     pub other_rules: u64,
     pub disagreement: Option<Disagreement>,
 }
 
-/// The first commit that today's rules decide differently.
+/// The first commit that is now decided differently.
 #[derive(Debug)]
 pub struct Disagreement {
     pub recorded: Commit,
-    /// `None` if they now leave that input without any event.
+    /// `None` if that input now leads to no event.
     pub decided: Option<Commit>,
 }
 
@@ -69,7 +73,7 @@ impl Replayed {
         self.other_rules += u64::from(rules.is_none());
         if let Some(rules) = rules.filter(|_| check && self.disagreement.is_none()) {
             let decided = decide_by(rules, &self.state, &commit.node, commit.input.clone()).commit;
-            match decided.as_ref().is_some_and(|decided| decided.events == commit.events) {
+            match decided.as_ref().is_some_and(|decided| decided_alike(commit, decided)) {
                 true => self.checked += 1,
                 false => {
                     self.disagreement = Some(Disagreement { recorded: commit.clone(), decided })

@@ -10,6 +10,7 @@ mod past;
 mod races;
 mod swap;
 mod timeline;
+mod wording;
 
 pub(crate) use self::check::{replay, state_hash};
 pub use self::meaning::Change;

@@ -28,12 +28,11 @@ impl<'a> Pair<'a> {
         let times = [first.input.at_ms, second.input.at_ms];
         let play = |commits: [&Commit; 2]| {
             let mut timeline = Timeline::new(before.clone());
-            let made = [0, 1]
-                .map(|n| timeline.decide(&commits[n].node, moved(&commits[n].input, times[n])));
+            let made =
+                [0, 1].map(|n| timeline.decide(commits[n], moved(&commits[n].input, times[n])));
             // A deadline that comes later fires more timers. Both orders must have fired the same.
             if first.input.stimulus == Stimulus::Deadline {
-                timeline
-                    .decide(&first.node, Input { at_ms: times[1], stimulus: Stimulus::Deadline });
+                timeline.decide(first, Input { at_ms: times[1], stimulus: Stimulus::Deadline });
             }
             Play { timeline, made }
         };

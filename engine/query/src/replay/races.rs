@@ -14,6 +14,7 @@ use serde::{Deserialize, Serialize};
 use super::order::{Contender, needed_by, prerequisites};
 use super::pair::Pair;
 use super::past::Excerpt;
+use super::timeline::has_known_rules;
 use super::timeline::refused;
 
 /// Each input is tried against at most this many before it on its subject.
@@ -189,8 +190,11 @@ impl Search<'_> {
             let commits: Vec<&Commit> = rivals.iter().map(|rival| &rival.commit).collect();
             let needed = needed_by(&prerequisites(&commits), commits.len() - 1);
             for (first, _) in rivals[..rivals.len() - 1].iter().zip(needed).filter(|(_, it)| !it) {
-                self.found.pairs += 1;
                 let commits = [&first.commit, &second.commit];
+                if !commits.into_iter().all(has_known_rules) {
+                    continue;
+                }
+                self.found.pairs += 1;
                 let mut pair = Pair::decide(&first.before, commits);
                 if self.states_are_partial && pair.takes_a_new_slot(subject) {
                     pair = Pair::decide(&log::state_at(self.log, first.before.seq)?, commits);

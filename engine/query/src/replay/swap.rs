@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use super::meaning::{Change, changes};
 use super::order::{Contender, Name, held_run, needed_by, prerequisites};
-use super::timeline::{Timeline, moved, refused};
+use super::timeline::{Timeline, has_known_rules, moved, refused};
 
 /// The two may be at most this many inputs apart, and at most this many more are followed.
 const MOST_INPUTS: usize = 10_000;
@@ -100,13 +100,20 @@ fn read(log: &dyn Log, last: Seq, a: Seq, b: Seq) -> Result<(Vec<Commit>, Vec<Co
     let (mut window, mut later) = (Vec::new(), Vec::new());
     log.scan(a - 1, &mut |commit| {
         let part = if commit.seq <= b { &mut window } else { &mut later };
-        if commit.seq > last || part.len() == MOST_INPUTS {
+        if commit.seq > last
+            || (commit.seq > b && !has_known_rules(&commit))
+            || part.len() == MOST_INPUTS
+        {
             return ControlFlow::Break(());
         }
         part.push(commit);
         ControlFlow::Continue(())
     })?;
     let fault = match window.as_slice() {
+        all if let Some(newer) = all.iter().find(|commit| !has_known_rules(commit)) => format!(
+            "event {} was decided by the rules of a newer Assize; upgrade to swap it",
+            newer.seq
+        ),
         [_] => format!("events {a} and {b} come from one input; `assize races` lists pairs to try"),
         [.., end] if end.last_seq() >= b => return Ok((window, later)),
         _ => format!("events {a} and {b} are over {MOST_INPUTS} inputs apart, which is the limit"),
@@ -178,7 +185,7 @@ impl Course {
     }
 
     fn decide(&mut self, recorded: &Commit, input: Input) -> Option<Commit> {
-        self.timeline.decide(&recorded.node, input).inspect(|made| self.note(recorded.seq, made))
+        self.timeline.decide(recorded, input).inspect(|made| self.note(recorded.seq, made))
     }
 
     fn note(&mut self, origin: Seq, commit: &Commit) {

@@ -2,11 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use assize_core::decide::RULES_VERSION;
+use assize_core::decide::{RULES_VERSION, Rules, decide_by};
 use assize_core::input::Commit;
 use assize_log::{self as log, Log, MemoryLog, Topic};
 use assize_projections::State;
-use assize_projections::event::{Fact, RunEvent};
+use assize_projections::event::{Event, Fact, Refusal, RunEvent, TicketEvent};
+
 use serde_json::{Value, json};
 
 use super::*;
@@ -144,4 +145,85 @@ fn every_race_diverges_when_swapped_and_two_seats_votes_never_do() {
         }
     }
     assert!(votes > 10, "only {votes} pairs of votes");
+}
+
+/// `commits` as release 0.1 would have decided their inputs.
+fn by_the_first_rules(commits: Vec<Commit>) -> Vec<Commit> {
+    let mut state = State::default();
+    let decide = |commit: Commit| {
+        let decision = decide_by(Rules::of_version(1).unwrap(), &state, &commit.node, commit.input);
+        state = decision.state;
+        decision.commit
+    };
+    commits.into_iter().filter_map(decide).collect()
+}
+
+fn claimed_by(commit: &Commit) -> Vec<u32> {
+    let rules = |event: &Event| match &event.fact {
+        Fact::Run(_, RunEvent::TicketClaimed(claim)) => Some(claim.rules),
+        _ => None,
+    };
+    commit.events.iter().filter_map(rules).collect()
+}
+
+#[test]
+fn a_check_and_a_swap_decide_each_commit_by_its_own_rules() {
+    let played = Played::new(by_the_first_rules(assize_sim::commits(1)));
+    let replayed = replay(&played.log, played.state.seq, true).unwrap();
+    assert_eq!((replayed.checked, replayed.other_rules), (played.commits.len() as u64, 0));
+
+    let pairs = played.commits.windows(2).filter(|pair| !claimed_by(&pair[0]).is_empty());
+    let swaps = pairs.map(|pair| swap(&played.log, played.state.seq, pair[0].seq, pair[1].seq));
+    let decided = Vec::from_iter(swaps.flat_map(|swapped| swapped.unwrap().decided));
+    let mut versions = Vec::from_iter(decided.iter().flat_map(claimed_by));
+    versions.dedup();
+    assert_eq!(versions, [1]);
+}
+
+#[test]
+fn races_and_swaps_do_not_guess_at_the_rules_of_a_newer_release() {
+    let (_, played) = Played::seeds(20).find(|(_, it)| !it.races(None).is_empty()).unwrap();
+    let (race, mut commits) = (played.races(None).remove(0), played.commits);
+    commits.iter_mut().for_each(|commit| commit.rules = RULES_VERSION + 1);
+    let newer = Played::new(commits);
+    assert!(newer.races(None).is_empty());
+    let refusal = swap(&newer.log, newer.state.seq, race.first.seq, race.second.seq).unwrap_err();
+    assert!(refusal.message.contains("newer Assize; upgrade"), "{refusal}");
+}
+
+#[test]
+fn a_check_passes_over_a_reworded_hint_but_not_over_what_somebody_said() {
+    let agrees_after = |change: &dyn Fn(&mut Fact) -> bool| {
+        let changed = |seed| {
+            let mut commits = assize_sim::commits(seed);
+            let mut events = commits.iter_mut().flat_map(|commit| &mut commit.events);
+            events.any(|event| change(&mut event.fact)).then_some(commits)
+        };
+        let played = Played::new((0..20).find_map(changed).unwrap());
+        replay(&played.log, played.state.seq, true).unwrap().disagreement.is_none()
+    };
+    let reword = |text: &mut String| {
+        text.push_str("; try again");
+        true
+    };
+    assert!(agrees_after(&|fact| match fact {
+        Fact::Refusal(_, Refusal::CommandRefused { message, .. }) => reword(message),
+        _ => false,
+    }));
+    assert!(agrees_after(&|fact| match fact {
+        Fact::Run(_, RunEvent::RunFinished(end)) => end.reason.as_mut().is_some_and(reword),
+        _ => false,
+    }));
+    assert!(!agrees_after(&|fact| match fact {
+        Fact::Run(_, RunEvent::RunFinished(end)) => end.reason.take().is_some(),
+        _ => false,
+    }));
+    assert!(!agrees_after(&|fact| match fact {
+        Fact::Refusal(_, Refusal::CommandRefused { code, .. }) => reword(code),
+        _ => false,
+    }));
+    assert!(!agrees_after(&|fact| match fact {
+        Fact::Ticket(_, TicketEvent::TicketBlocked(block)) => reword(&mut block.reason),
+        _ => false,
+    }));
 }

@@ -2,12 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use assize_core::decide::decide;
+use assize_core::decide::{Rules, decide_by};
 use assize_core::input::{Commit, Input, Stimulus};
 use assize_log::{self as log, Log, LogError};
 use assize_projections::State;
 use assize_projections::event::{Fact, SystemEvent};
 use serde_json::Value;
+
+use super::wording::decided_alike;
 
 #[derive(Clone)]
 pub(super) struct Timeline {
@@ -22,13 +24,19 @@ impl Timeline {
         Self { state, written: BTreeMap::new() }
     }
 
-    pub fn fold(&mut self, commit: &Commit) {
+    /// Takes in a recorded commit, in today's wording, so that no other timeline differs from this
+    /// one only because a hint was reworded.
+    pub fn fold(&mut self, recorded: &Commit) {
+        let again = self.clone().decide(recorded, recorded.input.clone());
+        let commit = again.as_ref().filter(|it| decided_alike(recorded, it)).unwrap_or(recorded);
         commit.fold_into(&mut self.state);
         self.note_values(commit);
     }
 
-    pub fn decide(&mut self, node: &str, input: Input) -> Option<Commit> {
-        let decision = decide(&self.state, node, input);
+    /// Decides `input` on the node and by the rules that decided `like`. Callers have checked that
+    /// this build has those rules; with unknown ones nothing happens.
+    pub fn decide(&mut self, like: &Commit, input: Input) -> Option<Commit> {
+        let decision = decide_by(Rules::of_version(like.rules)?, &self.state, &like.node, input);
         self.state = decision.state;
         decision.commit.inspect(|commit| self.note_values(commit))
     }
@@ -47,6 +55,11 @@ impl Timeline {
             }
         }
     }
+}
+
+/// Whether this build has the rules that decided `commit`. A newer Assize may have written it.
+pub(super) fn has_known_rules(commit: &Commit) -> bool {
+    Rules::of_version(commit.rules).is_some()
 }
 
 /// Whether the input behind `commit` was turned away.

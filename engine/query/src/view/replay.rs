@@ -29,11 +29,12 @@ pub struct ReplayView {
     /// Whether the fold from the first event gives the state that is being served.
     pub matches_live: bool,
     pub commits: u64,
-    /// How many of them today's rules decided alike. Null without `check`.
+    /// How many of them were decided alike again, each by its own version of the rules.
+    /// Null without `check`.
     pub checked: Option<u64>,
-    /// How many were made under other rules, and so are not compared.
+    /// How many were made by the rules of a newer Assize, and so are not compared.
     pub other_rules: u64,
-    /// The first that today's rules decide differently.
+    /// The first that is now decided differently.
     pub difference: Option<DifferenceView>,
 }
 

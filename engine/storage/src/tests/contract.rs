@@ -186,7 +186,7 @@ fn sled_spills_no_blobs() {
 fn the_mirror_has_the_documented_bytes() {
     let commits = [commit(1, vec![event(6, 1, 3)])];
     let body = bincode::encode_to_vec(&commits[0], bincode::config::standard()).unwrap();
-    let expected = [&b"ASSIZE\n\x01"[..], &[0; 32], &foreign_record(Position::START, 1, &body)];
+    let expected = [&b"ASSIZE\n\x01"[..], &[0; 32], &foreign_record(Position::START, 2, &body)];
     assert_eq!(StateDir::holding(&commits).read(MIRROR), expected.concat());
 }
 

@@ -215,6 +215,25 @@ fn an_export_goes_into_an_empty_database_and_comes_out_byte_for_byte() {
 }
 
 #[test]
+#[ignore = "needs PostgreSQL"]
+fn a_database_holds_the_records_of_format_1_and_then_newer_ones() {
+    let (server, files, cache) = (Server::start(), StateDir::empty(), StateDir::empty());
+    let released = concat!(env!("CARGO_MANIFEST_DIR"), "/../src/format/released/1.assize");
+    let address = address(&server);
+    let then = PostgresLog::import(&address, released.as_ref()).unwrap();
+    let added = commit(then.seq + 1, vec![event(6, 1, 3)]);
+    let writer = PostgresLog::open(&address, cache.root()).unwrap();
+    let now = writer.append(then.seq, std::slice::from_ref(&added)).unwrap();
+
+    let reader = PostgresLog::open(&address, files.root()).unwrap();
+    assert_eq!((reader.head(), reader.hash_at(then.seq).unwrap()), (now, then.hash));
+    assert_eq!(assize_log::commit_at(&reader, now.seq).unwrap(), Some(added));
+    assert_eq!(assize_log::state_at(&reader, now.seq).unwrap().seq, now.seq);
+    PostgresLog::export(&address, &files.path("export")).unwrap();
+    assert!(files.read("export").starts_with(&std::fs::read(released).unwrap()));
+}
+
+#[test]
 fn an_address_that_cannot_be_read_is_not_quoted() {
     for text in
         ["hunter2", "postgres://a:hunter2@b/c?hunter2=1", "host=a password=hunter2 sslmode=hunter2"]
