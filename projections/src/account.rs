@@ -1,38 +1,38 @@
-//! What an agent's program says of an execution in its structured output. Of all this, only the
-//! final message is the model's own words.
+//! The agent result: what an agent's program reports about an execution in its structured output.
+//! Only the final message is the model's own words.
 
 use serde::{Deserialize, Serialize};
 
-/// What an agent's program said of one execution.
+/// The agent result of one execution, as the agent's program reported it.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 #[non_exhaustive]
 pub struct Account {
-    /// The program's own name for the conversation, by which it can be resumed.
+    /// The program's own id for the conversation, with which it can be resumed.
     pub conversation: Option<String>,
     pub served_model: Option<String>,
-    /// Only from a program that has profiles of its own.
+    /// The agent profile that was used, if the program has profiles of its own.
     pub profile: Option<String>,
     /// What this execution used.
     pub usage: Usage,
-    /// What the conversation has used so far. Some programs count only this; in an event, the
-    /// rules have worked `usage` out from it.
+    /// What the whole conversation has used so far. Some programs report only this; in an event,
+    /// the rules have derived `usage` from it.
     pub totals: Usage,
     pub failure: Option<Failure>,
     /// The agent's final message.
     pub message: Option<String>,
 }
 
-/// `None` is unknown, which is not zero.
+/// Tokens and money used. `None` means unknown, not zero.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 #[non_exhaustive]
 pub struct Usage {
-    /// With those that were read from a cache or written to one.
+    /// Input tokens, including those read from a cache or written to one.
     pub input_tokens: Option<u64>,
-    /// With those spent on reasoning.
+    /// Output tokens, including those spent on reasoning.
     pub output_tokens: Option<u64>,
-    /// In millionths of a dollar, so that sums are exact.
+    /// The cost in millionths of a dollar, so that sums are exact.
     pub cost_micro_usd: Option<u64>,
 }
 
@@ -52,7 +52,7 @@ impl Failure {
     }
 }
 
-/// The kind of such an error, which decides whether to wait, start again or stop.
+/// The kind of an agent's error, which decides whether to wait, start again or stop.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
@@ -61,7 +61,7 @@ pub enum FailureClass {
     Outage,
     Authentication,
     UnknownModel,
-    /// The conversation that it was to resume no longer exists.
+    /// The conversation that the agent was to resume no longer exists.
     ConversationGone,
     Other,
 }
@@ -73,11 +73,11 @@ pub struct Conversation {
     pub stage: String,
     pub target: String,
     pub id: String,
-    /// Where its running counters stood when they were last seen.
+    /// The conversation's total usage, as last reported.
     pub totals: Usage,
 }
 
-/// Who did an execution's work. It is read from the execution's own events, never from config.
+/// The profile and model behind an execution, read from its own events and never from the config.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Provenance {
@@ -93,7 +93,7 @@ pub struct Provenance {
 pub enum ModelSource {
     /// The agent's program said that this model answered.
     Served,
-    /// It was on the command line, and nothing confirms it.
+    /// The model was named on the command line, and nothing confirms it.
     Requested,
     #[default]
     Unknown,
@@ -108,7 +108,7 @@ impl Usage {
         Self { input_tokens, output_tokens, cost_micro_usd }
     }
 
-    /// The sum of what is known.
+    /// Adds two usages. A figure is unknown only if it is unknown in both.
     pub fn plus(self, other: Self) -> Self {
         self.combine(other, |a, b| a.zip(b).map(|(a, b)| a.saturating_add(b)).or(a).or(b))
     }
@@ -118,12 +118,13 @@ impl Usage {
         self.combine(other, Option::or)
     }
 
-    /// What running counters have gained. One that has fallen must have started again from zero.
+    /// The growth of running totals since `earlier`. A total that fell must have restarted from
+    /// zero.
     pub fn since(self, earlier: Self) -> Self {
         self.combine(earlier, |now, then| now?.checked_sub(then.unwrap_or(0)).or(now))
     }
 
-    /// Input and output together. What is unknown counts as none.
+    /// Input and output tokens together. An unknown figure counts as zero.
     pub fn tokens(self) -> u64 {
         self.input_tokens.unwrap_or(0).saturating_add(self.output_tokens.unwrap_or(0))
     }
@@ -137,12 +138,12 @@ impl Usage {
     }
 }
 
-/// `None` for what is no amount of money.
+/// Converts dollars to millionths. Returns `None` for a negative amount, or one that is not finite.
 pub fn micro_usd(usd: f64) -> Option<u64> {
     (usd.is_finite() && usd >= 0.0).then(|| (usd * 1e6).round() as u64)
 }
 
-/// In dollars.
+/// Converts millionths of a dollar to dollars.
 pub fn usd(micro_usd: u64) -> f64 {
     micro_usd as f64 / 1e6
 }

@@ -1,4 +1,4 @@
-//! The fold of recent answers, by which a repeated request gets its first answer again.
+//! Recent answers by idempotency key, so that a repeated request gets its first answer again.
 
 use std::sync::Arc;
 

@@ -15,7 +15,7 @@ use crate::spend::Budget;
 pub const DEFAULT_FLOW: &str = "default";
 /// The flow of a goal that names none.
 pub const GOAL_FLOW: &str = "goal";
-/// As a target: the first of `agent.fallback` that has quota.
+/// The target name that selects the first of `agent.fallback` that has quota.
 pub const AUTO: &str = "auto";
 /// The project of a ticket that names none. It always exists.
 pub const DEFAULT_PROJECT: &str = "default";
@@ -38,12 +38,12 @@ const HOUR_MS: u64 = 60 * MINUTE_MS;
 pub struct Config {
     /// Whether this was read from `.agents/sloop/`, whose scripts expect sloop's names.
     pub sloop_compatible: bool,
-    /// `None` means the branch that was found at first start.
+    /// The branch on which work lands. `None` means the one found at the first start.
     pub target_branch: Option<String>,
     pub worktree_dir: String,
-    /// `None` keeps worktrees for ever.
+    /// How long a finished run's worktree is kept. `None` keeps it for ever.
     pub worktree_retention_ms: Option<u64>,
-    /// `None` keeps output for ever.
+    /// How long a run's output is kept. `None` keeps it for ever.
     pub output_retention_ms: Option<u64>,
     pub ticket_dir: String,
     pub ticket_prefix: String,
@@ -52,7 +52,7 @@ pub struct Config {
     pub landing_window: u32,
     pub stall_report_after_ms: u64,
     pub stall_after_ms: u64,
-    /// Bounds a process whose stage has no `timeout`.
+    /// The time limit for a process whose stage has no `timeout`.
     pub timeout_ms: u64,
     pub git_timeout_ms: u64,
     pub output_limit_bytes: u64,
@@ -65,20 +65,20 @@ pub struct Config {
     pub targets: BTreeMap<String, Target>,
     pub flows: BTreeMap<String, Flow>,
     pub projects: BTreeMap<String, Project>,
-    /// When runs may start. `None` is always.
+    /// When runs may start. `None` means at any time.
     pub running_hours: Option<Hours>,
     /// How many times in a row an agent may crash, time out or fail to start.
     pub breaker_failures: u32,
-    /// The wait after the first of those. It doubles each time.
+    /// The wait after an agent's first crash. It doubles with each further one.
     pub breaker_backoff_ms: u64,
-    /// Empty means only the default target.
+    /// The targets that `auto` tries, in order. Empty means only the default target.
     pub fallback: Vec<String>,
     pub cooldown_ms: u64,
-    /// How long an agent's program may go on asking a provider that refuses it.
+    /// How long an agent's program may keep retrying a provider that refuses it.
     pub retry_patience_ms: u64,
     pub ticket_budget: Budget,
     pub day_budget: Budget,
-    /// Regular expressions, matched without regard to case.
+    /// Case-insensitive regular expressions that recognise a spent quota in a command's output.
     pub quota_patterns: Vec<String>,
     /// Whether a ticket that a worker adds runs without waiting for a person.
     pub run_follow_ups: bool,
@@ -87,7 +87,7 @@ pub struct Config {
     pub ticket_source: Option<Vec<String>>,
     pub github: Option<GitHub>,
     pub slack: Option<Slack>,
-    /// Set if several machines share the board.
+    /// The cluster's settings, if several machines share the board.
     pub cluster: Option<Cluster>,
 }
 
@@ -156,9 +156,9 @@ impl Default for Config {
 #[non_exhaustive]
 pub struct Target {
     pub driver: Driver,
-    /// Empty unless the driver is `cmd`.
+    /// The command to run. Empty unless the driver is `cmd`.
     pub cmd: Vec<String>,
-    /// In place of the program that has the driver's name.
+    /// The program to run, if not the one with the driver's name.
     pub bin: Option<String>,
     /// More arguments for that program.
     pub args: Vec<String>,
@@ -171,7 +171,7 @@ pub struct Target {
     pub effort: Option<String>,
     /// Accept this target's tokens from outside its process tree, as a container needs.
     pub token_from_any_process: bool,
-    /// How many of its executions may be alive at once.
+    /// How many of this target's executions may be alive at once.
     pub max_concurrent: Option<u32>,
 }
 
@@ -180,7 +180,7 @@ pub struct Target {
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Driver {
-    /// Any command. Its output is kept, and not understood.
+    /// Any command. Its output is kept, but not interpreted.
     #[default]
     Cmd,
     Claude,
@@ -244,7 +244,7 @@ pub struct Agent {
     /// Whether `model`, if there is one, goes on the program's command line.
     pub(crate) passes_model: bool,
     pub effort: Option<String>,
-    /// The conversation that it carries on.
+    /// The earlier conversation that the agent resumes.
     pub resumes: Option<Conversation>,
 }
 
@@ -308,12 +308,12 @@ impl Config {
     }
 }
 
-/// One fault in a file that a user wrote.
+/// One error in a file that a user wrote.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Problem {
-    /// Empty for a ticket that has no file.
+    /// The file's name. Empty if there is none, as for a ticket that was added without one.
     pub file: String,
-    /// From 1; 0 when the fault is with the whole file.
+    /// The line number, from 1. It is 0 when the error is about the whole file.
     pub line: u32,
     pub message: String,
     pub hint: String,

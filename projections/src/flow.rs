@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use bincode::{Decode, Encode};
 use serde::{Deserialize, Serialize};
 
-/// The stages that a run walks, in order.
+/// The stages that a run goes through, in order.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Flow {
@@ -20,12 +20,12 @@ pub struct Stage {
     pub action: Action,
     pub check: Check,
     pub on_fail: FailAction,
-    /// Bounds each of the stage's processes. `None` leaves that to the config.
+    /// The time limit for each of the stage's processes. `None` uses the config's.
     pub timeout_ms: Option<u64>,
 }
 
 impl Stage {
-    /// With no `timeout_ms` of its own.
+    /// A stage with no timeout of its own.
     pub fn new(name: impl Into<String>, action: Action, check: Check, on_fail: FailAction) -> Self {
         Self { name: name.into(), action, check, on_fail, timeout_ms: None }
     }
@@ -76,8 +76,8 @@ impl AgentRequest {
         Self { target, model, effort }
     }
 
-    /// A stage's request, filled in from its ticket's. A ticket's model means nothing to another
-    /// target, so a stage that names its own inherits nothing.
+    /// Fills in a stage's request from its ticket's. A stage that names a different target inherits
+    /// nothing, since the ticket's model would mean nothing there.
     #[must_use]
     pub fn over(&self, ticket: &Self) -> Self {
         if self.target.is_some() && self.target != ticket.target {
@@ -150,7 +150,7 @@ pub struct Panel {
 impl Panel {
     pub const MOST_SEATS: u32 = 16;
 
-    /// Its seats sit all at once, in the run's own worktree.
+    /// A panel whose reviewers run in parallel, in the run's own worktree.
     pub fn new(prompt: String, seats: Vec<AgentRequest>, quorum: u32) -> Self {
         Self { prompt, seats, quorum, parallel: true, isolate: false }
     }
@@ -165,7 +165,7 @@ pub enum FailAction {
     ReturnTo { stage: u32, attempts: u32 },
 }
 
-/// What a process may do to the worktree, which decides what becomes of the things it leaves there.
+/// A process's access role: what it may do to the worktree, and so what becomes of its changes.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, Encode, Decode)]
 #[serde(rename_all = "snake_case")]
 pub enum Duty {
@@ -202,12 +202,12 @@ impl Flow {
         })
     }
 
-    /// The index of the stage.
+    /// The index of the last sync stage.
     pub fn last_sync(&self) -> Option<u32> {
         self.indexed().rfind(|(_, stage)| stage.action == Action::Sync).map(|(index, _)| index)
     }
 
-    /// The index of the stage.
+    /// The index of the merge stage.
     pub fn merge(&self) -> Option<u32> {
         let mut stages = self.indexed();
         stages
@@ -215,7 +215,7 @@ impl Flow {
             .map(|(index, _)| index)
     }
 
-    /// The repository in which it opens a pull request.
+    /// The repository in which the flow opens a pull request, if it opens one.
     pub fn proposes_to(&self) -> Option<&str> {
         self.stages.iter().find_map(|stage| match &stage.action {
             Action::PullRequest { repository } => Some(repository.as_str()),
@@ -223,14 +223,14 @@ impl Flow {
         })
     }
 
-    /// The stages that runs take in turn: from the last sync to the merge.
+    /// The stages that runs take turns at: from the last sync to the merge.
     pub fn landing_span(&self) -> Option<RangeInclusive<u32>> {
         let merge = self.merge()?;
         Some(self.last_sync().unwrap_or(merge)..=merge)
     }
 
-    /// The duty of a stage's action. A `reported` stage reviews if an agent has built before it;
-    /// otherwise it reports on work of its own.
+    /// The access role of a stage's action. A `reported` stage is a reviewer if an agent stage
+    /// comes before it; otherwise it reports on work of its own.
     pub fn duty(&self, index: u32) -> Duty {
         let is_agent = |stage: &Stage| matches!(stage.action, Action::Agent { .. });
         let built_before = self.stages.iter().take(index as usize).any(is_agent);

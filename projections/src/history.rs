@@ -1,5 +1,5 @@
-//! The fold of one ticket's whole story. [`State`](crate::State) keeps only what is live, so this
-//! is folded on demand from the events that name the ticket.
+//! One ticket's whole history. [`State`](crate::State) keeps only what is live, so this is folded
+//! on demand from the events that name the ticket.
 
 use std::sync::Arc;
 
@@ -7,20 +7,20 @@ use crate::event::{Comment, Fact, RunEvent, Stamp, TicketEvent, TicketSpec};
 use crate::ids::{RunId, Seq};
 use crate::run::Run;
 
-/// A ticket's full story, folded on demand from its own events.
+/// A ticket's whole history, folded on demand from its own events.
 #[derive(Debug, Clone, Default, PartialEq)]
 #[non_exhaustive]
 pub struct History {
     /// Every version of the ticket, oldest first.
     pub texts: Vec<Text>,
-    /// Oldest first.
+    /// Every run of the ticket, oldest first.
     pub runs: Vec<Run>,
     pub notes: Vec<Note>,
     pub comments: Vec<(Stamp, Comment)>,
     pub events: u64,
 }
 
-/// One version of a ticket's words.
+/// One version of a ticket's spec and body.
 #[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
 pub struct Text {
@@ -29,7 +29,7 @@ pub struct Text {
     pub body: Arc<str>,
 }
 
-/// What a worker left on its run.
+/// A note that a worker left on its run.
 #[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
 pub struct Note {

@@ -4,14 +4,15 @@ use serde::{Deserialize, Serialize};
 
 const DAY_MS: i64 = crate::spend::DAY_MS as i64;
 
-/// A window of local time. It carries its time zone's offsets, so that the rules need no database
-/// and a replay decides the same on any machine.
+/// A daily window of local time. It carries its time zone's offsets, so that the rules need no time
+/// zone database and a replay decides the same on any machine.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Hours {
-    /// Minutes after midnight. A window that ends before it starts runs over midnight.
+    /// The start, in minutes after midnight. A window that ends before it starts spans midnight.
     pub start_minute: u32,
     pub end_minute: u32,
-    /// From each instant on, the offset from UTC in seconds. In order of time.
+    /// Pairs of an instant and the offset from UTC, in seconds, from then on. They are sorted by
+    /// time.
     pub offsets: Vec<(u64, i32)>,
 }
 
@@ -21,8 +22,8 @@ impl Hours {
         self.since_start_ms(at_ms) < length_ms || length_ms == 0
     }
 
-    /// The first instant from `at_ms` on at which it is open. Where clocks jump over the start,
-    /// that is the jump; a window that they jump over whole opens the next day.
+    /// The first instant from `at_ms` on at which the window is open. If the clocks jump over its
+    /// start, it opens at the jump; if they jump over all of it, it opens the next day.
     pub fn next_opening(&self, mut at_ms: u64) -> u64 {
         while !self.is_open(at_ms) && at_ms < u64::MAX {
             let start = at_ms.saturating_add((DAY_MS - self.since_start_ms(at_ms)) as u64);
@@ -36,7 +37,7 @@ impl Hours {
         self.offsets.partition_point(|(from_ms, _)| *from_ms <= at_ms)
     }
 
-    /// How long ago, by the clock on the wall, it was last the starting time.
+    /// How long ago the window last started, by the local clock.
     fn since_start_ms(&self, at_ms: u64) -> i64 {
         let offset =
             self.offsets[..self.changes_by(at_ms)].last().map_or(0, |(_, seconds)| *seconds);

@@ -1,4 +1,4 @@
-//! Names for things. Each is stable: none depends on where in the log its subject stands.
+//! Identifiers. Each is stable: none depends on where in the log its subject is.
 
 use std::fmt;
 use std::marker::PhantomData;
@@ -8,10 +8,10 @@ use std::sync::Arc;
 use bincode::{Decode, Encode};
 use serde::{Deserialize, Serialize};
 
-/// An event's place in the log, from 1 and without gaps. 0 stands before the first event.
+/// An event's position in the log, from 1 and without gaps. 0 means before the first event.
 pub type Seq = u64;
 
-/// Text that is not the id that it was read as.
+/// The error for text that is not a valid id of the expected kind.
 #[derive(Debug, PartialEq, thiserror::Error)]
 #[error("`{text}` is not {expected}")]
 pub struct InvalidId {
@@ -56,7 +56,7 @@ macro_rules! serde_as_text {
 
 serde_as_text!(TicketId, RunId, ExecutionKey, ExecutionId);
 
-/// Such as `TICK-7`. Its alphabet is safe in a path and in a branch name.
+/// A ticket's id, such as `TICK-7`. Its characters are safe in a path and in a branch name.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Encode, Decode)]
 pub struct TicketId(Arc<str>);
 
@@ -65,7 +65,7 @@ impl TicketId {
         &self.0
     }
 
-    /// `TICK-7` as `("TICK", 7)`.
+    /// Splits an id such as `TICK-7` into `("TICK", 7)`.
     pub fn numbered(&self) -> Option<(&str, u64)> {
         let (prefix, digits) = self.0.rsplit_once('-')?;
         Some((prefix, digits.parse().ok()?))
@@ -95,7 +95,7 @@ impl fmt::Display for TicketId {
     }
 }
 
-/// Such as `TICK-7-r2`, the second run of a ticket.
+/// A run's id, such as `TICK-7-r2` for a ticket's second run.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Encode, Decode)]
 pub struct RunId {
     pub ticket: TicketId,
@@ -154,7 +154,7 @@ impl Role {
         }
     }
 
-    /// Whether it does its stage's work, as opposed to preparing or judging it.
+    /// Whether the process does its stage's work, as opposed to preparing or judging it.
     pub fn acts(self) -> bool {
         matches!(self, Self::Action | Self::Turn(_))
     }
@@ -194,10 +194,10 @@ impl fmt::Display for Role {
 pub struct ExecutionKey {
     /// The stage's index in its flow.
     pub stage: u32,
-    /// From 1. The run's own `setup` belongs to no attempt, and has 0.
+    /// The attempt, from 1. The run's own `setup` belongs to no attempt, and has 0.
     pub attempt: u32,
     pub role: Role,
-    /// From 1. A process that is retried is launched again under the next number.
+    /// The launch, from 1. A process that is retried gets the next number.
     pub launch: u32,
 }
 
@@ -287,23 +287,23 @@ hex_id!(
     ConfigHash
 );
 hex_id!(
-    /// Random for each log. Names that leave the log derive from it, so two logs never collide.
+    /// A log's random id. Names used outside the log include it, so that two logs never collide.
     LogId
 );
 
 impl CommitId {
-    /// `None` unless `text` is a whole object name, of SHA-1 or SHA-256.
+    /// Reads a full object name, SHA-1 or SHA-256. Returns `None` for anything else.
     pub fn parse(text: &str) -> Option<Self> {
         let whole = matches!(text.len(), 40 | 64) && text.bytes().all(|it| it.is_ascii_hexdigit());
         whole.then(|| Self::new(text))
     }
 
-    /// Stands for the work in a workspace that git does not track.
+    /// The placeholder for the work in a workspace that git does not track.
     pub fn untracked() -> Self {
         Self::new("")
     }
 
-    /// `None` in a workspace that git does not track.
+    /// This id, or `None` if it is the placeholder for an untracked workspace.
     pub fn tracked(&self) -> Option<&Self> {
         (!self.0.is_empty()).then_some(self)
     }

@@ -1,4 +1,4 @@
-//! The fold of the machines that share a log. It stays empty on a single machine.
+//! The nodes: the machines that share a log. There are none on a single machine.
 
 use std::sync::Arc;
 
@@ -7,16 +7,17 @@ use serde::{Deserialize, Serialize};
 
 use crate::event::{Stamp, SystemEvent, display_as_word};
 
-/// What a node says of itself.
+/// What a node reports about itself when it joins.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 #[non_exhaustive]
 pub struct Member {
     pub name: String,
-    /// Random for each state directory. Another under the same name has none of this one's files.
+    /// A random id for the node's state directory. A node of the same name with another id has none
+    /// of this one's files.
     pub instance: String,
     pub version: String,
-    /// The agent targets whose programs it has.
+    /// The agent targets whose programs the node has installed.
     pub targets: Vec<String>,
 }
 
@@ -25,7 +26,7 @@ pub struct Member {
 #[non_exhaustive]
 pub enum Presence {
     Live,
-    /// It is ending its runs, and will then leave.
+    /// The node is ending its runs, and will then leave.
     Stopping,
     Left,
     Lost,
@@ -38,11 +39,11 @@ display_as_word!(Presence);
 pub struct Node {
     pub member: Arc<Member>,
     pub presence: Presence,
-    /// When it last joined, left or was lost.
+    /// When the node last joined, left or was lost.
     pub since: Stamp,
-    /// How often it has joined. What was seen of one term says nothing about the next.
+    /// How many times the node has joined. A report about one term does not apply to the next.
     pub term: u32,
-    /// It takes no new run. This outlasts its term.
+    /// Whether the node takes no new runs. This stays set when it rejoins.
     pub draining: bool,
 }
 
@@ -72,7 +73,7 @@ impl Nodes {
         self.0.get(name).map(Arc::as_ref)
     }
 
-    /// By name.
+    /// Every node that has ever joined, in order of name.
     pub fn all(&self) -> impl Iterator<Item = &Node> {
         self.0.values().map(Arc::as_ref)
     }
@@ -81,7 +82,7 @@ impl Nodes {
         self.all().filter(|node| node.is_present())
     }
 
-    /// The node that does what only one may: the one that has been present longest.
+    /// The leader, which alone polls and posts. It is the node that has been present longest.
     pub fn speaker(&self) -> Option<&Node> {
         self.present().min_by_key(|node| node.since.seq)
     }

@@ -1,4 +1,4 @@
-//! The fold of the events that the user's own commands have yet to be told of.
+//! The events that the user's hooks, `notify` and the ticket source, have yet to be told of.
 
 use imbl::OrdSet;
 use serde::{Deserialize, Serialize};
@@ -7,7 +7,7 @@ use crate::config::Config;
 use crate::event::{Channel, Fact, Outcome, RunEvent, TicketEvent, Wait};
 use crate::ids::{Seq, TicketId};
 
-/// An event that a command of the user's has yet to be told of.
+/// An event that one of the user's hooks has yet to be told of.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Notice {
     pub about: Seq,
@@ -22,7 +22,7 @@ pub struct Outbox {
 }
 
 impl Outbox {
-    /// Notices go out one at a time, so that they arrive in order.
+    /// The oldest notice. They are sent one at a time, so that they arrive in order.
     pub fn next(&self) -> Option<&Notice> {
         self.notices.get_min()
     }
@@ -49,7 +49,7 @@ impl Outbox {
                 _,
                 RunEvent::LandingObstructed(_) | RunEvent::RunWaiting(Wait::Approval { .. }),
             ) => (true, false),
-            // A follow-up that waits to be released.
+            // Notify of a follow-up ticket that is held until a person releases it.
             Fact::Ticket(_, TicketEvent::TicketRegistered { spec, .. }) => (
                 spec.origin.is_some() && config.is_some_and(|config| !config.run_follow_ups),
                 false,

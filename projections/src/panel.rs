@@ -6,14 +6,14 @@ use crate::event::{Confidence, Verdict};
 use crate::flow::Panel;
 use crate::run::Attempt;
 
-/// The reason of a seat that stayed silent.
+/// The reason that is given for a reviewer who reported no verdict.
 pub const NO_VERDICT: &str = "no verdict reported";
 
 /// A panel's votes. It is derived from the reports, and never stored.
 #[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
 pub struct Tally {
-    /// One for each seat, in seat order.
+    /// One vote for each seat, in seat order.
     pub votes: Vec<Vote>,
     pub quorum: u32,
 }
@@ -24,7 +24,7 @@ pub struct Tally {
 pub struct Vote {
     pub seat: u32,
     pub verdict: Verdict,
-    /// `None` unless the seat's own report is what counts.
+    /// The reviewer's confidence, or `None` if its seat counts as a fail for silence or tampering.
     pub confidence: Option<Confidence>,
     pub reason: String,
 }

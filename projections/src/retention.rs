@@ -14,22 +14,22 @@ use crate::run::{Pushed, Run};
 #[non_exhaustive]
 pub struct Kept {
     pub claim: Arc<Claim>,
-    /// `None` if the run ended before its worktree was ready.
+    /// The tip of the run's work, or `None` if the run ended before its worktree was ready.
     pub head: Option<CommitId>,
-    /// Whether another run can continue in the worktree: it got as far as a stage, and git did not
-    /// leave it holding other runs' work.
+    /// Whether another run can continue in the worktree. This run must have reached a stage, and
+    /// must not have been orphaned or left the worktree holding other runs' work.
     pub resumable: bool,
-    /// The stage that the run had yet to get through.
+    /// The first stage that the run had yet to pass.
     pub stage: u32,
     pub unmerged: bool,
     pub leftovers: Option<CommitId>,
     pub conversations: Vec<Conversation>,
     pub pushed: Pushed,
-    /// Whether the run ended because its node was gone, so that the next takes up its checkpoint.
+    /// Whether the run was orphaned, so that the next one resumes from its checkpoint.
     pub stranded: bool,
     /// The event that ended the run.
     pub finished_at: Seq,
-    /// When its retention began. `None` while its ticket waits for a person or another node.
+    /// When the retention period began. `None` while the ticket waits for a person or another node.
     since_ms: Option<u64>,
 }
 

@@ -1,4 +1,4 @@
-//! The fold of the installation's identity, its config and its gates.
+//! The fold of the installation's identity, its config, pauses and cooldowns.
 
 use std::sync::Arc;
 
@@ -16,21 +16,21 @@ pub struct Settings {
     pub log_id: Option<LogId>,
     first_branch: Option<Arc<str>>,
     pub config_hash: Option<ConfigHash>,
-    /// Every config ever in force, because old runs are shown with the flow that they walked.
+    /// Every config ever in force, because old runs are shown with the flow that they used.
     configs: OrdMap<ConfigHash, Arc<Config>>,
-    /// Every variable that one of those has called a secret. A run outlives its config, and a value
-    /// that was once a secret stays one.
+    /// Every variable that any of those configs has named as a secret. A run outlives its config,
+    /// and a value that was once a secret stays one.
     pub secrets: OrdSet<String>,
-    /// What is wrong with the files now. Empty when the config in force is what they say.
+    /// The errors in the config files now. Empty when the files match the config in force.
     pub problems: Arc<Vec<Problem>>,
     pub paused: bool,
     pub stopping: bool,
-    /// How many events have been about the installation, so that a reader can tell it has them all.
+    /// How many events are about the installation, so that a reader can tell that it has them all.
     #[doc(hidden)]
     pub events: u64,
     /// Targets that are out of quota or down, and until when.
     pub cooling: OrdMap<String, u64>,
-    /// Those of them that are down.
+    /// The targets in `cooling` that are down, as opposed to out of quota.
     pub down: OrdSet<String>,
 }
 
@@ -44,7 +44,7 @@ impl Settings {
         self.configs.get(hash)
     }
 
-    /// Where new runs land.
+    /// The branch on which new runs land.
     pub fn target_branch(&self) -> Option<&str> {
         self.config()?.target_branch.as_deref().or(self.first_branch.as_deref())
     }

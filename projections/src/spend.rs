@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use crate::account::Usage;
 use crate::ids::TicketId;
 
-/// Days are those of UTC, so that a replay decides the same on any machine.
+/// The length of a day. Days are in UTC, so that a replay decides the same on any machine.
 pub const DAY_MS: u64 = 24 * 60 * 60 * 1000;
 
 /// What agents have used, by ticket, target and day.
@@ -16,7 +16,7 @@ pub struct Spend {
     pub total: Total,
     pub by_ticket: OrdMap<TicketId, Total>,
     pub by_target: OrdMap<String, Total>,
-    /// By the first instant of the day on which an execution ended.
+    /// Totals by the UTC day on which each execution ended, keyed by that day's first instant.
     pub by_day: OrdMap<u64, Total>,
 }
 
@@ -26,11 +26,11 @@ pub struct Spend {
 pub struct Total {
     pub usage: Usage,
     pub executions: u64,
-    /// How many of them gave no cost.
+    /// How many of those executions reported no cost.
     pub unpriced: u64,
 }
 
-/// `None` is no limit.
+/// Limits on cost and on tokens. `None` means no limit.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 #[non_exhaustive]

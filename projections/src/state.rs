@@ -1,3 +1,5 @@
+//! The whole state, which hands each event to the folds that it concerns.
+
 use std::sync::Arc;
 
 use imbl::OrdMap;
@@ -19,8 +21,8 @@ use crate::spend::Spend;
 
 /// Everything that the rules need: live work, counters, and a small row for each settled ticket.
 ///
-/// Its collections are persistent, so a clone costs the same whatever it holds. That is how the
-/// rules work ahead of the disk and can still go back, and how readers get a state that holds still.
+/// Its collections are persistent, so a clone costs the same whatever it holds. That lets the rules
+/// decide ahead of the disk and still roll back, and gives readers a state that does not change.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct State {
@@ -32,7 +34,7 @@ pub struct State {
     pub board: Board,
     /// Runs that have not finished.
     pub runs: OrdMap<RunId, Arc<Run>>,
-    /// The runs in their landing span, in the order in which they will land.
+    /// The runs in their landing span, from sync to merge, in the order in which they will land.
     pub landing_queue: Arc<Vec<RunId>>,
     #[doc(hidden)]
     pub retention: Retention,
@@ -49,7 +51,7 @@ pub struct State {
 }
 
 impl State {
-    /// Folds in the next event. One that could not have happened harms at most its own run.
+    /// Folds in the next event. An impossible event harms at most its own run.
     pub fn apply(&mut self, at_ms: u64, fact: &Fact) {
         self.seq += 1;
         self.now_ms = self.now_ms.max(at_ms);
@@ -87,22 +89,22 @@ impl State {
         }
     }
 
-    /// Only while it is live. A finished run is in its ticket's history.
+    /// A run that is still live. A finished run is in its ticket's history.
     pub fn run(&self, id: &RunId) -> Option<&Run> {
         self.runs.get(id).map(Arc::as_ref)
     }
 
-    /// The live runs that this installation walks, as opposed to outside workers'.
+    /// The live runs that Assize itself executes, as opposed to those of outside workers.
     pub fn own_runs(&self) -> impl Iterator<Item = &Run> {
         self.runs.values().map(Arc::as_ref).filter(|run| !run.is_outside())
     }
 
-    /// Those of them that `node` walks.
+    /// The live runs that `node` executes, not counting orphaned ones.
     pub fn runs_on(&self, node: &str) -> impl Iterator<Item = &Run> {
         self.own_runs().filter(move |run| run.claim.belongs_to(node) && !run.stranded)
     }
 
-    /// `None` on a single machine.
+    /// The cluster's settings, or `None` on a single machine.
     pub fn cluster(&self) -> Option<&Cluster> {
         self.settings.config()?.cluster.as_ref()
     }
@@ -112,7 +114,7 @@ impl State {
         self.cluster().is_none() || self.nodes.get(node).is_some_and(Node::is_present)
     }
 
-    /// Whether it is for `node` to do what only one may.
+    /// Whether `node` is the leader, which alone polls and posts. A single machine always is.
     pub fn is_speaker(&self, node: &str) -> bool {
         self.cluster().is_none() || self.nodes.speaker().is_some_and(|it| it.name() == node)
     }

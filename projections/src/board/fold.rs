@@ -10,7 +10,7 @@ use crate::event::{
 };
 use crate::ids::{RunId, Seq, TicketId};
 
-/// A row stays small however often its ticket runs.
+/// The most `held_slots` spans in a ticket's row, so that it stays small however often it runs.
 const MOST_SPANS: usize = 8;
 
 impl Board {
@@ -177,7 +177,8 @@ impl Board {
         });
     }
 
-    /// The one way in which a row changes, so that no index can fall out of step.
+    /// Changes a ticket's row. Every change goes through here, so that no index can fall out of
+    /// step.
     fn update(&mut self, id: &TicketId, change: impl FnOnce(&mut Ticket)) {
         let Some(before) = self.by_id.get(id).and_then(|age| self.by_age.get(age)).cloned() else {
             return;
@@ -248,7 +249,8 @@ impl Board {
     }
 }
 
-/// Leaves `index` alone if the entry stays, since even a fruitless removal copies shared nodes.
+/// Replaces an entry of `index`. An unchanged one is left alone, as any removal copies shared
+/// nodes.
 fn swap<T: Ord + Clone>(index: &mut OrdSet<T>, old: Option<T>, new: Option<T>) {
     if old != new {
         if let Some(old) = old {

@@ -1,5 +1,5 @@
-//! Ticket state: one small row a ticket, and the indexes that keep scheduling and the dashboard
-//! independent of how many tickets have settled.
+//! Ticket state: one small row per ticket, and the indexes that keep the cost of scheduling and of
+//! the dashboard independent of how many tickets have settled.
 
 mod fold;
 
@@ -56,33 +56,34 @@ impl TicketState {
 pub struct Ticket {
     pub id: TicketId,
     pub spec: Arc<TicketSpec>,
-    /// The event that registered it, which orders tickets by age.
+    /// The event that registered the ticket, which orders tickets by age.
     pub registered_at: Seq,
-    /// The event that holds its current text.
+    /// The event that holds the ticket's current text.
     pub text_at: Seq,
-    /// Its state, leaving dependencies aside: see [`Ticket::state`].
+    /// The ticket's state, ignoring its dependencies: see [`Ticket::state`].
     own_state: TicketState,
     /// How many of `blocked_by` have yet to succeed.
     unmet: u32,
-    /// Whether it lets the tickets that wait for it go ahead. Only success does, and for good.
+    /// Whether the ticket has ever succeeded, which permanently releases those that wait for it.
     pub succeeded: bool,
     /// A block that only a person lifts. Waiting for other tickets is not one.
     pub block: Option<Arc<Block>>,
-    /// Whether that block ended its last run.
+    /// Whether `block` is what ended the ticket's last run.
     #[doc(hidden)]
     pub blocked_in_run: bool,
-    /// How many outside workers in a row have let their lease run out.
+    /// How many runs in a row were lost, with an outside worker's lease or with a node.
     #[doc(hidden)]
     pub lapses: u32,
     pub trigger: Option<Queued>,
     pub runs: u32,
-    /// How its last run ended; `None` while one is live.
+    /// How the ticket's last run ended. `None` while a run is live.
     pub last_end: Option<Arc<RunEnd>>,
-    /// How many events name it, so that a reader can tell that its history is whole.
+    /// How many events name the ticket, so that a reader can tell that its history is complete.
     #[doc(hidden)]
     pub events: u64,
-    /// From claim to end for the runs of ours, of which the older share one span. Outside these it
-    /// cannot have been in another ticket's way, which lets a reader of the past leave it out.
+    /// The spans of events, from claim to end, in which a run of this ticket may have held a slot.
+    /// Older runs share one span. At other times the ticket cannot have delayed another, so a
+    /// reader of the past may leave it out.
     #[doc(hidden)]
     pub held_slots: Vec<(Seq, Seq)>,
 }
@@ -93,7 +94,7 @@ pub struct Ticket {
 pub struct Queued {
     pub trigger: Arc<Trigger>,
     pub at: Seq,
-    /// The time that it is still waiting for.
+    /// The time that the trigger is still waiting for. `None` once it is due.
     pub not_before_ms: Option<u64>,
 }
 
@@ -105,7 +106,7 @@ impl Ticket {
         }
     }
 
-    /// Whether it is blocked only until other tickets succeed.
+    /// Whether the ticket is blocked only until other tickets succeed.
     pub fn waits_for_others(&self) -> bool {
         self.own_state == TicketState::Ready && self.unmet > 0
     }
@@ -123,7 +124,7 @@ impl Ticket {
         Some((queued.not_before_ms?, queued.trigger.number, Some(self.id.clone())))
     }
 
-    /// Sorts by priority, highest first, and then by age.
+    /// A sort key that orders tickets by priority, highest first, and then by age.
     #[doc(hidden)]
     pub fn rank(&self) -> Rank {
         (-i64::from(self.spec.priority), self.registered_at)
@@ -153,7 +154,7 @@ pub struct Board {
 }
 
 impl Board {
-    /// By its exact id. [`Self::find`] takes what a user typed.
+    /// The ticket with exactly this id. [`Self::find`] accepts what a user typed.
     pub fn get(&self, id: &TicketId) -> Option<&Ticket> {
         self.by_age.get(self.by_id.get(id)?).map(Arc::as_ref)
     }
@@ -200,12 +201,12 @@ impl Board {
         self.by_age.values().rev().map(Arc::as_ref)
     }
 
-    /// In the order in which they would run.
+    /// The tickets in `state`, in the order in which they would run.
     pub fn in_state(&self, state: TicketState) -> impl Iterator<Item = &Ticket> {
         self.slice(&self.by_state, state)
     }
 
-    /// Those that have a trigger, in the order in which they would run.
+    /// The tickets in `state` that have a trigger, in the order in which they would run.
     pub fn queued_in_state(&self, state: TicketState) -> impl Iterator<Item = &Ticket> {
         self.slice(&self.queued, state)
     }

@@ -1,3 +1,5 @@
+//! A run's claim: its ticket, config and workspace, as they were when it started.
+
 use serde::{Deserialize, Serialize};
 
 use super::{Place, Pull, Request, Thread, TicketKind, TicketSpec};
@@ -5,7 +7,8 @@ use crate::account::Conversation;
 use crate::flow::AgentRequest;
 use crate::ids::{CommitId, ConfigHash, RunId, Seq};
 
-/// All that a run takes with it when it starts. Later edits to ticket or config do not reach it.
+/// All that a run takes with it when it starts. Later edits to the ticket or the config do not
+/// affect the run.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Claim {
@@ -17,18 +20,18 @@ pub struct Claim {
     pub agent: AgentRequest,
     pub workspace: Workspace,
     pub resume: Option<Resume>,
-    /// Those of an earlier run, which this one's agents carry on.
+    /// The conversations of an earlier run, which this run's agents may resume.
     pub conversations: Vec<Conversation>,
     pub kind: TicketKind,
     pub max_turns: Option<u32>,
     pub git_ref: Option<String>,
-    /// Set for a worker that we did not start. Such a run has no workspace and walks no flow.
+    /// The outside worker, if Assize did not start it. Such a run has no workspace and no stages.
     pub outside: Option<Outside>,
     pub request: Option<Request>,
-    /// In a cluster, the node that walks it.
+    /// In a cluster, the node that executes the run.
     #[serde(default)]
     pub node: Option<String>,
-    /// The version of the rules that claimed it, and by which it finishes.
+    /// The version of the rules that claimed the run, under which it also finishes.
     #[serde(default = "first_rules")]
     pub rules: u32,
 }
@@ -39,16 +42,16 @@ fn first_rules() -> u32 {
 }
 
 impl Claim {
-    /// On a single machine every run is that machine's, whatever it is called.
+    /// Whether `node` executes the run. On a single machine that is true for any name.
     pub fn belongs_to(&self, node: &str) -> bool {
         self.node.as_ref().is_none_or(|own| own == node)
     }
 
-    /// Whether it carries on in the very workspace of an earlier run.
+    /// Whether the run continues in the same workspace as an earlier run.
     pub fn resumes_in_place(&self) -> bool {
         self.resume.as_ref().is_some_and(|resume| resume.commit.is_none())
     }
-    /// For a run that starts afresh on `spec`, which event `ticket_at` holds.
+    /// A claim for a run that starts afresh on `spec`, which event `ticket_at` holds.
     pub fn new(
         spec: &TicketSpec,
         ticket_at: Seq,
@@ -86,18 +89,18 @@ impl Claim {
         self.pull().is_some_and(Pull::is_agents_to_publish)
     }
 
-    /// Whether its commits are another's, which it is only to judge.
+    /// Whether the run only reviews somebody else's commits, from a pull request or a branch.
     pub fn is_requested_review(&self) -> bool {
         self.request.as_ref().is_some_and(Request::is_review)
     }
 
-    /// The ref against which its work is read as a change.
+    /// The ref to compare the run's work with.
     pub fn diff_base(&self) -> String {
         self.pull().map_or_else(|| self.workspace.target_ref(), Pull::base_ref)
     }
 }
 
-/// A worker that we did not start, and the length of its lease.
+/// A worker that Assize did not start, and the length of its lease.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Outside {
@@ -116,20 +119,20 @@ impl Outside {
 #[non_exhaustive]
 pub struct Workspace {
     pub place: Place,
-    /// Empty unless it is a worktree.
+    /// The run's branch. Empty unless the workspace is a worktree.
     pub branch: String,
     /// A worktree's path from the repository's root, or a scratch folder's name.
     pub worktree: String,
     pub target_branch: String,
-    /// Whether it holds a pull request, of which nothing may run by itself.
+    /// Whether the workspace holds a pull request, whose code must never run automatically.
     pub foreign: bool,
-    /// Set for a worktree in a cluster.
+    /// The shared remote, for a worktree in a cluster.
     #[serde(default)]
     pub remote: Option<Remote>,
 }
 
 impl Workspace {
-    /// The target branch as it is typed here, such as `main` or `origin/main`.
+    /// The target branch as a user would type it here, such as `main` or `origin/main`.
     pub fn target_name(&self) -> String {
         let remote = self.remote.as_ref().map(|remote| format!("{}/", remote.name));
         remote.unwrap_or_default() + &self.target_branch
@@ -144,15 +147,15 @@ impl Workspace {
     }
 }
 
-/// The git remote through which a workspace's commits travel.
+/// The shared git remote through which a workspace's commits reach other nodes.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Remote {
     pub name: String,
-    /// Where the work is pushed after each stage.
+    /// The branch to which the work is pushed after each stage.
     pub branch: String,
-    /// The branch of its pull request, if its flow opens one. Only finished work goes there, and
-    /// it stays the same when another node takes over.
+    /// The branch of the run's pull request, if its flow opens one. Only finished work goes there,
+    /// and it stays the same when another node takes over.
     pub proposal_branch: Option<String>,
 }
 
@@ -168,14 +171,16 @@ impl Remote {
 pub struct Resume {
     pub run: RunId,
     pub stage: u32,
-    /// What that run's builder left uncommitted, if it is still set aside.
+    /// What the earlier run's builder left uncommitted, if that is still set aside.
     pub leftovers: Option<CommitId>,
-    /// Whether that run was only interrupted, so that its commits count for this one's first stage.
+    /// Whether the earlier run was only interrupted, so its commits count for this run's first
+    /// stage.
     pub interrupted: bool,
-    /// The commit on the remote from which a new worktree is made. `None` continues in that run's.
+    /// The commit on the remote to make a new worktree from. `None` reuses the earlier run's
+    /// worktree.
     #[serde(default)]
     pub commit: Option<CommitId>,
-    /// What the workspace's branch on the remote holds already.
+    /// The commit that the workspace's branch already has on the remote.
     #[serde(default)]
     pub pushed: Option<CommitId>,
 }

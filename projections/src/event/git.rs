@@ -1,4 +1,4 @@
-//! What git's answers hold.
+//! The results of git tasks, as events record them.
 
 use serde::{Deserialize, Serialize};
 
@@ -13,28 +13,28 @@ pub struct Tree {
     pub head: CommitId,
     /// Whether `head` has commits that the target branch lacks.
     pub unmerged: bool,
-    /// Whether some of those are new since the stage began.
+    /// Whether any of those unmerged commits are new since the stage began.
     pub added: bool,
     /// Whether tracked files, the index or `HEAD` differ from `head` on the run's branch.
     pub changed: bool,
     /// Whether there are untracked files that are not ignored, and that no command made.
     pub strays: bool,
-    /// Looked up only after a goal's turn, for its judge.
+    /// A summary of the work for a goal's judge. It is filled in only after a turn.
     pub work: Option<Work>,
 }
 
 impl Tree {
-    /// Clean, and with nothing that the target branch lacks.
+    /// A clean tree at `head`, with nothing that the target branch lacks.
     pub fn at(head: CommitId) -> Self {
         Self { head, unmerged: false, added: false, changed: false, strays: false, work: None }
     }
 }
 
-/// The first few of each.
+/// A summary of a run's work. Each list holds only the first few entries.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Work {
-    /// Those that the target branch lacks, each as its short id and its subject.
+    /// The commits that the target branch lacks, each as its short id and its subject.
     pub commits: Vec<String>,
     pub changed_files: Vec<String>,
     pub uncommitted_files: Vec<String>,
@@ -55,7 +55,7 @@ impl Work {
 #[non_exhaustive]
 pub struct Evidence {
     pub commit: CommitId,
-    /// The first few that differ from the run's work.
+    /// The first few paths that differ from the run's work.
     pub paths: Vec<String>,
 }
 
@@ -83,7 +83,8 @@ impl Evidence {
 pub struct GitFailure {
     pub kind: GitFailureKind,
     pub message: String,
-    /// The target branch's tip, where that is what the run's work met.
+    /// The commit that the run's work conflicted with or could not fast-forward, if that is the
+    /// cause.
     pub target: Option<CommitId>,
 }
 
@@ -93,7 +94,7 @@ impl GitFailure {
     }
 }
 
-/// Only a conflict or a refused fast-forward can be repaired.
+/// The kind of a git failure. Only a conflict or a refused fast-forward can be repaired.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]

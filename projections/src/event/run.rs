@@ -1,3 +1,5 @@
+//! The events of a run, and the values that they carry.
+
 use bincode::{Decode, Encode};
 use serde::{Deserialize, Serialize};
 
@@ -29,7 +31,7 @@ pub enum RunEvent {
         stage: String,
         attempt: u32,
     },
-    /// The intent to start a process. It is durable before the process exists.
+    /// A process is about to start. This event is durable before the process exists.
     ExecutionStarted {
         execution: ExecutionKey,
         stage: String,
@@ -37,7 +39,7 @@ pub enum RunEvent {
         agent: Option<Json<Agent>>,
         timeout_ms: u64,
     },
-    /// From here the execution's token is dead, and its processes are being ended.
+    /// The execution's token is no longer valid, and its processes are being ended.
     ExecutionStopping {
         execution: ExecutionKey,
         stage: String,
@@ -49,7 +51,7 @@ pub enum RunEvent {
         stage: String,
         ending: Ending,
         output: Output,
-        /// From an agent whose driver understands its output.
+        /// The agent result, if the agent's driver can read one from its output.
         account: Option<Json<Account>>,
     },
     VerdictReported(Report),
@@ -60,11 +62,11 @@ pub enum RunEvent {
     /// What a process left in the worktree was saved as a commit off the branch, and removed.
     ChangesSetAside {
         by: Duty,
-        /// Whether untracked files went too.
+        /// Whether untracked files were set aside too.
         untracked: bool,
         evidence: Evidence,
     },
-    /// What a builder left uncommitted is back for its repair, unless it no longer `applied`.
+    /// A builder's uncommitted changes were put back for its repair, if they still `applied`.
     ChangesReturned {
         commit: CommitId,
         applied: bool,
@@ -95,11 +97,11 @@ pub enum RunEvent {
     SpeculationEnded {
         head: CommitId,
     },
-    /// The intent to move the target branch. The run can no longer be cancelled.
+    /// The run is about to move the target branch, and can no longer be cancelled.
     LandingStarted {
         commit: CommitId,
     },
-    /// Something of the user's is in the way. The intent is withdrawn and the run gives up its slot.
+    /// The user's checkout is in the way. The landing is called off, and the run gives up its slot.
     LandingObstructed(Obstacle),
     LandingCleared {},
     /// A run that had given up its slot has one again.
@@ -108,7 +110,8 @@ pub enum RunEvent {
     Merged {
         commit: CommitId,
     },
-    /// `reason` is `None` where the reports give it: a panel's tally is derived, never stored.
+    /// A stage has its verdict. `reason` is `None` if the reports give it, since a panel's tally is
+    /// derived and never stored.
     StageFinished {
         stage: String,
         attempt: u32,
@@ -116,7 +119,7 @@ pub enum RunEvent {
         source: VerdictSource,
         reason: Option<String>,
     },
-    /// The walk goes back to stage `index`, or stays there and will launch `execution` again.
+    /// The run returns to stage `index`, or stays there and will launch `execution` again.
     RetryScheduled {
         reason: RetryReason,
         index: u32,
@@ -127,7 +130,7 @@ pub enum RunEvent {
     /// A run's one terminal event. Only events about its kept workspace may follow.
     RunFinished(RunEnd),
     WorkspaceExpired {},
-    /// `error` says why some of it is still there.
+    /// The workspace was removed, or `error` says why some of it is still there.
     WorkspaceRemoved {
         error: Option<String>,
     },
@@ -144,7 +147,7 @@ pub enum RunEvent {
         stage: String,
         turn: u32,
     },
-    /// As the worker gave it. A later report in the same turn replaces it.
+    /// A turn's report, as the worker gave it. A later report in the same turn replaces it.
     TurnReported {
         turn: u32,
         report: Json<serde_json::Value>,
@@ -158,11 +161,11 @@ pub enum RunEvent {
         until_ms: u64,
     },
     LeaseExpired {},
-    /// An outside worker's account of what it did.
+    /// An outside worker's summary of what it did.
     WorkCompleted {
         summary: String,
     },
-    /// How the run will end, once its answer has gone out to whoever asked for it.
+    /// The run's end is decided. It finishes once its answer has been posted to whoever asked.
     RunConcluded(RunEnd),
     /// People merged the run's pull request, as `commit`.
     PullRequestMerged {
@@ -174,9 +177,9 @@ pub enum RunEvent {
         head: CommitId,
         trial: bool,
     },
-    /// Its node is gone. It ends as soon as it is known not to be landing.
+    /// The run is orphaned: its node is gone. It ends as soon as it is known not to be landing.
     RunStranded {},
-    /// The landing that a stranded run had started did not happen, and no longer can.
+    /// The landing that an orphaned run had started did not happen, and no longer can.
     LandingWithdrawn {},
 }
 
@@ -187,15 +190,15 @@ pub enum RunEvent {
 pub enum Wait {
     /// The pause before an agent that crashed is launched again.
     Backoff { until_ms: u64 },
-    /// For any of these targets to cool down.
+    /// The end of the cooldown of any of these targets.
     Quota { targets: Vec<String> },
-    /// For a person to answer a `human` check.
+    /// A person's answer to a `human` check.
     Approval { until_ms: u64 },
-    /// For the next day, or for a larger budget for this one.
+    /// The next day, or a larger daily budget.
     Budget,
-    /// For GitHub or Slack.
+    /// An outbound request to GitHub or Slack.
     Errand,
-    /// For its pull request to be merged, closed or objected to.
+    /// The run's pull request being merged, closed or objected to.
     PullRequest { until_ms: u64 },
 }
 
@@ -239,22 +242,22 @@ pub enum Ending {
         signal: i32,
     },
     TimedOut,
-    /// Silent for longer than the stall limit.
+    /// The process printed nothing for longer than the stall limit.
     Stalled,
-    /// Ended on request.
+    /// The process was ended on request.
     Stopped,
     NotStarted {
         message: String,
     },
-    /// Its supervisor died without a result, as in a reboot.
+    /// The process's supervisor died without a result, as in a reboot.
     Lost,
-    /// Its provider refused it for now. That says nothing about the work.
+    /// The agent's provider refused it for now. That says nothing about the work.
     OutOfQuota,
-    /// Its provider is down or overloaded, which says nothing either.
+    /// The agent's provider is down or overloaded. That says nothing about the work.
     Outage,
     Unauthenticated,
     UnknownModel,
-    /// The conversation that it was to resume no longer exists.
+    /// The conversation that the agent was to resume no longer exists.
     ConversationGone,
     /// An agent's program gave an error of no known class, with no exit status to match.
     Failed,
@@ -277,7 +280,7 @@ impl Ending {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Output {
     pub bytes: u64,
-    /// The blake3 hash of that file.
+    /// The blake3 hash of the output's file.
     pub hash: String,
     /// The last 4 KiB, without secrets.
     pub tail: String,
@@ -289,9 +292,9 @@ pub struct Output {
 pub struct Report {
     pub stage: String,
     pub attempt: u32,
-    /// The panel seat, if it comes from one.
+    /// The panel seat, if the verdict comes from one.
     pub reviewer: Option<u32>,
-    /// The turn, if it comes from a goal's judge.
+    /// The turn, if the verdict comes from a goal's judge.
     pub turn: Option<u32>,
     pub verdict: Verdict,
     pub confidence: Confidence,
@@ -299,14 +302,14 @@ pub struct Report {
 }
 
 impl Report {
-    /// From the one voice of an attempt, as opposed to a seat or a judge.
+    /// A verdict from a stage's own worker or from a person, as opposed to a seat or a judge.
     pub fn new(stage: String, attempt: u32, verdict: Verdict, reason: Option<String>) -> Self {
         let confidence = Confidence::default();
         Self { stage, attempt, reviewer: None, turn: None, verdict, confidence, reason }
     }
 }
 
-/// Of a stage, or of one reviewer.
+/// The verdict on a stage, or of one reviewer.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, Encode, Decode)]
 #[serde(rename_all = "snake_case")]
 pub enum Verdict {
@@ -314,7 +317,7 @@ pub enum Verdict {
     Fail,
 }
 
-/// Recorded and shown, never weighed.
+/// How sure a reviewer is. It is recorded and shown, but never affects a tally.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Confidence {
@@ -361,10 +364,10 @@ pub enum RetryReason {
 #[non_exhaustive]
 pub struct RunEnd {
     pub outcome: Outcome,
-    /// Why the walk stopped short of the flow's end, if it did.
+    /// Why the run stopped before the flow's end, if it did.
     pub halt: Option<Halt>,
     pub reason: Option<String>,
-    /// Set when the outcome is `Blocked`.
+    /// The kind of block, when the outcome is `Blocked`.
     pub block: Option<BlockKind>,
     /// What a finished review concluded.
     pub verdict: Option<ReviewVerdict>,
@@ -402,7 +405,8 @@ pub enum Outcome {
     NeedsReview,
     Cancelled,
     Blocked,
-    /// Taken back from an outside worker or a node, whose lease ran out or was given up.
+    /// The run was taken back from an outside worker or a node, whose lease ran out or was given
+    /// up.
     Reclaimed,
 }
 

@@ -1,3 +1,5 @@
+//! The events that belong to no ticket, such as changes of config and of nodes.
+
 use serde::{Deserialize, Serialize};
 
 use super::{MessageId, Trigger};
@@ -15,16 +17,16 @@ use crate::stored_by_name;
 #[strum(serialize_all = "snake_case")]
 #[non_exhaustive]
 pub enum SystemEvent {
-    /// Always the first event. `branch` is where work lands unless config names another.
+    /// The log's first event. `branch` is where work lands unless the config names another.
     LogCreated {
         log_id: LogId,
         branch: String,
     },
-    /// A daemon took up work that another had left. An idle restart is not an event.
+    /// A daemon took up work that another had left. A restart with nothing to do leaves no event.
     DaemonRestarted {
         live_runs: u32,
     },
-    /// No run starts until the next daemon does.
+    /// The daemon is stopping. No run starts until the next daemon does.
     DaemonStopping {},
     Paused {},
     Resumed {},
@@ -37,19 +39,19 @@ pub enum SystemEvent {
     ConfigRestored {
         hash: ConfigHash,
     },
-    /// The files are broken. The last good config stays in force.
+    /// The config files have errors. The last good config stays in force.
     ConfigRejected {
         problems: Json<Vec<Problem>>,
     },
-    /// Demand for a run of whichever ticket fits.
+    /// A run was requested of whichever ticket fits.
     OpenTriggerQueued {
         trigger: Json<Trigger>,
     },
-    /// The time that such a trigger was waiting for has come.
+    /// The time that a trigger without a ticket was waiting for has come.
     OpenTriggerDue {
         number: u64,
     },
-    /// The time came for the running hours to open, while work was waiting for that.
+    /// The running hours opened, while work was waiting for that.
     HoursOpened {},
     /// An execution ran out of quota or met an `outage`, so none starts on this target for a while.
     TargetCooling {
@@ -70,35 +72,36 @@ pub enum SystemEvent {
     },
     /// A day began, while work was waiting for its budget.
     DayBegan {},
-    /// No message of a Slack channel up to `through` need be read again.
+    /// A Slack channel has been read up to the message `through`.
     ChannelRead {
         channel: String,
         through: MessageId,
     },
-    /// A repository or a channel cannot be served until a person acts or, with `None`, can be again.
+    /// A repository or a channel has a `problem` that needs a person. `None` means that it is
+    /// fixed.
     ServiceChecked {
         subject: String,
         problem: Option<String>,
     },
-    /// A node begins a term. No process of an earlier term is alive on it.
+    /// A node joined, which begins a new term. No process of an earlier term is alive on it.
     NodeJoined(Json<Member>),
-    /// Its version or its targets have changed, or it is no longer stopping.
+    /// A node's version or targets have changed, or it is no longer stopping.
     NodeUpdated(Json<Member>),
-    /// It finishes its runs, and takes no new one.
+    /// A node is to finish its runs, and take no new one.
     NodeDraining {
         node: String,
     },
     NodeResumed {
         node: String,
     },
-    /// It was told to stop, and leaves once its runs are cancelled.
+    /// A node was told to stop, and leaves once its runs are cancelled.
     NodeStopping {
         node: String,
     },
     NodeLeft {
         node: String,
     },
-    /// Its lease lapsed. Its processes may still be alive, and nothing that they say counts.
+    /// A node's lease lapsed. Its processes may still be alive, but their reports no longer count.
     NodeLost {
         node: String,
     },

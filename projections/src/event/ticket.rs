@@ -1,3 +1,5 @@
+//! The events of a ticket outside its runs, and the values that they carry.
+
 use bincode::{Decode, Encode};
 use serde::{Deserialize, Serialize};
 
@@ -19,7 +21,7 @@ pub enum TicketEvent {
         spec: Json<TicketSpec>,
         body: String,
     },
-    /// `body` is `None` where it stays as it was.
+    /// The ticket was edited. `body` is `None` if that is unchanged.
     TicketUpdated {
         spec: Json<TicketSpec>,
         body: Option<String>,
@@ -28,7 +30,7 @@ pub enum TicketEvent {
     TicketReleased {},
     /// A person sent a `failed` or `needs_review` ticket back to `ready`.
     TicketReopened {},
-    /// Demand for a run of this ticket. It replaces any earlier demand.
+    /// A run of this ticket was requested. The trigger replaces any earlier one.
     TriggerQueued {
         trigger: Json<Trigger>,
     },
@@ -36,31 +38,31 @@ pub enum TicketEvent {
     MergedByHand {
         commit: CommitId,
     },
-    /// The time that its trigger was waiting for has come.
+    /// The time that the ticket's trigger was waiting for has come.
     TriggerDue {},
     /// A person blocked a ticket that had no live run.
     TicketBlocked(Block),
     TicketUnblocked {},
     TicketArchived {},
     CommentAdded(Comment),
-    /// A command of the user's was told of event `about`. Its failure changes nothing.
+    /// A hook of the user's was run for event `about`. Its failure changes nothing.
     NotificationSent {
         about: Seq,
         channel: Channel,
         error: Option<String>,
     },
-    /// A person withdrew its trigger.
+    /// A person withdrew the ticket's trigger.
     TriggerCancelled {},
-    /// The intent to deal with GitHub or Slack. It is durable before any request is made.
+    /// An outbound request to GitHub or Slack is due. This event is durable before it is sent.
     ErrandQueued(Json<Errand>),
-    /// Without `retry_at_ms`, it is given up.
+    /// An attempt at an outbound request failed. Without `retry_at_ms`, the request is given up.
     ErrandFailed {
         errand: u32,
         attempt: u32,
         error: String,
         retry_at_ms: Option<u64>,
     },
-    /// Its next attempt may begin.
+    /// The next attempt at an outbound request may begin.
     ErrandDue {
         errand: u32,
     },
@@ -68,22 +70,22 @@ pub enum TicketEvent {
         errand: u32,
         receipt: Json<Receipt>,
     },
-    /// The outcome of a stamp: the review ends with `footer`.
+    /// A review on GitHub was given its `footer`, which completes that outbound request.
     FooterStamped {
         errand: u32,
         review: u64,
         footer: String,
     },
-    /// Its pull request no longer wants this review.
+    /// The ticket's pull request no longer needs this review.
     RequestLapsed {
         reason: String,
     },
-    /// `thread.latest` asks for a run.
+    /// The Slack message `thread.latest` asks for a run.
     MessageReceived {
         thread: Json<Thread>,
         user: String,
     },
-    /// A follow-up made it `ready` again, however its last run ended.
+    /// A follow-up made the ticket `ready` again, however its last run ended.
     TicketContinued {},
 }
 
@@ -128,7 +130,7 @@ impl Comment {
     }
 }
 
-/// A command of the user's that is told of events.
+/// Which of the user's hooks is told of an event.
 #[derive(
     Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, Encode, Decode,
 )]
@@ -140,7 +142,7 @@ pub enum Channel {
     Source,
 }
 
-/// Decided once, when a ticket is registered.
+/// Whether a ticket asks for work or for a verdict. This is decided once, when it is registered.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum TicketKind {
@@ -164,7 +166,7 @@ pub enum Place {
 }
 
 impl Place {
-    /// Any word but the two that have a meaning is a folder's path.
+    /// Reads `worktree` or `scratch`. Any other text is a folder's path, with an optional `dir:`.
     pub fn named(text: &str) -> Self {
         match text {
             "worktree" => Self::Worktree,
@@ -173,7 +175,7 @@ impl Place {
         }
     }
 
-    /// Its word, or a folder's path.
+    /// `worktree`, `scratch`, or a folder's path.
     pub fn name(&self) -> &str {
         match self {
             Self::Worktree => "worktree",
@@ -190,25 +192,25 @@ impl Place {
 pub struct TicketSpec {
     pub name: String,
     pub project: String,
-    /// The file that it was posted from: relative if inside the repository.
+    /// The file that the ticket was posted from. The path is relative if inside the repository.
     pub file: Option<String>,
     pub blocked_by: Vec<TicketId>,
     pub flow: String,
     pub agent: AgentRequest,
-    /// Higher runs first.
+    /// A ticket with a higher priority runs first.
     pub priority: i32,
     pub kind: TicketKind,
-    /// Overrides that of its flow's goals.
+    /// The most turns for a goal, which overrides the flow's limit.
     pub max_turns: Option<u32>,
-    /// What its worktrees start from, instead of the target branch.
+    /// The git ref that the ticket's worktrees start from, instead of the target branch.
     pub git_ref: Option<String>,
     pub place: Place,
-    /// No second ticket is made under the same key.
+    /// A key that prevents duplicates: no second ticket is made with the same one.
     pub key: Option<String>,
-    /// The run whose worker added it.
+    /// The run whose worker added the ticket.
     pub origin: Option<RunId>,
     pub request: Option<Request>,
-    /// In a cluster, the node on which its folder or its `git_ref` was named.
+    /// In a cluster, the node that has the ticket's folder or its `git_ref`.
     pub node: Option<String>,
     /// A hash of the body, by which an unchanged ticket is recognised.
     pub body_hash: String,
@@ -219,7 +221,7 @@ pub struct TicketSpec {
 #[serde(default)]
 #[non_exhaustive]
 pub struct Trigger {
-    /// Shown as `TR7`.
+    /// The trigger's number, shown as in `TR7`.
     pub number: u64,
     pub kind: TriggerKind,
     /// For a trigger without a ticket: choose only from this project.
@@ -228,14 +230,14 @@ pub struct Trigger {
     pub only: Vec<TicketId>,
     /// Start at this stage, on the branch that the last run left.
     pub from_stage: Option<String>,
-    /// Not before this time.
+    /// The earliest time at which the run may start.
     pub due_at_ms: Option<u64>,
-    /// After each run that it starts, it comes due again on this cadence.
+    /// The interval at which the trigger comes due again, if it recurs.
     pub every_ms: Option<u64>,
 }
 
 impl Trigger {
-    /// It is due at once, and has no number yet.
+    /// A trigger that is due at once, and has no number yet.
     pub fn new(kind: TriggerKind, from_stage: Option<String>) -> Self {
         Self { kind, from_stage, ..Self::default() }
     }
@@ -255,7 +257,7 @@ pub enum TriggerKind {
     At,
     Every,
     Overnight,
-    /// In place of a run whose node is gone.
+    /// Queued to replace an orphaned run, whose node is gone.
     Restart,
 }
 

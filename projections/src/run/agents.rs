@@ -15,7 +15,7 @@ impl Execution {
         self.account()?.failure.as_ref()
     }
 
-    /// All unknown for a process that is no agent.
+    /// The profile and model that did the work. Both are unknown if the process is not an agent.
     pub fn provenance(&self) -> Provenance {
         let Some(agent) = &self.agent else { return Provenance::default() };
         let served = self.account().and_then(|account| account.served_model.clone());
@@ -27,7 +27,7 @@ impl Execution {
             _ => (None, ModelSource::Unknown),
         };
         let profile = match agent.driver {
-            // The server chooses the profile, so our name for the server says nothing about it.
+            // The server chooses the profile, so the target's name does not identify it.
             Driver::Openhands => self.account().and_then(|account| account.profile.clone()),
             _ => Some(agent.target.clone()),
         };
@@ -35,7 +35,7 @@ impl Execution {
     }
 }
 
-/// A builder and a goal's worker carry on. Whoever judges comes to the work fresh each time.
+/// Whether a process resumes its conversation. Builders and goal workers do; judges start afresh.
 pub fn keeps_conversation(role: Role, duty: Duty) -> bool {
     matches!((role, duty), (Role::Turn(_), _) | (Role::Action, Duty::Builder))
 }
@@ -50,7 +50,7 @@ impl Run {
             let Some((agent, account)) = execution.agent.as_ref().zip(execution.account()) else {
                 continue;
             };
-            // An error of no known class may lie in the conversation itself, such as its length.
+            // An unclassified error may be due to the conversation itself, such as its length.
             let spoilt = execution.failure().is_some_and(|failure| {
                 matches!(failure.class, FailureClass::ConversationGone | FailureClass::Other)
             });

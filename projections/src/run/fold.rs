@@ -24,7 +24,8 @@ impl Run {
             git_failure: None,
             base: None,
             tree: None,
-            // Whoever worked in a kept worktree since, a person perhaps, did so as its builder.
+            // Changes made in a kept worktree since its last run, perhaps by a person, count as the
+            // builder's.
             last_writer: Duty::Builder,
             inspected: resume.is_none() || claim.workspace.place != Place::Worktree,
             leftovers: resume.and_then(|resume| resume.leftovers.clone()),
@@ -76,7 +77,7 @@ impl Run {
         }
     }
 
-    /// `None` when the event could not have happened.
+    /// Applies `event`, or returns `None` if it could not have happened.
     fn step(&mut self, stamp: Stamp, event: &RunEvent) -> Option<()> {
         match event {
             RunEvent::StageStarted { .. }
@@ -195,7 +196,7 @@ impl Run {
                     .iter_mut()
                     .rfind(|execution| execution.key == *key && execution.end.is_some())?;
                 Arc::make_mut(ended).retried = true;
-                // A launch that is done again starts its turn afresh.
+                // A relaunch starts its turn afresh.
                 if let Role::Turn(turn) = key.role {
                     *self.open_turn_mut(turn)? = Turn { number: turn, ..Turn::default() };
                 }
@@ -205,7 +206,7 @@ impl Run {
                 require(last.failed() && *index < last.index)?;
                 last.finish.as_mut()?.retry = Some(*reason);
                 (self.cursor, self.in_line) = (*index, false);
-                // One wait buys one free return, even if the sync that follows fails.
+                // Each wait allows only one free return, even if the sync that follows fails.
                 self.lost_its_turn &= *reason != RetryReason::TargetMoved;
             }
             _ => return None,
@@ -238,7 +239,8 @@ impl Run {
     fn step_wait(&mut self, event: &RunEvent) -> Option<()> {
         match (event, self.wait.take()) {
             (RunEvent::RunWaiting(wait), None) => {
-                // An errand may also come before the first stage, or after the last.
+                // A wait for an outbound request may also come before the first stage, or after the
+                // last.
                 if *wait != Wait::Errand {
                     self.open_attempt_mut()?.asked |=
                         matches!(wait, Wait::Approval { .. } | Wait::PullRequest { .. });
@@ -248,7 +250,7 @@ impl Run {
             }
             (RunEvent::WaitEnded {}, Some(wait)) => {
                 self.slot = Slot::Wanted;
-                // Whoever was asked may have mended something in the worktree before answering.
+                // The person who was asked may have changed the worktree before answering.
                 if matches!(wait, Wait::Approval { .. }) {
                     self.note_writer(Duty::Builder);
                 }

@@ -30,25 +30,25 @@ pub struct Run {
     pub id: RunId,
     pub claim: Arc<Claim>,
     pub claimed_at_ms: u64,
-    /// When its worktree was ready.
+    /// When the run's worktree was ready.
     pub started_at_ms: Option<u64>,
-    /// The last event that moved it on.
+    /// The last event that advanced the run. Notes and comments do not count.
     pub last_seq: Seq,
     /// The index of the stage that is open, or that comes next.
     pub cursor: u32,
     pub attempts: Vec<Arc<Attempt>>,
     pub executions: Vec<Arc<Execution>>,
-    /// How many git tasks have reported back. It names the next one.
+    /// How many git tasks have reported back, which is also the number of the next one.
     #[doc(hidden)]
     pub git_steps: u32,
-    /// A failure that no stage has answered for yet.
+    /// A git failure that has not yet been recorded as a stage's verdict.
     #[doc(hidden)]
     pub git_failure: Option<GitFailure>,
     /// The commit that the worktree started at.
     pub base: Option<CommitId>,
-    /// `None` until the worktree exists.
+    /// The last known state of the worktree, or `None` until that exists.
     pub tree: Option<Tree>,
-    /// The duty of the process that last ran in the worktree.
+    /// The access role of the process that last ran in the worktree.
     #[doc(hidden)]
     pub last_writer: Duty,
     /// Whether `tree` has been read since that process ended.
@@ -61,41 +61,42 @@ pub struct Run {
     pub landing: Landing,
     #[doc(hidden)]
     pub slot: Slot,
-    /// What it has given up its slot for, if not for the user's checkout.
+    /// What the run has given up its slot to wait for, unless that is the user's checkout.
     pub wait: Option<Wait>,
-    /// Whether other runs could land since its last sync, because it waited or speculated.
+    /// Whether other runs could land since this one's last sync, because it waited or speculated.
     #[doc(hidden)]
     pub lost_its_turn: bool,
-    /// Whether it has synced at its present place in the landing queue, so that `tree` is what it
-    /// would land.
+    /// Whether the run has synced at its present place in the landing queue, so that `tree` is what
+    /// it would land.
     #[doc(hidden)]
     pub in_line: bool,
-    /// While there is one, `tree` may hold other runs' work.
+    /// The speculation in progress. While there is one, `tree` may hold other runs' work.
     #[doc(hidden)]
     pub speculation: Option<Speculation>,
-    /// How many it has started.
+    /// How many speculations the run has started.
     #[doc(hidden)]
     pub speculations: u32,
     pub pushed: Pushed,
-    /// Whether its node is gone.
+    /// Whether the run is orphaned: its node is gone.
     pub stranded: bool,
     pub cancelled: bool,
-    /// The event that told it to end.
+    /// The event that told the run to end.
     #[doc(hidden)]
     pub told_to_end_at: Option<Seq>,
-    /// The block that it is to end with, and until when its worker may finish by itself.
+    /// The block that the run is to end with, and the time until which its worker may exit by
+    /// itself.
     #[doc(hidden)]
     pub blocking: Option<(Block, u64)>,
-    /// For an outside worker.
+    /// When an outside worker's lease runs out. `None` once it has, and for any other run.
     pub lease_until_ms: Option<u64>,
     /// What an outside worker said of its work.
     pub summary: Option<Arc<str>>,
-    /// How many tickets its workers have added.
+    /// How many tickets the run's workers have added.
     #[doc(hidden)]
     pub follow_ups: u32,
     /// The first event that could not have happened to this run.
     pub corrupt_at: Option<Seq>,
-    /// How it will end, once its answer has gone out.
+    /// How the run will end, once its answer has been posted.
     #[doc(hidden)]
     pub conclusion: Option<RunEnd>,
     pub end: Option<(u64, RunEnd)>,
@@ -106,7 +107,7 @@ pub struct Run {
 pub enum Landing {
     NotStarted,
     Started,
-    /// Waiting for the user, as it first did at `since_ms`.
+    /// The user's checkout is in the way. `since_ms` is when this attempt first had to wait.
     Obstructed {
         obstacle: Obstacle,
         since_ms: u64,
@@ -119,7 +120,7 @@ pub enum Landing {
 #[doc(hidden)]
 pub enum Slot {
     Held,
-    /// Given up, for as long as the run waits.
+    /// The slot is given up for as long as the run waits.
     Released,
     /// The wait is over, and the run goes on when a slot is free.
     Wanted,
@@ -135,7 +136,7 @@ pub struct Attempt {
     pub started_at_ms: u64,
     pub start_commit: CommitId,
     pub reports: Vec<Report>,
-    /// What was taken out of the worktree during this attempt, and whose it was.
+    /// The changes that were taken out of the worktree during this attempt, and who made them.
     pub set_aside: Vec<(Duty, Evidence)>,
     /// What a reviewer changed in the run's own worktree.
     pub tampering: Option<Evidence>,
@@ -143,7 +144,8 @@ pub struct Attempt {
     /// Whether a person has been asked for the verdict.
     #[doc(hidden)]
     pub asked: bool,
-    /// Leftovers that were due back for this attempt, and whether they still applied.
+    /// The builder's set-aside changes that were due back for this attempt, and whether they
+    /// applied.
     #[doc(hidden)]
     pub returned: Option<(CommitId, bool)>,
     #[doc(hidden)]
@@ -155,7 +157,8 @@ pub struct Attempt {
     /// When the landing first had to wait for the user.
     obstructed_at_ms: Option<u64>,
     pub finish: Option<Finish>,
-    /// When it was given up with the speculation that it was part of. Its verdict counts for nothing.
+    /// When the attempt was discarded with an abandoned speculation. Its verdict then does not
+    /// count.
     pub discarded_at_ms: Option<u64>,
 }
 
@@ -191,7 +194,7 @@ pub struct Finish {
     /// The commit that the verdict is about.
     pub commit: CommitId,
     pub git_failure: Option<GitFailure>,
-    /// Why the walk went back from here, if it did.
+    /// Why the run returned from here to an earlier stage, if it did.
     pub retry: Option<RetryReason>,
 }
 
@@ -207,7 +210,7 @@ pub struct Execution {
     pub timeout_ms: u64,
     pub stopping: bool,
     pub timed_out: bool,
-    /// The event that told it to stop.
+    /// The event that told the process to stop.
     #[doc(hidden)]
     pub told_to_stop_at: Option<Seq>,
     pub end: Option<ExecutionEnd>,
@@ -234,7 +237,7 @@ impl Execution {
         self.started.at_ms.saturating_add(self.timeout_ms)
     }
 
-    /// Whether its token is good.
+    /// Whether the process has neither ended nor been told to stop, so that its token is valid.
     pub fn is_working(&self) -> bool {
         self.end.is_none() && !self.stopping
     }
@@ -285,7 +288,7 @@ impl Run {
         self.claim.workspace.place == Place::Worktree && !self.is_outside()
     }
 
-    /// Whether it has been told to end.
+    /// Whether the run has been told to end, by a cancel or a block.
     pub fn is_ending(&self) -> bool {
         self.cancelled || self.blocking.is_some()
     }
@@ -333,12 +336,12 @@ impl Run {
         self.executions.iter().map(Arc::as_ref).rfind(|execution| execution.key.role == Role::Setup)
     }
 
-    /// Its last attempt, if that failed and the walk has not gone back from it.
+    /// The run's last attempt, if that failed and the run has not returned to an earlier stage.
     pub fn standing_failure(&self) -> Option<&Attempt> {
         self.attempts.last().map(Arc::as_ref).filter(|last| last.failed() && last.retry().is_none())
     }
 
-    /// The stage that it has yet to get through.
+    /// The first stage that the run has yet to pass.
     pub(crate) fn unfinished_stage(&self) -> u32 {
         self.standing_failure().map_or(self.cursor, |attempt| attempt.index)
     }

@@ -1,4 +1,4 @@
-//! What the remote has of a run's work, and so where another node could take it up.
+//! What a run has pushed to the shared remote, and so where another node could resume it.
 
 use serde::{Deserialize, Serialize};
 
@@ -9,19 +9,19 @@ use crate::ids::CommitId;
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Pushed {
-    /// What the run's branch holds there.
+    /// The commit that the run's branch has on the remote.
     pub head: Option<CommitId>,
-    /// What its throwaway ref holds.
+    /// The commit on the run's throwaway ref, from which other runs can speculate.
     pub trial: Option<CommitId>,
     pub checkpoint: Option<Checkpoint>,
 }
 
-/// A commit on the remote that got through every stage before `stage`.
+/// A commit on the remote that has passed every stage before `stage`.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Checkpoint {
     pub stage: u32,
     pub commit: CommitId,
-    /// As in [`Resume`](crate::event::Resume).
+    /// The `interrupted` flag for a [`Resume`](crate::event::Resume) from this checkpoint.
     pub interrupted: bool,
 }
 
@@ -36,9 +36,9 @@ impl Pushed {
 }
 
 impl Run {
-    /// `None` when the event could not have happened.
+    /// Applies `event`, or returns `None` if it could not have happened.
     pub(super) fn step_remote(&mut self, event: &RunEvent) -> Option<()> {
-        // Whatever git task a stranded run had is void, so that too moves the count on.
+        // `RunStranded` advances the count too, which voids any git task that the orphaned run had.
         self.git_steps += 1;
         match event {
             RunEvent::WorkPushed { head, trial: false } => self.pushed.head = Some(head.clone()),
@@ -52,7 +52,7 @@ impl Run {
         Some(())
     }
 
-    /// Moves the checkpoint here, if the run stands between two stages and the remote has its work.
+    /// Moves the checkpoint forward, if the run is between two stages and the remote has its work.
     pub(super) fn note_checkpoint(&mut self) {
         let Some(commit) = self.pushed.head.clone().filter(|it| Some(it) == self.head()) else {
             return;

@@ -8,32 +8,32 @@ use super::Run;
 use crate::event::{RunEvent, Stamp, Tree};
 use crate::ids::{CommitId, RunId};
 
-/// A run's standing on top of another's work, which had yet to land.
+/// A run's work on top of another run's, which had yet to land.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Speculation {
     pub behind: RunId,
-    /// What the target branch becomes if that run lands.
+    /// The commit that the target branch moves to if the run ahead lands.
     pub base: CommitId,
     /// The run's own work, where its branch stays meanwhile.
     pub own: Tree,
     pub fate: Fate,
-    /// The place of its sync among the run's attempts.
+    /// The index of the speculation's sync among the run's attempts.
     first_attempt: u32,
 }
 
-/// Whether that work landed.
+/// Whether a speculation's base has landed.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub enum Fate {
     Open,
-    /// The base has landed, so all that was found on it counts.
+    /// The base has landed, so every result on it counts.
     Confirmed,
-    /// Nothing that was found on the base counts.
+    /// The base will not land as it is, or this run is ending, so no result on it counts.
     Abandoned,
 }
 
 impl Run {
-    /// `None` when the event could not have happened.
+    /// Applies `event`, or returns `None` if it could not have happened.
     pub(super) fn step_speculation(&mut self, stamp: Stamp, event: &RunEvent) -> Option<()> {
         let fate = self.speculation.as_ref().map(|speculation| speculation.fate);
         match (event, fate) {

@@ -1,7 +1,7 @@
 //! What a state means for one subject, as plain sentences.
 //!
-//! Two states mean the same if they give the same sentences. Those hold no sequence number or
-//! time, nor anything that is about to be swept away, such as the stages of a cancelled run.
+//! Two states mean the same if they give the same sentences. The sentences hold no sequence number
+//! or time, nor anything that is about to be discarded, such as the stages of a cancelled run.
 
 use std::collections::BTreeSet;
 use std::ops::ControlFlow;
@@ -24,15 +24,15 @@ const QUOTE_LIMIT: usize = 120;
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Change {
-    /// `ticket`, `key` or `installation`.
+    /// The kind of subject: `ticket`, `key` or `installation`.
     pub kind: String,
     pub subject: String,
-    /// A ticket's state or a key's value. Null where there was none.
+    /// The ticket's state or the key's value in the first state. Null if there was none.
     pub before: Value,
     pub after: Value,
-    /// What holds only in the first state.
+    /// The sentences that are true only in the first state.
     pub was: Vec<String>,
-    /// What holds only in the second.
+    /// The sentences that are true only in the second state.
     pub now: Vec<String>,
 }
 
@@ -84,7 +84,7 @@ pub(super) fn changes<'a>(
 pub(super) struct Meaning {
     headline: Value,
     sentences: Vec<String>,
-    /// What the stages of a ticket's live run have come to.
+    /// Sentences about the stages of the ticket's live run.
     stages: Vec<String>,
     /// The ticket's last run, and whether its end is known.
     run: Option<(RunId, bool)>,
@@ -119,7 +119,7 @@ impl Meaning {
         Ok(Self { headline, sentences, stages: stages.collect(), run })
     }
 
-    /// The sentences that `other` lacks. Stages are no news beside the end of their run.
+    /// The sentences that `other` lacks. A run's stages are left out if `other` has that run's end.
     pub fn beyond(&self, other: &Self) -> Vec<String> {
         let ends_there = self.run.clone().is_some_and(|(run, _)| other.run == Some((run, true)));
         let stages = self.stages.iter().filter(|it| !ends_there && !other.stages.contains(it));
@@ -132,7 +132,7 @@ impl Meaning {
     }
 }
 
-/// Where text is cut, a hash stands for the rest, so that different texts stay different.
+/// Shortens long text, and adds a hash of it so that different texts stay different.
 fn quote(text: &str) -> String {
     match text.len() > QUOTE_LIMIT {
         true => {

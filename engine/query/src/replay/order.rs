@@ -1,4 +1,4 @@
-//! Which inputs had to come in the order that they did.
+//! Causal order: which inputs had to come in the order that they did.
 
 use std::collections::BTreeMap;
 
@@ -12,12 +12,12 @@ use serde::{Deserialize, Serialize};
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Contender {
-    /// The first event that it led to.
+    /// The first event that the input led to.
     pub seq: Seq,
     pub at_ms: u64,
     /// The verb, or the observation's name.
     pub input: String,
-    /// The same in words, with whose it was.
+    /// A description of the input and of who sent it.
     pub summary: String,
 }
 
@@ -65,7 +65,7 @@ fn summary(commit: &Commit) -> String {
     }
 }
 
-/// Somebody who waits for each answer before they say the next thing.
+/// A sender that waits for each answer before its next input, so its inputs cannot be reordered.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 enum Speaker {
     Process(ExecutionId),
@@ -73,7 +73,7 @@ enum Speaker {
     Holder(RunId),
 }
 
-/// The outside run that `commit` speaks for, if it is a word of its holder.
+/// The outside run that `commit` is about, if it is a heartbeat or a `complete` from its holder.
 pub(super) fn held_run(commit: &Commit) -> Option<&RunId> {
     let Stimulus::Command { caller: Caller::Operator, command, .. } = &commit.input.stimulus else {
         return None;
@@ -92,7 +92,7 @@ fn speaker(commit: &Commit) -> Option<Speaker> {
     }
 }
 
-/// What an input can refer to only once an earlier one has made it.
+/// A ticket or a run, which an input can refer to only after an earlier input has created it.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Name {
     Ticket(TicketId),
@@ -110,7 +110,7 @@ impl Name {
         })
     }
 
-    /// What the input behind `commit` was addressed to.
+    /// The ticket and the run that the input of `commit` was addressed to.
     pub fn used_by(commit: &Commit) -> impl Iterator<Item = Self> {
         let first = commit.events.first().map(|event| &event.fact);
         let ticket = first.and_then(Fact::ticket).cloned().map(Self::Ticket);
@@ -118,7 +118,7 @@ impl Name {
     }
 }
 
-/// For each of `commits`, which are in the log's order, the places of those that it directly needed.
+/// For each of `commits`, which are in log order, the indexes of those that it directly depends on.
 pub(super) fn prerequisites(commits: &[&Commit]) -> Vec<Vec<usize>> {
     let (mut makers, mut speakers) = (BTreeMap::new(), BTreeMap::new());
     let holding = |seq: Seq| {
@@ -127,8 +127,8 @@ pub(super) fn prerequisites(commits: &[&Commit]) -> Vec<Vec<usize>> {
     };
     let mut all = Vec::new();
     for (place, commit) in commits.iter().enumerate() {
-        // The first event is the input's own, and the rest is what the rules made of it. But one
-        // deadline may fire many timers.
+        // Only the first event is the input's own; the rest are its consequences. A deadline is the
+        // exception, since it may fire many timers.
         let own = if commit.input.stimulus == Stimulus::Deadline { usize::MAX } else { 1 };
         let causes = commit.events.iter().take(own).filter_map(|event| holding(event.cause?));
         let causes = causes.filter(|earlier| *earlier < place);
@@ -141,7 +141,7 @@ pub(super) fn prerequisites(commits: &[&Commit]) -> Vec<Vec<usize>> {
     all
 }
 
-/// For each place, whether the commit at `later` needed it, directly or through others.
+/// For each index, whether the commit at `later` depends on that one, directly or through others.
 pub(super) fn needed_by(prerequisites: &[Vec<usize>], later: usize) -> Vec<bool> {
     let mut needed = vec![false; later + 1];
     for place in (0..=later).rev() {

@@ -1,8 +1,8 @@
 //! A past state that is exact for a few subjects, without folding the whole log.
 //!
-//! A ticket's fate depends on its own events, on the installation's, on the tickets that it waits
+//! A ticket's state depends on its own events, on the installation's, on the tickets that it waits
 //! for, and on the runs that held slots or the landing queue, or spent from the same day's budget.
-//! The indexes give just those.
+//! The indexes find just those events.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -13,9 +13,9 @@ use assize_projections::event::{Fact, SystemEvent, TicketEvent};
 use assize_projections::ids::Seq;
 use assize_projections::spend::{Budget, start_of_day};
 
-/// Past this many events, folding on from a checkpoint is quicker.
+/// The most events in an excerpt. Beyond that, folding from a checkpoint is quicker.
 const MOST_EVENTS: u64 = 100_000;
-/// A parent's own state depends on whether its parents have succeeded.
+/// How many generations of parents are read. A parent's own state depends on its parents' success.
 const GENERATIONS: usize = 2;
 
 /// The part of a log that bears on some subjects.
@@ -25,7 +25,8 @@ pub(super) struct Excerpt {
 }
 
 impl Excerpt {
-    /// What it takes to know `subjects` at each of `moments`. `None` if that is too much.
+    /// Reads the commits needed to know `subjects` at each of `moments`. `None` if there are too
+    /// many.
     pub fn read(
         log: &dyn Log,
         now: &State,
@@ -60,7 +61,8 @@ impl Excerpt {
         Ok(excerpt.add(log, now, rivals)?.map(|_| excerpt))
     }
 
-    /// Gives every ticket that one of `topics` has ever waited for.
+    /// Adds the commits on `topics`, and returns every ticket that one of them has ever waited for.
+    /// Returns `None` if the excerpt would grow too large.
     fn add(
         &mut self,
         log: &dyn Log,
@@ -90,7 +92,7 @@ impl Excerpt {
         Ok(Some(parents))
     }
 
-    /// Moves `state`, which this excerpt gave for an earlier event, on to just after event `seq`.
+    /// Advances `state`, which this excerpt gave for an earlier event, to just after event `seq`.
     pub fn fold_up_to(&self, state: &mut State, seq: Seq) {
         let first = self.commits.range(..=state.seq).next_back().map_or(0, |(first, _)| *first);
         let commits = self.commits.range(first..).take_while(|(first, _)| **first <= seq);

@@ -17,7 +17,7 @@ use super::past::Excerpt;
 use super::timeline::has_known_rules;
 use super::timeline::refused;
 
-/// Each input is tried against at most this many before it on its subject.
+/// The most earlier inputs on the same subject that each input is compared with.
 const MOST_RIVALS: usize = 64;
 const MOST_RACES: usize = 1000;
 /// How many commits after a claim are searched for claims that named no ticket and lost.
@@ -25,9 +25,9 @@ const MOST_AFTER_A_CLAIM: usize = 4096;
 
 #[derive(Debug, Clone)]
 pub struct RaceQuery {
-    /// `None` looks at every subject.
+    /// The subject to search. `None` searches them all.
     pub subject: Option<Topic>,
-    /// Only inputs after this event.
+    /// Only inputs after this event are searched.
     pub after: Seq,
     pub window_ms: u64,
 }
@@ -58,7 +58,7 @@ pub struct Races {
     /// How many pairs were close in time and had no causal order.
     pub pairs: u64,
     pub window_ms: u64,
-    /// Set if the search stopped at this event, having found as many as it reports.
+    /// The event at which the search stopped, if it reached its limit on races.
     pub stopped_at: Option<Seq>,
 }
 
@@ -109,7 +109,8 @@ pub fn races(log: &dyn Log, now: &State, query: &RaceQuery) -> Result<Races, Log
     failure.map_or(Ok(search.found), Err)
 }
 
-/// The commits on `subject`, and the claims that it was lost to, which do not name it.
+/// The commits on `subject`, plus the refused claims for any ticket that may have lost it to
+/// another worker. Those do not name it, so the index lacks them.
 fn commits_around(
     log: &dyn Log,
     now: &State,
@@ -142,7 +143,7 @@ fn command(commit: &Commit) -> Option<&Command> {
     }
 }
 
-/// The ticket that an outside worker got.
+/// The ticket that an outside worker claimed in `commit`, if any.
 fn claimed(commit: &Commit) -> Option<Topic> {
     let Command::Claim { .. } = command(commit)? else { return None };
     let first = &commit.events.first()?.fact;
@@ -153,7 +154,7 @@ fn lost_any_ticket(commit: &Commit) -> bool {
     matches!(command(commit), Some(Command::Claim { ticket: None, .. })) && refused(Some(commit))
 }
 
-/// A commit within the window, and the state that its input met.
+/// A commit within the time window, and the state just before it.
 struct Recent {
     commit: Commit,
     subjects: BTreeSet<Topic>,

@@ -12,7 +12,7 @@ use crate::decide::board::{moved, queue, require};
 use crate::decide::{Transaction, control};
 use crate::text::{clip, list};
 
-/// A blocked ticket's row keeps its reason, and rows must stay small.
+/// The longest reason for a block, since the ticket's row keeps it and must stay small.
 const REASON_LIMIT: usize = 4096;
 
 pub(crate) fn checked(kind: Option<BlockKind>, reason: &str) -> Result<Block, Rejection> {
@@ -23,7 +23,8 @@ pub(crate) fn checked(kind: Option<BlockKind>, reason: &str) -> Result<Block, Re
     Ok(Block::new(kind.unwrap_or_default(), reason.trim().into()))
 }
 
-/// By a run's name it is fenced, as an outside worker needs. By a ticket's it is a person's word.
+/// Blocks a ticket or a run. A run's id works only while that run is live, which fences a stale
+/// outside worker. A ticket's id, as a person gives it, blocks whatever is current.
 pub(crate) fn block(tx: &mut Transaction, reference: &str, block: Block) -> Answer {
     let run = match tx.state.board.find(reference).cloned() {
         Some(ticket) if ticket.live_run().is_none() => {
@@ -71,7 +72,7 @@ pub(crate) fn unblock(tx: &mut Transaction, reference: &str) -> Answer {
     Ok(moved(tx, &ticket))
 }
 
-/// The trigger that takes up a run of ours that the block ended, where that run had got to.
+/// The trigger that resumes a run that the block ended, from the stage that the run had reached.
 fn continuation(tx: &Transaction, ticket: &Ticket) -> Option<Trigger> {
     let kept = tx.state.retention.kept(&ticket.last_run()?).filter(|_| ticket.blocked_in_run)?;
     let stage = || {

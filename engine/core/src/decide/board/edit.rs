@@ -1,4 +1,4 @@
-//! Changing a ticket that is on the board. An edit is checked as a post of the result would be.
+//! Changing a ticket that is on the board. The edited ticket is checked as if it were posted anew.
 
 use assize_projections::board::{Ticket, TicketState};
 use assize_projections::event::{Comment, TicketEvent};

@@ -36,7 +36,7 @@ pub(crate) fn timed(now_ms: u64, when: &When) -> Result<Trigger, Rejection> {
     const SHORTEST_INTERVAL_MS: u64 = 1000;
     let (kind, due_at_ms, every_ms) = match *when {
         When::Now => (TriggerKind::Now, None, None),
-        // Every run waits for the running hours, so this one needs no time of its own.
+        // Every run waits for the running hours, so this trigger needs no time of its own.
         When::Overnight => (TriggerKind::Overnight, None, None),
         When::At { at_ms, .. } => (TriggerKind::At, Some(at_ms), None),
         When::Every { interval_ms: ..SHORTEST_INTERVAL_MS } => {
@@ -114,7 +114,7 @@ fn check_resumable(tx: &Transaction, ticket: &Ticket, stage: &str) -> Result<(),
         let message = format!("flow `{flow}` has no stage `{}`; {hint}", clip(stage, 80));
         return Err(Code::InvalidArguments.because(message));
     }
-    // To skip a build that made nothing would pass a failure off as a ticket with nothing to land.
+    // Skipping a build that made no commits would pass a failure off as having nothing to land.
     let skips_building = ticket.spec.place == Place::Worktree
         && config.flows.get(&ticket.spec.flow).is_some_and(|flow| {
             (0..flow.index_of(stage).unwrap_or(0)).any(|index| flow.duty(index) == Duty::Builder)
@@ -147,7 +147,7 @@ pub(crate) fn release(tx: &mut Transaction, reference: &str) -> Answer {
     Ok(moved(tx, &ticket))
 }
 
-/// Numbers `trigger`, queues it for the ticket and describes it.
+/// Numbers `trigger`, queues it for the ticket, and returns it as JSON.
 pub(crate) fn queue(
     tx: &mut Transaction,
     cause: Option<Seq>,

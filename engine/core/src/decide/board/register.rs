@@ -18,7 +18,7 @@ pub(crate) enum Sender<'a> {
     /// A person changing a ticket that is on the board.
     Editor,
     Index,
-    /// The worker of this run, which that event started.
+    /// The worker of this run, with the event that started its execution.
     Worker(&'a RunId, Seq),
 }
 
@@ -26,7 +26,7 @@ pub(crate) fn submit(tx: &mut Transaction, submissions: &[Submission], sender: S
     let Some(first) = submissions.first() else {
         return Err(Code::InvalidArguments.because("name at least one ticket file"));
     };
-    // `add` under a key that is taken gives that ticket and changes nothing. A file updates it.
+    // An `add` with a key that is taken returns that ticket unchanged. A file would update it.
     let taken = first.key.as_ref().filter(|_| first.file.is_none());
     if let Some(ticket) = taken.and_then(|key| tx.state.board.by_key(key)) {
         return Ok(answer(vec![entry(tx, ticket, false, false, &first.start)], Vec::new()));
@@ -36,13 +36,14 @@ pub(crate) fn submit(tx: &mut Transaction, submissions: &[Submission], sender: S
     let mut specs: Vec<TicketSpec> = (0..submissions.len()).map(|n| batch.spec(n)).collect();
     let order = batch.parents_first(&specs);
     let Batch { ids, mut problems, .. } = batch;
-    // Another flow's fault need not stop the board, but this ticket must not run an outdated one.
+    // Errors in other flows do not matter here, but a ticket must not run an outdated version of
+    // its own.
     let in_their_flows = tx.state.settings.problems.iter().filter(|problem| {
         let stem = problem.file.rsplit_once("/flows/").and_then(|(_, name)| name.rsplit_once('.'));
         stem.is_some_and(|(flow, _)| specs.iter().any(|spec| spec.flow == flow))
     });
     let in_their_flows: Vec<_> = in_their_flows.cloned().collect();
-    // A new flow that is broken does not exist yet, but to say so would mislead.
+    // A new flow that is broken does not exist yet, but reporting it as missing would mislead.
     problems
         .retain(|problem| in_their_flows.is_empty() || !problem.message.starts_with(NO_SUCH_FLOW));
     problems.extend(in_their_flows);
@@ -78,20 +79,20 @@ pub(crate) fn submit(tx: &mut Transaction, submissions: &[Submission], sender: S
     Ok(answer(entries, warnings.map(ToString::to_string).collect()))
 }
 
-/// Any node can fetch a pull request.
+/// Whether `spec` names a folder or a ref on this node only. Any node can fetch a pull request.
 fn names_something_local(spec: &TicketSpec) -> bool {
     let is_a_pull = spec.request.as_ref().is_some_and(|request| request.pull().is_some());
     matches!(spec.place, Place::Folder(_)) || (spec.git_ref.is_some() && !is_a_pull)
 }
 
-/// The first ticket's fields are also at the top, where a client that sent one looks for them.
+/// Builds the reply. It repeats the first ticket's fields at the top, for a client that sent one.
 fn answer(entries: Vec<Value>, warnings: Vec<String>) -> Value {
     let mut answer = entries[0].clone();
     (answer["tickets"], answer["warnings"]) = (entries.into(), warnings.into());
     answer
 }
 
-/// With `hold`, the ticket keeps any trigger but waits for a person to release it.
+/// Registers or updates one ticket. With `hold`, it keeps any trigger but waits to be released.
 fn enter(
     tx: &mut Transaction,
     mut cause: Option<Seq>,

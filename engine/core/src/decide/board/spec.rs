@@ -17,11 +17,11 @@ use crate::text::{clip, list, suggest};
 
 pub(crate) const NO_SUCH_FLOW: &str = "there is no flow";
 const NAME_LIMIT: usize = 1024;
-/// More than a person would read. One is enough to refuse the batch.
+/// The most problems reported for one batch. One is enough to refuse it.
 const MOST_FAULTS: usize = 100;
 pub const MOST_TURNS: u32 = 100;
 
-/// Submissions under check. They may depend on each other in any order.
+/// A batch of submissions that is being checked. They may depend on each other in any order.
 pub(crate) struct Batch<'a> {
     board: &'a Board,
     config: &'a Config,
@@ -119,8 +119,8 @@ impl<'a> Batch<'a> {
         }
         let registered = self.board.get(&self.ids[n]);
         let kind = self.kind(n, registered);
-        // Nothing but a goal can tell when a review, or work in a plain folder, is done.
-        // But a ticket written for sloop must go the way that it would have there.
+        // Only a goal can tell when a review, or work in a plain folder, is done. But a ticket
+        // written for sloop must get the flow that it would have had there.
         let inferred_review = kind == TicketKind::Review
             && !config.sloop_compatible
             && !config.flows.get(DEFAULT_FLOW).is_some_and(has_goal);
@@ -155,7 +155,8 @@ impl<'a> Batch<'a> {
         spec
     }
 
-    /// Decided once, so that no later edit or comment can turn work into a review, or a review into work.
+    /// The ticket's kind. It is decided once, so that no later edit can turn work into a review, or
+    /// back.
     fn kind(&mut self, n: usize, registered: Option<&Ticket>) -> TicketKind {
         let submission = &self.submissions[n];
         let Some(decided) = registered.map(|ticket| ticket.spec.kind) else {
@@ -171,7 +172,7 @@ impl<'a> Batch<'a> {
         decided
     }
 
-    /// No edit changes who is waiting for a ticket's answer.
+    /// The request that the ticket answers. It is fixed at registration, so no edit changes it.
     fn request(&self, n: usize) -> Option<&'a Request> {
         self.board
             .get(&self.ids[n])
@@ -179,7 +180,7 @@ impl<'a> Batch<'a> {
             .as_ref()
     }
 
-    /// Whether what the ticket asks for makes sense in its flow and its place.
+    /// Reports whatever the ticket asks for that its flow or its workspace cannot do.
     fn check_fit(&mut self, n: usize, flow: &Flow, kind: TicketKind) {
         let submission = &self.submissions[n];
         let checks = || flow.stages.iter().map(|stage| &stage.check);
@@ -237,7 +238,8 @@ impl<'a> Batch<'a> {
         }
     }
 
-    /// Resolves the defaults now, so that a later config cannot change a ticket already posted.
+    /// The ticket's agent. Defaults are resolved now, so that a later config cannot change the
+    /// ticket.
     fn agent(&mut self, n: usize, flow: Option<&Flow>) -> AgentRequest {
         let (asked, config) = (&self.submissions[n].agent, self.config);
         let resolved = match config.agent(asked) {
@@ -334,7 +336,7 @@ impl<'a> Batch<'a> {
     }
 }
 
-/// `TICK-3` for `tick-3`, if the `prefix` is `TICK`.
+/// Gives an id's prefix the configured case: `tick-3` becomes `TICK-3` if `prefix` is `TICK`.
 fn respelt(id: &TicketId, prefix: &str) -> TicketId {
     let ours = id.numbered().filter(|(own, _)| own.eq_ignore_ascii_case(prefix));
     let respelt =
