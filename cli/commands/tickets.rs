@@ -60,6 +60,9 @@ fn see_through(session: &mut Session, mut data: Value, wait: bool) -> Outcome {
     if session.json {
         data["ticket"]["state"] = json!(standing.state);
         data["ticket"]["reason"] = json!(standing.reason);
+        data["ticket"]["cause"] = json!(standing.cause);
+        data["ticket"]["advice"] = json!(standing.advice);
+        data["ticket"]["next"] = json!(standing.next);
         announce(session, data)?;
     }
     standing.succeeded.then_some(()).ok_or(Failure::BadOutcome)

@@ -6,6 +6,7 @@ mod bad_input;
 mod basics;
 mod board;
 mod breaker;
+mod causes;
 mod checkout;
 mod conformance;
 mod crashes;

@@ -3,7 +3,7 @@
 /** @import { Card, Run, Scene, Stage } from "./types.js" */
 import { buttons } from "./actions.js";
 import { h } from "./dom.js";
-import { dollars, elapsed, gist, label } from "./format.js";
+import { dollars, elapsed, label } from "./format.js";
 import { pill, sentence, tone } from "./parts.js";
 import { toTicket } from "./route.js";
 
@@ -49,16 +49,16 @@ export function statePill({ state, lane, actions, succeeded }) {
 }
 
 /** What it waits for, if there is more to say than that it runs. @param {Card} card */
-export function reasonOf({ state, reason, last_run }) {
-  if (state !== "claimed") return reason;
+export function causeOf({ state, cause, last_run }) {
+  if (state !== "claimed") return cause;
   const silence = last_run?.stages.find((stage) => stage.silent_for_ms)?.silent_for_ms;
-  return last_run?.reason ?? (silence ? `silent for ${elapsed(silence)}` : null);
+  return last_run?.cause ?? (silence ? `silent for ${elapsed(silence)}` : null);
 }
 
 /** @param {Card} card @param {Scene} scene */
 export function ticketCard(card, { canAct, overview }) {
   const run = card.lane === "ready" || card.lane === "waiting" ? null : card.last_run;
-  const reason = reasonOf(card);
+  const cause = causeOf(card);
   const verbs = card.actions.filter((verb) =>
     card.lane === "needs_you" ? verb !== "remove" && verb !== "cancel" : ON_ANY_CARD.includes(verb),
   );
@@ -85,9 +85,9 @@ export function ticketCard(card, { canAct, overview }) {
     ),
     h("h3", {}, h("a.stop", { href: toTicket(card.id) }, card.name)),
     run && strip(run, card.lane === "needs_you"),
-    reason &&
-      gist(reason) !== card.state &&
-      h("p.reason", { title: reason }, sentence(gist(reason))),
+    cause &&
+      cause !== card.state &&
+      h("p.reason", { title: cause === card.cause ? card.reason : cause }, sentence(cause)),
     h(
       "footer",
       {},

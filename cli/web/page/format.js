@@ -45,13 +45,6 @@ export const short = (commit) => commit.slice(0, 8);
 /** `build`, or `build#2` from the second attempt on. @param {{ stage: string, attempt: number }} row */
 export const label = ({ stage, attempt }) => (attempt > 1 ? `${stage}#${attempt}` : stage);
 
-/** A reason without the commands that it suggests, for where buttons stand for them. @param {string} reason */
-export function gist(reason) {
-  const clauses = reason.split("; ");
-  while (clauses.length > 1 && /`(assize |scheduler\.)/.test(clauses.at(-1) ?? "")) clauses.pop();
-  return clauses.join("; ");
-}
-
 /** The sum of what is known, or null if nothing is. @param {(number | null)[]} numbers */
 export function sum(numbers) {
   const known = numbers.filter((number) => number !== null);

@@ -48,14 +48,31 @@ export interface Overview {
   event_types: string[];
 }
 
-export interface Row {
+/** A command that would move a ticket or a run. */
+export interface NextCommand {
+  verb: string;
+  args: Record<string, unknown>;
+  /** The arguments that the caller must add to `args`. */
+  needs: string[];
+  command: string;
+  does: string;
+}
+
+/** Why a ticket or a run is where it is. */
+export interface Explained {
+  reason: string | null;
+  cause: string | null;
+  advice: string | null;
+  next: NextCommand[];
+}
+
+export interface Row extends Explained {
   id: string;
   name: string;
   project: string;
   state: string;
   kind: string;
   priority: number;
-  reason: string | null;
   run: string | null;
   blocked_by: string[];
   target: string | null;
@@ -100,12 +117,11 @@ export interface Ticket extends Row {
   } | null;
 }
 
-export interface Run {
+export interface Run extends Explained {
   id: string;
   attempt: number;
   state: string;
   terminal: boolean;
-  reason: string | null;
   branch: string;
   worker: string | null;
   node?: string | null;
@@ -194,10 +210,9 @@ export interface Link extends LogEvent {
   evidence: LogEvent[];
 }
 
-export interface Why {
+export interface Why extends Explained {
   subject: string;
   state: string | null;
-  reason: string | null;
   chain: Link[];
   complete: boolean;
 }

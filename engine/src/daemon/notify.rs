@@ -35,6 +35,9 @@ pub fn send(daemon: &Daemon, state: &State, notice: &Notice) -> Option<String> {
                 let mut input = json!(event);
                 (input["name"], input["state"], input["reason"]) =
                     (json!(row.name), json!(row.state), json!(row.reason));
+                // The event has a `cause` of its own, which is the number of an earlier event.
+                (input["ticket_cause"], input["advice"], input["next"]) =
+                    (json!(row.cause), json!(row.advice), json!(row.next));
                 (&config.notify, input)
             }
         };

@@ -32,7 +32,7 @@ export function runPanel(run, isLatest, waitsForYou, { overview }) {
         `${clock(run.claimed_at_ms)} · ${elapsed((run.finished_at_ms ?? overview.now_ms) - run.claimed_at_ms)}`,
       ),
     ),
-    run.reason && !isLatest && h("p.block.written", {}, sentence(run.reason)),
+    run.cause && !isLatest && h("p.block.written", {}, sentence(run.cause)),
     begun(run).length > 0 && h("div.block", {}, timeline(run, waitsForYou, overview.now_ms)),
     begun(run).map(verdicts),
     agents.length > 0 &&

@@ -3,10 +3,10 @@
 /** @import { Card, Child, Graph, Page, Scene, Ticket } from "../types.js" */
 import { buttons, editTicket, once, report } from "../actions.js";
 import { Refusal, read, send } from "../api.js";
-import { reasonOf, statePill } from "../card.js";
+import { causeOf, statePill } from "../card.js";
 import { submitOnEnter } from "../dialog.js";
 import { h } from "../dom.js";
-import { clock, dollars, gist, sum, tokens } from "../format.js";
+import { clock, dollars, sum, tokens } from "../format.js";
 import { icon } from "../icons.js";
 import { markdown } from "../markdown.js";
 import { empty, filter, notice, pill, section, sentence, tab } from "../parts.js";
@@ -25,18 +25,19 @@ export async function ticketPage(scene) {
   if (shown.kind !== "ticket") throw new Refusal(`\`${scene.subject}\` is no ticket`, 404);
   const [ticket, graph] = [shown.value, await read("graph", asked, scene)];
   const card = /** @type {Card} */ (graph.tickets.find((it) => it.id === ticket.id));
-  const [chosen, reason] = [scene.query.get("tab") ?? "", reasonOf(card)];
+  const [chosen, cause] = [scene.query.get("tab") ?? "", causeOf(card)];
   const tabs = Object.entries(TABS).map(([key, name]) =>
     tab(name, key === chosen, here({ tab: key, stage: null })),
   );
   const colour = card.state === "failed" ? "bad" : card.lane === "needs_you" ? "warn" : "idle";
   const content = [
     header(card, scene),
-    reason &&
+    cause &&
       notice(
         colour,
-        sentence(scene.canAct && card.lane !== "needs_you" ? reason : gist(reason)),
         h("a.next", { href: toWhy(card.id) }, "Why?"),
+        h("span.cause", {}, sentence(cause)),
+        scene.canAct && waysOn(card),
       ),
     h(
       "div.columns",
@@ -52,6 +53,13 @@ export async function ticketPage(scene) {
   ];
   const ticks = card.lane === "running" && (chosen === "" || chosen === "output");
   return { title: `${ticket.id} ${ticket.name}`, content, ticks };
+}
+
+/** What would move the ticket: the daemon's advice, and the commands to type. @param {Card} card */
+function waysOn({ advice, next }) {
+  const ways = next.map(({ command, does }) => h("li", {}, h("code", {}, command), ` ${does}`));
+  if (advice) ways.unshift(h("li", {}, sentence(advice)));
+  return ways.length > 0 && h("ul.ways", { "aria-label": "What would move it" }, ways);
 }
 
 /** @param {Card} card @param {Scene} scene */

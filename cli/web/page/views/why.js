@@ -3,14 +3,14 @@
 /** @import { Link, LogEvent, Page, Scene } from "../types.js" */
 import { read } from "../api.js";
 import { h } from "../dom.js";
-import { clock, gist, words } from "../format.js";
+import { clock, words } from "../format.js";
 import { heading, sentence, subjectOf, tab } from "../parts.js";
 import { here, toWhy } from "../route.js";
 import { eventTone, travelLink } from "./log.js";
 
 /** @param {Scene} scene @returns {Promise<Page>} */
 export async function whyPage(scene) {
-  const { subject, state, reason, chain, complete } = await read(
+  const { subject, state, cause, chain, complete } = await read(
     "why",
     { ref: scene.subject },
     scene,
@@ -37,7 +37,7 @@ export async function whyPage(scene) {
     tab(`All ${chain.length} steps`, all, here({ all: 1 })),
   );
   const content = [
-    heading(title, reason ? sentence(gist(reason)) : "Each follows from the one below it.", choice),
+    heading(title, cause ? sentence(cause) : "Each follows from the one below it.", choice),
     h("ol.chain", {}, steps),
     !complete && h("a.more", { href: toWhy(chain[chain.length - 1].seq) }, "The chain goes on"),
   ];

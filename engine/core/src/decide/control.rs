@@ -11,6 +11,11 @@ use super::{Transaction, board};
 use crate::answer::{Answer, Code, Rejection};
 use crate::text::list;
 
+/// Whether `cancel` and `block` would be obeyed for this live run.
+pub fn can_be_stopped(run: &Run) -> bool {
+    matches!(run.landing, Landing::NotStarted | Landing::Obstructed { .. })
+}
+
 /// A live run that has not yet committed itself to landing.
 pub(crate) fn stoppable<'a>(
     tx: &'a Transaction,
@@ -18,9 +23,9 @@ pub(crate) fn stoppable<'a>(
     participle: &str,
 ) -> Result<&'a Run, Rejection> {
     let why = match tx.state.run(id).map(|run| (run, &run.landing)) {
-        Some((run, Landing::NotStarted | Landing::Obstructed { .. })) => return Ok(run),
-        Some((_, Landing::Started)) => "is landing",
+        Some((run, _)) if can_be_stopped(run) => return Ok(run),
         Some((_, Landing::Landed(_))) => "has landed",
+        Some(_) => "is landing",
         None => "has already finished",
     };
     Err(Code::Conflict

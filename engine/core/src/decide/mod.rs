@@ -3,6 +3,7 @@
 //! Nothing here reads a clock, a file or the environment. The daemon and the tests drive the same
 //! three functions: [`decide`], [`wanted`] and [`next_deadline`].
 
+mod admission;
 mod board;
 mod cluster;
 mod config_hash;
@@ -24,6 +25,8 @@ mod versions;
 use assize_projections::State;
 use assize_projections::event::{Fact, Refusal, Subject, Verdict};
 
+#[doc(hidden)]
+pub use self::admission::{WaitReason, slots_in_use, wait_reason, why_not_started};
 use self::board::register::{self, Sender};
 #[doc(hidden)]
 pub use self::board::spec::MOST_TURNS;
@@ -31,6 +34,8 @@ use self::board::{block, edit};
 #[doc(hidden)]
 pub use self::board::{require_project, trigger_json};
 use self::cluster::nodes;
+#[doc(hidden)]
+pub use self::control::can_be_stopped;
 pub use self::deadline::next_deadline;
 pub use self::effect::{Effect, GitTask, wanted};
 #[doc(hidden)]
@@ -40,14 +45,14 @@ pub use self::landing::speculation::is_stopped_by_failure;
 #[doc(hidden)]
 pub use self::run::budget::{day_spent, next_day_ms};
 #[doc(hidden)]
+pub use self::run::cause::{EndCause, needs_its_run};
+#[doc(hidden)]
 pub use self::run::launch::describe_ending;
 #[doc(hidden)]
 pub use self::run::targets::Unavailable;
 #[doc(hidden)]
 pub use self::run::walk::waits_for_a_target;
 use self::run::{outside, worker};
-#[doc(hidden)]
-pub use self::schedule::{WaitReason, slots_in_use, wait_reason};
 use self::transaction::Transaction;
 pub use self::versions::RULES_VERSION;
 #[doc(hidden)]

@@ -3,33 +3,16 @@
 use std::sync::Arc;
 
 use assize_projections::board::{Queued, Ticket, TicketState};
-use assize_projections::config::Config;
-use assize_projections::event::{Claim, Place, RunEvent, SystemEvent, TicketEvent, Trigger};
-use assize_projections::flow::{AgentRequest, Flow};
+use assize_projections::event::{Claim, RunEvent, SystemEvent, TicketEvent, Trigger};
 use assize_projections::ids::{RunId, Seq};
-use assize_projections::nodes::Node;
 use assize_projections::run::{Run, Slot};
 use assize_projections::{Json, State};
 
+use super::admission::Admission;
 use super::cluster::{nodes, placement, stranded};
 use super::landing::speculation;
-use super::run::budget;
-use super::run::targets::{self, Unavailable};
 use super::run::walk::{self, Step};
 use super::{Transaction, board, services};
-
-/// Why a ready ticket with a trigger cannot have a free slot.
-#[derive(Debug, PartialEq)]
-pub enum WaitReason {
-    NotBefore(u64),
-    Target(Unavailable),
-    DaySpent,
-    FolderInUse(RunId),
-    /// What it needs is on this other node.
-    OnlyOn(String),
-    /// The node has none of these targets.
-    NotInstalled(Vec<String>),
-}
 
 pub(crate) fn advance(tx: &mut Transaction) {
     speculation::review(tx);
@@ -70,10 +53,6 @@ fn walk_runs(tx: &mut Transaction) -> bool {
     !movable.is_empty()
 }
 
-pub fn slots_in_use(state: &State, node: &str) -> usize {
-    state.runs_on(node).filter(|run| run.slot == Slot::Held).count()
-}
-
 enum Taker<'a> {
     Waiting(&'a Run),
     New(&'a Ticket, &'a Queued),
@@ -82,22 +61,14 @@ enum Taker<'a> {
 /// Who gets a slot on `node`, if one is free. A run that was only waiting goes before any new one,
 /// at any hour.
 fn taker<'a>(state: &'a State, node: &str, now_ms: u64) -> Option<Taker<'a>> {
-    let config = state.settings.config().filter(|_| state.is_present(node))?;
-    if slots_in_use(state, node) >= config.max_parallel_tasks as usize || state.is_stopping(node) {
-        return None;
-    }
+    let admission = Admission::at(state, node, now_ms).filter(Admission::has_room)?;
     let waiting = state.runs_on(node).filter(|run| run.slot == Slot::Wanted);
     if let Some(run) = waiting.min_by_key(|run| run.last_seq) {
         return Some(Taker::Waiting(run));
     }
-    let member = state.cluster().and(state.nodes.get(node));
-    if state.settings.paused
-        || member.is_some_and(|member| member.draining)
-        || config.running_hours.as_ref().is_some_and(|hours| !hours.is_open(now_ms))
-    {
-        return None;
-    }
-    next_ticket(state, config, member).map(|(ticket, queued)| Taker::New(ticket, queued))
+    // While nothing at all may start, the queue is not searched.
+    let next = admission.is_open().then(|| next_ticket(state, &admission))?;
+    next.map(|(ticket, queued)| Taker::New(ticket, queued))
 }
 
 /// Whether this node could have taken a ticket at the last event, and can no longer.
@@ -147,13 +118,9 @@ fn rearm(tx: &mut Transaction, cause: Seq, trigger: &Trigger, pinned: Option<&Ru
     };
 }
 
-fn next_ticket<'a>(
-    state: &'a State,
-    config: &Config,
-    node: Option<&Node>,
-) -> Option<(&'a Ticket, &'a Queued)> {
+fn next_ticket<'a>(state: &'a State, admission: &Admission) -> Option<(&'a Ticket, &'a Queued)> {
     let board = &state.board;
-    let can_start = |ticket: &&Ticket| wait_reason(state, config, ticket, node).is_none();
+    let can_start = |ticket: &&Ticket| admission.check(ticket).is_ok();
     let mut pinned = board.queued_in_state(TicketState::Ready).filter(can_start);
     pinned.find_map(|ticket| Some((ticket, ticket.trigger.as_ref()?))).or_else(|| {
         board.open_triggers().filter(|queued| queued.not_before_ms.is_none()).find_map(|queued| {
@@ -171,49 +138,6 @@ fn next_ticket<'a>(
             Some((ticket?, queued))
         })
     })
-}
-
-/// `node` is `None` on a single machine.
-pub fn wait_reason(
-    state: &State,
-    config: &Config,
-    ticket: &Ticket,
-    node: Option<&Node>,
-) -> Option<WaitReason> {
-    if let Some(at_ms) = ticket.trigger.as_ref().and_then(|queued| queued.not_before_ms) {
-        return Some(WaitReason::NotBefore(at_ms));
-    }
-    if let Some(misfit) = node.and_then(|node| placement::misfit(state, config, ticket, node)) {
-        return Some(misfit);
-    }
-    if let Place::Folder(_) = ticket.spec.place
-        && let Some(other) =
-            state.own_runs().find(|run| run.claim.workspace.place == ticket.spec.place)
-    {
-        return Some(WaitReason::FolderInUse(other.id.clone()));
-    }
-    // A run that could only wait for its first agent would keep a slot from one that can work.
-    let request = first_request(config.flows.get(&ticket.spec.flow)?, &ticket.spec.agent)?;
-    if budget::day_spent(state).is_some() {
-        return Some(WaitReason::DaySpent);
-    }
-    let about_to_start = |target: &str| {
-        let fresh =
-            state.own_runs().filter(|run| run.executions.iter().all(|it| it.agent.is_none()));
-        let agents = fresh.filter(|run| run.slot == Slot::Held).filter_map(|run| {
-            let (config, flow) = state.snapshot_of(&run.claim)?;
-            let request = first_request(flow, &run.claim.agent)?;
-            targets::choose(state, config, &request, run.claim.node.as_deref(), |_| 0).ok()?
-        });
-        agents.filter(|agent| agent.target == target).count()
-    };
-    targets::choose(state, config, &request, node.map(Node::name), about_to_start)
-        .err()
-        .map(WaitReason::Target)
-}
-
-fn first_request(flow: &Flow, ticket: &AgentRequest) -> Option<AgentRequest> {
-    flow.agent_requests().next().map(|stage| stage.over(ticket))
 }
 
 /// The ticket's next run, and what that takes with it.

@@ -1,6 +1,7 @@
 //! What is known about a ticket beyond its text. Every part is bounded, so that a long history does
 //! not fill an agent's context.
 
+use assize_core::decide::EndCause;
 use assize_core::text::clip;
 use assize_log::{self as log, Log, LogError};
 use assize_projections::State;
@@ -10,6 +11,7 @@ use assize_projections::history::History;
 use assize_projections::ids::{RunId, Seq, TicketId};
 use serde::{Deserialize, Serialize};
 
+use crate::view::NextCommand;
 use crate::view::TicketResult;
 
 const MOST_RUNS: usize = 10;
@@ -34,6 +36,12 @@ pub struct EarlierRun {
     pub run: RunId,
     pub outcome: Outcome,
     pub reason: Option<String>,
+    /// What happened, without a hint. Like every text in a brief, it has a limit.
+    #[serde(default)]
+    pub cause: Option<String>,
+    /// Always empty, since no command moves a run that another has followed.
+    #[serde(default)]
+    pub next: Vec<NextCommand>,
     pub summary: Option<String>,
 }
 
@@ -71,7 +79,9 @@ impl Context {
             let said = run.turns().rev().find_map(|turn| turn.report.as_ref()?["summary"].as_str());
             let (reason, summary) =
                 (end.reason.as_deref().map(bounded), said.or(run.summary.as_deref()).map(bounded));
-            Some(EarlierRun { run: run.id.clone(), outcome: end.outcome, reason, summary })
+            let cause = EndCause::of(end, Some(run)).map(|it| bounded(&it.cause));
+            let (run, outcome) = (run.id.clone(), end.outcome);
+            Some(EarlierRun { run, outcome, reason, cause, next: Vec::new(), summary })
         });
         let comments = history.comments.iter().filter(|(stamp, _)| stamp.seq <= until);
         let comments =

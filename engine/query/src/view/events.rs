@@ -11,7 +11,7 @@ use assize_projections::ids::{RunId, Seq, TicketId};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Moment, Reader, Referent, RunView, usage};
+use super::{Explanation, Moment, NextCommand, Reader, Referent, RunView, usage};
 
 const PAGE_EVENTS: usize = 1000;
 const PAGE_BYTES: usize = 1 << 20;
@@ -75,6 +75,15 @@ pub struct Standing {
     /// Whether it is held up by something other than its own work.
     pub waiting: bool,
     pub reason: Option<String>,
+    /// What happened, with an agent's or a person's words whole, and without a hint.
+    #[serde(default)]
+    pub cause: Option<String>,
+    /// What would help that `next` cannot say, such as a key of the config to change.
+    #[serde(default)]
+    pub advice: Option<String>,
+    /// The commands that would move it, the likeliest first.
+    #[serde(default)]
+    pub next: Vec<NextCommand>,
 }
 
 /// One event, as `assize events --json` prints it.
@@ -260,6 +269,7 @@ impl Reader<'_> {
                 let cancelled = end.is_some_and(|end| end.outcome == Outcome::Cancelled)
                     && state == TicketState::Ready
                     && ticket.trigger.is_none();
+                let Explanation { reason, cause, advice, next } = self.explain_ticket(ticket);
                 Some(Standing {
                     id: ticket.id.to_string(),
                     state: state.to_string(),
@@ -269,7 +279,10 @@ impl Reader<'_> {
                         .live_run()
                         .and_then(|run| self.state.run(&run))
                         .is_none_or(|run| self.run_wait(run).is_some()),
-                    reason: self.ticket_reason(ticket),
+                    reason,
+                    cause,
+                    advice,
+                    next,
                 })
             }
             Referent::Run(id) => {
@@ -278,7 +291,8 @@ impl Reader<'_> {
                 let run = history.as_ref().map_or(self.state.run(id), |history| history.run(id));
                 run.map(|run| {
                     let succeeded = run.end.as_ref().is_some_and(|(_, end)| end.succeeded());
-                    let RunView { state, terminal: settled, reason, .. } = self.run_view(run);
+                    let RunView { state, terminal: settled, reason, cause, advice, next, .. } =
+                        self.run_view(run);
                     Standing {
                         id: id.to_string(),
                         state,
@@ -286,6 +300,9 @@ impl Reader<'_> {
                         succeeded,
                         waiting: reason.is_some(),
                         reason,
+                        cause,
+                        advice,
+                        next,
                     }
                 })
             }

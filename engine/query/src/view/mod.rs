@@ -3,7 +3,9 @@
 mod board;
 mod cards;
 mod dashboard;
+mod ended;
 mod events;
+mod explanation;
 mod kv;
 mod logs;
 mod moment;
@@ -36,6 +38,8 @@ use serde::{Deserialize, Serialize};
 pub use self::board::*;
 pub use self::dashboard::*;
 pub use self::events::*;
+use self::explanation::Explanation;
+pub use self::explanation::NextCommand;
 pub use self::kv::*;
 pub use self::logs::*;
 pub use self::moment::Moment;

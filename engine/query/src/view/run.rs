@@ -7,7 +7,9 @@ use assize_projections::ids::{CommitId, ExecutionKey, RunId, TicketId};
 use assize_projections::run::{Execution, Fate, Landing, Run};
 use serde::{Deserialize, Serialize};
 
-use super::{Classification, NoteView, Reader, StageRow, Stall, UsageView, notes};
+use super::{
+    Classification, Explanation, NextCommand, NoteView, Reader, StageRow, Stall, UsageView, notes,
+};
 
 /// What `show RUN` answers.
 #[derive(Debug, Serialize, Deserialize)]
@@ -27,6 +29,15 @@ pub struct RunView {
     pub halt: Option<Halt>,
     /// Why it ended as it did, or what it is waiting for.
     pub reason: Option<String>,
+    /// What happened, with an agent's or a person's words whole, and without a hint.
+    #[serde(default)]
+    pub cause: Option<String>,
+    /// What would help that `next` cannot say, such as a key of the config to change.
+    #[serde(default)]
+    pub advice: Option<String>,
+    /// The commands that would move it, the likeliest first.
+    #[serde(default)]
+    pub next: Vec<NextCommand>,
     pub classification: Option<Classification>,
     pub stall: Option<Stall>,
     pub flow: String,
@@ -94,6 +105,7 @@ impl Reader<'_> {
         let spec = self.state.board.get(&run.id.ticket).map(|ticket| &ticket.spec);
         let agent = run.executions.iter().rfind(|e| e.key.role.acts() && e.agent.is_some());
         let exit_code = agent.and_then(|agent| agent.ending()?.exit_code());
+        let Explanation { reason, cause, advice, next } = self.explain_run(run);
         RunView {
             id: run.id.clone(),
             alias: run.id.clone(),
@@ -104,7 +116,10 @@ impl Reader<'_> {
             state: end.map_or("running".into(), |end| end.outcome.to_string()),
             terminal: end.is_some(),
             halt: end.and_then(|end| end.halt),
-            reason: end.map_or_else(|| self.run_wait(run), |end| end.reason.clone()),
+            reason,
+            cause,
+            advice,
+            next,
             classification: Classification::of(run),
             stall: self.stall(run),
             flow: run.claim.flow.clone(),

@@ -5,7 +5,7 @@ use assize_projections::history::History;
 use assize_projections::ids::{RunId, TicketId};
 use serde::{Deserialize, Serialize};
 
-use super::{Reader, RunView, TicketResult};
+use super::{Explanation, NextCommand, Reader, RunView, TicketResult};
 
 /// A ticket on one line.
 #[derive(Debug, Serialize, Deserialize)]
@@ -19,6 +19,15 @@ pub struct TicketRow {
     pub priority: i32,
     /// Why it is where it is, and which command helps.
     pub reason: Option<String>,
+    /// What happened, with an agent's or a person's words whole, and without a hint.
+    #[serde(default)]
+    pub cause: Option<String>,
+    /// What would help that `next` cannot say, such as a key of the config to change.
+    #[serde(default)]
+    pub advice: Option<String>,
+    /// The commands that would move it, the likeliest first.
+    #[serde(default)]
+    pub next: Vec<NextCommand>,
     /// Its live run. `run_id` is the same, under sloop's name.
     pub run: Option<RunId>,
     pub run_id: Option<RunId>,
@@ -87,6 +96,7 @@ pub(super) fn notes(history: &History) -> Vec<NoteView> {
 impl Reader<'_> {
     #[doc(hidden)]
     pub fn row(&self, ticket: &Ticket) -> TicketRow {
+        let Explanation { reason, cause, advice, next } = self.explain_ticket(ticket);
         TicketRow {
             id: ticket.id.clone(),
             name: ticket.spec.name.clone(),
@@ -94,7 +104,10 @@ impl Reader<'_> {
             state: ticket.state(),
             kind: ticket.spec.kind,
             priority: ticket.spec.priority,
-            reason: self.ticket_reason(ticket),
+            reason,
+            cause,
+            advice,
+            next,
             run: ticket.live_run(),
             run_id: ticket.live_run(),
         }
@@ -123,9 +136,8 @@ impl Reader<'_> {
             origin: spec.origin.clone(),
             request: spec.request.clone(),
             block: ticket.block.as_deref().cloned().or_else(|| {
-                ticket
-                    .waits_for_others()
-                    .then(|| Block::new(BlockKind::Dependency, self.blocked_by(ticket)))
+                let waiting = ticket.waits_for_others().then(|| self.blocked_by(ticket))?;
+                Some(Block::new(BlockKind::Dependency, waiting.reason?))
             }),
             result: TicketResult::of(&history),
             comments: history

@@ -1,149 +1,131 @@
-//! Why a ticket or a run is where it is, and which command helps.
+//! Why a ticket or a run is where it is, and which commands would move it.
 
 use assize_core::decide::{
-    Unavailable, WaitReason, day_spent, is_stopped_by_failure, next_day_ms, wait_reason,
-    waits_for_a_target,
+    Unavailable, WaitReason, can_be_stopped, day_spent, is_stopped_by_failure, next_day_ms,
+    waits_for_a_target, why_not_started,
 };
 use assize_core::text::list;
 use assize_projections::board::{Ticket, TicketState};
-use assize_projections::config::Config;
-use assize_projections::event::{Outcome, Wait};
-use assize_projections::nodes::Node;
+use assize_projections::errands::Pending;
+use assize_projections::event::Wait;
 use assize_projections::run::{Fate, Landing, Run, Slot, Speculation};
 
 use super::Reader;
+use super::explanation::{Explanation, NextCommand};
+
+/// How many tickets or targets a sentence names before it counts the rest.
+const MOST_NAMED: usize = 5;
 
 impl Reader<'_> {
-    pub(super) fn ticket_reason(&self, ticket: &Ticket) -> Option<String> {
-        let (id, last_run) = (&ticket.id, ticket.last_run());
-        let ended = ticket.last_end.as_ref().and_then(|end| end.reason.as_deref());
-        Some(match ticket.state() {
-            TicketState::Ready => self.why_not_started(ticket),
+    pub(super) fn explain_ticket(&self, ticket: &Ticket) -> Explanation {
+        let id = &ticket.id;
+        let explanation = match ticket.state() {
+            TicketState::Ready => Some(self.explain_ready(ticket)),
             TicketState::Held => {
-                let origin = ticket
-                    .spec
-                    .origin
-                    .as_ref()
-                    .map(|run| format!(", as a follow-up that {run} added"));
-                format!("held{}; `assize ready {id}` releases it", origin.unwrap_or_default())
+                let cause = match &ticket.spec.origin {
+                    Some(run) => format!("held, as a follow-up that {run} added"),
+                    None => "held".into(),
+                };
+                let release = NextCommand::on_ticket("ready", id, "releases it");
+                Some(Explanation::new(cause).suggest(release))
             }
-            TicketState::Blocked => match &ticket.block {
-                Some(block) => format!(
-                    "{}: {}; `assize unblock {id}` lifts the block",
-                    block.kind, block.reason
-                ),
-                None => self.blocked_by(ticket),
-            },
+            TicketState::Blocked if ticket.block.is_none() => Some(self.blocked_by(ticket)),
             TicketState::Claimed => {
-                let run = self.state.run(&last_run?)?;
-                self.run_wait(run).unwrap_or_else(|| format!("claimed by run {}", run.id))
+                ticket.last_run().and_then(|run| self.state.run(&run)).map(|run| {
+                    let claimed = || Explanation::new(format!("claimed by run {}", run.id));
+                    self.run_wait(run).unwrap_or_else(claimed)
+                })
             }
-            TicketState::Failed => {
-                format!("{}; see `assize logs {id}`, and `assize retry {id}` runs it again", ended?)
+            TicketState::Archived => {
+                self.state.errands.dealings(id).lapsed.clone().map(Explanation::new)
             }
-            TicketState::NeedsReview => {
-                let kept = self.state.retention.kept(&last_run?).filter(|kept| kept.unmerged);
-                let accept = kept
-                    .map(|kept| format!("merge {} to accept it, or ", kept.claim.workspace.branch));
-                format!(
-                    "{}; {}`assize retry {id}` runs it again",
-                    ended?,
-                    accept.unwrap_or_default()
-                )
-            }
-            TicketState::Archived => self.state.errands.dealings(id).lapsed.clone()?,
-            _ if ticket.last_end.as_ref()?.outcome == Outcome::NeedsReview => {
-                "merged by hand".into()
-            }
-            _ => ended?.into(),
-        })
+            _ => self.explain_stopped(ticket, None),
+        };
+        explanation.unwrap_or_default()
     }
 
-    pub(super) fn blocked_by(&self, ticket: &Ticket) -> String {
-        let blockers = || self.state.board.blockers(ticket);
-        let named = blockers().map(|parent| match parent.state() {
+    pub(super) fn explain_run(&self, run: &Run) -> Explanation {
+        match &run.end {
+            Some((_, end)) => self.explain_ended_run(run, end),
+            None => self.run_wait(run).unwrap_or_default(),
+        }
+    }
+
+    pub(super) fn blocked_by(&self, ticket: &Ticket) -> Explanation {
+        let mut blockers = Vec::from_iter(self.state.board.blockers(ticket));
+        let named = blockers.iter().map(|parent| match parent.state() {
             TicketState::Done => format!("{} (done, with a BLOCK verdict)", parent.id),
             state => format!("{} ({state})", parent.id),
         });
-        let stuck = blockers().find(|parent| parent.state().settled() || parent.block.is_some());
-        let way_out = stuck.or_else(|| blockers().next()).map(|parent| {
-            format!("; `assize unlink {} --after {}` stops the wait", ticket.id, parent.id)
+        let explanation = Explanation::new(format!("blocked by {}", list(named, MOST_NAMED)));
+        // A ticket that will not finish by itself is the likeliest one to unlink.
+        blockers.sort_by_key(|parent| !parent.state().settled() && parent.block.is_none());
+        let mut unlinks = blockers.iter().take(MOST_NAMED).map(|parent| {
+            NextCommand::on_ticket("unlink", &ticket.id, "stops the wait")
+                .list_flag("after", &parent.id)
         });
-        format!("blocked by {}{}", list(named, 5), way_out.unwrap_or_default())
+        match unlinks.next() {
+            Some(first) => explanation.suggest(first).offer(unlinks),
+            None => explanation,
+        }
     }
 
-    fn why_not_started(&self, ticket: &Ticket) -> String {
-        let (settings, id) = (&self.state.settings, &ticket.id);
-        let Some(config) = settings.config().filter(|_| ticket.trigger.is_some()) else {
-            return format!("ready but no queued trigger; enqueue with `assize run {id}`");
-        };
-        let closed = config.running_hours.as_ref().filter(|hours| !hours.is_open(self.now_ms));
-        match (self.wait_reason(config, ticket), closed) {
-            (Some(WaitReason::NotBefore(at_ms)), _) => {
-                format!(
-                    "scheduled for {}; `assize run {id}` runs it now",
-                    self.machine.local_time(at_ms)
-                )
+    /// Puts the scheduler's answer into words.
+    fn explain_ready(&self, ticket: &Ticket) -> Explanation {
+        let (id, time) = (&ticket.id, |at_ms| self.machine.local_time(at_ms));
+        let say = |cause: String| Explanation::new(cause);
+        match why_not_started(self.state, ticket, self.node, self.now_ms) {
+            WaitReason::NoTrigger => {
+                let run = NextCommand::on_ticket("run", id, "queues it");
+                let cause = say("ready but no queued trigger".into());
+                cause.hint(format!("enqueue with {run}")).offer([run])
             }
-            _ if settings.paused => {
-                "queued, but the daemon is paused; `assize resume` continues".into()
+            WaitReason::NotBefore(at_ms) => say(format!("scheduled for {}", time(at_ms)))
+                .suggest(NextCommand::on_ticket("run", id, "runs it now")),
+            WaitReason::Paused => say("queued, but the daemon is paused".into())
+                .suggest(NextCommand::new("resume", "continues")),
+            WaitReason::Stopping => say("queued, but the daemon is stopping".into()),
+            WaitReason::OutsideHours(until_ms) => {
+                say(format!("queued until the running hours open at {}", time(until_ms)))
+                    .advise("see `scheduler.running_hours`")
             }
-            _ if settings.stopping => "queued, but the daemon is stopping".into(),
-            (_, Some(hours)) => {
-                format!(
-                    "queued until the running hours open at {}; see `scheduler.running_hours`",
-                    self.machine.local_time(hours.next_opening(self.now_ms))
-                )
+            WaitReason::Target(Unavailable::Cooling(targets)) => say(self.out_of_quota(&targets))
+                .suggest(NextCommand::on_ticket("edit", id, "chooses another").needing("target")),
+            WaitReason::Target(Unavailable::Busy(target)) => {
+                say(format!("queued until target `{target}` has room"))
+                    .advise("its `max_concurrent` sets how much")
             }
-            (Some(WaitReason::Target(Unavailable::Cooling(targets))), _) => {
-                format!(
-                    "{}; `assize edit {id} --target T` chooses another",
-                    self.out_of_quota(&targets)
-                )
+            WaitReason::DaySpent => self.out_of_budget(),
+            WaitReason::FolderInUse(run) => say(format!("queued until {run} has left its folder"))
+                .suggest_if(
+                    self.state.run(&run).is_some_and(can_be_stopped),
+                    NextCommand::on_run("cancel", &run, "ends that run"),
+                ),
+            WaitReason::OnlyOn(node) => say(format!("queued for node {node}, which has its files"))
+                .advise("`assize nodes` shows how that stands")
+                .offer(self.resume_drained(|name| name == node)),
+            WaitReason::NotInstalled(targets) => {
+                let targets = list(&targets, MOST_NAMED);
+                say(format!("queued until a node that takes work has {targets} installed"))
+                    .advise("see `assize nodes`")
             }
-            (Some(WaitReason::Target(Unavailable::Busy(target))), _) => {
-                format!(
-                    "queued until target `{target}` has room; its `max_concurrent` sets how much"
-                )
-            }
-            (Some(WaitReason::DaySpent), _) => self.out_of_budget(),
-            (Some(WaitReason::FolderInUse(run)), _) => {
-                format!(
-                    "queued until {run} has left its folder; `assize cancel {run}` ends that run"
-                )
-            }
-            (Some(WaitReason::OnlyOn(node)), _) => format!(
-                "queued for node {node}, which has its files; `assize nodes` shows how that stands"
-            ),
-            (Some(WaitReason::NotInstalled(targets)), _) => format!(
-                "queued until a node that takes work has {} installed; see `assize nodes`",
-                list(&targets, 5)
-            ),
-            (None, None)
-                if config.cluster.is_some() && !self.state.nodes.all().any(Node::takes_work) =>
-            {
-                "queued, but no node takes work; see `assize nodes`".into()
-            }
-            (None, None) => {
+            WaitReason::NodeTakesNoWork => say("queued, but no node takes work".into())
+                .advise("see `assize nodes`")
+                .offer(self.resume_drained(|_| true)),
+            WaitReason::NoSlot => {
                 let (busy, slots) = self.slots();
-                format!(
-                    "queued for a slot ({busy} of {slots} busy); `scheduler.max_parallel_tasks` sets how many"
-                )
+                say(format!("queued for a slot ({busy} of {slots} busy)"))
+                    .advise("`scheduler.max_parallel_tasks` sets how many")
             }
         }
     }
 
-    /// In a cluster, what hinders the node that comes nearest to taking it.
-    fn wait_reason(&self, config: &Config, ticket: &Ticket) -> Option<WaitReason> {
-        let nodes = self.state.nodes.all().filter(|node| node.takes_work());
-        let each = nodes.map(|node| wait_reason(self.state, config, ticket, Some(node)));
-        let nearest = each.min_by_key(|found| match found {
-            None => 0,
-            Some(WaitReason::OnlyOn(_)) => 3,
-            Some(WaitReason::NotInstalled(_)) => 2,
-            Some(_) => 1,
-        });
-        nearest.unwrap_or_else(|| wait_reason(self.state, config, ticket, None))
+    /// A `nodes resume` for each drained node that could take the ticket.
+    fn resume_drained(&self, could_take_it: impl Fn(&str) -> bool) -> Vec<NextCommand> {
+        let drained = self.state.nodes.present().filter(|node| node.draining);
+        let names = drained.map(|node| node.name()).filter(|name| could_take_it(name));
+        let resume = NextCommand::new("nodes_resume", "gives that node work again");
+        names.take(MOST_NAMED).map(|name| resume.clone().operand("node", name)).collect()
     }
 
     fn out_of_quota(&self, targets: &[String]) -> String {
@@ -152,80 +134,83 @@ impl Reader<'_> {
         let until = self.machine.local_time(first.copied().unwrap_or(self.now_ms));
         let down = targets.iter().all(|target| self.state.settings.down.contains(target));
         let why = if down { "provider outage" } else { "out of quota" };
-        format!("{why}: {} cooling down until {until}", list(targets, 5))
+        format!("{why}: {} cooling down until {until}", list(targets, MOST_NAMED))
     }
 
-    fn out_of_budget(&self) -> String {
-        let (spent, until) = (
-            day_spent(self.state).unwrap_or_default(),
-            self.machine.local_time(next_day_ms(self.state)),
-        );
-        format!(
-            "waiting for budget: the day has used {spent}; it goes on at {until}, or when you raise that"
-        )
+    fn out_of_budget(&self) -> Explanation {
+        let spent = day_spent(self.state).unwrap_or_default();
+        let until = self.machine.local_time(next_day_ms(self.state));
+        let cause = format!("waiting for budget: the day has used {spent}; it goes on at {until}");
+        Explanation {
+            reason: Some(format!("{cause}, or when you raise that")),
+            advice: Some("raise that limit to go on sooner".into()),
+            ..Explanation::new(cause)
+        }
     }
 
     /// What a live run is waiting for, other than its own processes.
-    pub(super) fn run_wait(&self, run: &Run) -> Option<String> {
-        let id = &run.id;
+    pub(super) fn run_wait(&self, run: &Run) -> Option<Explanation> {
+        let (id, time) = (&run.id, |at_ms| self.machine.local_time(at_ms));
+        let say = |cause: String| Explanation::new(cause);
+        let cancel = |does| NextCommand::on_run("cancel", id, does);
         Some(match (&run.landing, &run.wait, run.claim.outside.as_ref().zip(run.lease_until_ms)) {
-            _ if run.is_ending() => "its processes are being ended".into(),
+            _ if run.is_ending() => say("its processes are being ended".into()),
             (Landing::Started, ..) if run.stranded => {
-                "its node is gone; another is finding out whether it landed".into()
+                say("its node is gone; another is finding out whether it landed".into())
             }
             _ if let Some(pending) = self.state.errands.holding(&id.ticket) => {
-                match &pending.last_error {
-                    None => format!("waiting to {}", pending.errand.task),
-                    Some(error) => {
-                        let when = pending.retry_at_ms.map_or("now".into(), |at_ms| {
-                            format!("at {}", self.machine.local_time(at_ms))
-                        });
-                        format!(
-                            "{error}; it is tried again {when}, and `assize retry {}` hastens that",
-                            id.ticket
-                        )
-                    }
-                }
+                self.request_wait(run, pending)
             }
             (_, Some(Wait::PullRequest { .. }), _) => {
                 let proposed = self.state.errands.dealings(&id.ticket).proposed.clone()?;
-                format!(
-                    "waiting for {} to be merged; `assize cancel {id}` stops the wait",
-                    proposed.url
-                )
+                say(format!("waiting for {} to be merged", proposed.url))
+                    .suggest_if(can_be_stopped(run), cancel("stops the wait"))
             }
             (.., Some((outside, until_ms))) => {
-                format!(
-                    "{} holds it as {id} until {}; `assize reclaim {id}` takes it back",
-                    outside.worker,
-                    self.machine.local_time(until_ms)
-                )
+                say(format!("{} holds it as {id} until {}", outside.worker, time(until_ms)))
+                    .suggest(NextCommand::on_run("reclaim", id, "takes it back"))
             }
             (Landing::Obstructed { obstacle, .. }, ..) => {
-                format!("waiting to land: {}, and it will land by itself", obstacle.message)
+                say(format!("waiting to land: {}, and it will land by itself", obstacle.message))
             }
-            (_, Some(Wait::Approval { .. }), _) => format!(
-                "stage `{}` waits for approval; `assize approve {id}`, or `assize reject {id} --reason R`",
-                run.open_attempt()?.stage
-            ),
+            (_, Some(Wait::Approval { .. }), _) => {
+                let approve = NextCommand::on_run("approve", id, "passes the stage");
+                let reject = NextCommand::on_run("reject", id, "fails the stage").needing("reason");
+                say(format!("stage `{}` waits for approval", run.open_attempt()?.stage))
+                    .hint(format!("{approve}, or {reject}"))
+                    .offer([approve, reject])
+            }
             (_, Some(Wait::Quota { targets }), _) => {
-                format!("{}; `assize cancel {id}` gives up", self.out_of_quota(targets))
+                say(self.out_of_quota(targets)).suggest_if(can_be_stopped(run), cancel("gives up"))
             }
             (_, Some(Wait::Budget), _) => self.out_of_budget(),
             (_, Some(Wait::Backoff { until_ms }), _) => {
-                format!(
-                    "its agent failed, and is launched again at {}; see `assize logs {id}`",
-                    self.machine.local_time(*until_ms)
-                )
+                say(format!("its agent failed, and is launched again at {}", time(*until_ms)))
+                    .advise(&format!("see `assize logs {id}`"))
             }
-            _ if run.slot == Slot::Wanted => {
-                "waiting for a slot; `scheduler.max_parallel_tasks` sets how many there are".into()
-            }
+            _ if run.slot == Slot::Wanted => say("waiting for a slot".into())
+                .advise("`scheduler.max_parallel_tasks` sets how many there are"),
             _ if waits_for_a_target(self.state, run) => {
-                "waiting for room under a target's `max_concurrent`".into()
+                say("waiting for room under a target's `max_concurrent`".into())
             }
-            _ => self.place_in_queue(run)?,
+            _ => say(self.place_in_queue(run)?),
         })
+    }
+
+    /// Explains a run that waits for a request to GitHub or Slack.
+    fn request_wait(&self, run: &Run, pending: &Pending) -> Explanation {
+        let Some(error) = &pending.last_error else {
+            return Explanation::new(format!("waiting to {}", pending.errand.task));
+        };
+        let at = |at_ms| format!("at {}", self.machine.local_time(at_ms));
+        let when = pending.retry_at_ms.map_or("now".into(), at);
+        let cause = format!("{error}; it is tried again {when}");
+        let retry = NextCommand::on_ticket("retry", &run.id.ticket, "tries it again now");
+        Explanation {
+            reason: Some(format!("{cause}, and {retry} hastens that")),
+            // There is nothing to hasten while the request is under way.
+            ..Explanation::new(cause).offer(pending.retry_at_ms.map(|_| retry))
+        }
     }
 
     fn place_in_queue(&self, run: &Run) -> Option<String> {

@@ -9,7 +9,7 @@ use assize_projections::event::{Ending, Fact, RunEvent, SystemEvent, TicketEvent
 use assize_projections::ids::{Seq, TicketId};
 use serde::{Deserialize, Serialize};
 
-use super::{EventView, Reader, Referent};
+use super::{EventView, Explanation, NextCommand, Reader, Referent, RunView};
 
 /// A recurring ticket's causes go back through every one of its runs.
 const MOST_LINKS: usize = 1000;
@@ -23,6 +23,15 @@ pub struct Why {
     pub subject: String,
     pub state: Option<String>,
     pub reason: Option<String>,
+    /// What happened, with an agent's or a person's words whole, and without a hint.
+    #[serde(default)]
+    pub cause: Option<String>,
+    /// What would help that `next` cannot say, such as a key of the config to change.
+    #[serde(default)]
+    pub advice: Option<String>,
+    /// The commands that would move it, the likeliest first.
+    #[serde(default)]
+    pub next: Vec<NextCommand>,
     /// Newest first. Each follows from the next.
     pub chain: Vec<Link>,
     /// Whether the chain goes all the way back to something from outside.
@@ -47,33 +56,40 @@ pub struct Link {
 
 impl Reader<'_> {
     pub(super) fn why(&self, reference: &str) -> Result<Why, Rejection> {
-        let why = |subject, state, reason| Why {
+        let why = |subject, state, Explanation { reason, cause, advice, next }| Why {
             subject,
             state,
             reason,
+            cause,
+            advice,
+            next,
             chain: Vec::new(),
             complete: true,
         };
         let (mut why, last) = match self.resolve(reference) {
             Ok(Referent::Ticket(ticket)) => {
                 let state = Some(ticket.state().to_string());
-                let mut why = why(ticket.id.to_string(), state, self.ticket_reason(ticket));
+                let mut why = why(ticket.id.to_string(), state, self.explain_ticket(ticket));
                 let last = self.turning_point(ticket, &mut why.chain, MOST_PARENTS)?;
                 (why, last)
             }
             Ok(Referent::Run(id)) => {
                 let (view, topic) = (self.run(&id)?, Topic::Ticket(id.ticket.clone()));
                 let last = self.last(&topic, |fact| fact.run() == Some(&id) && moves_it(fact))?;
-                (why(id.to_string(), Some(view.state), view.reason), last)
+                let RunView { state, reason, cause, advice, next, .. } = view;
+                (
+                    why(id.to_string(), Some(state), Explanation { reason, cause, advice, next }),
+                    last,
+                )
             }
             _ if let Some(seq) = self.state.kv.get(reference) => {
-                (why(reference.into(), None, None), Some(*seq))
+                (why(reference.into(), None, Explanation::default()), Some(*seq))
             }
             _ if let Ok(seq) = reference.parse() => {
                 if !(1..=self.state.seq).contains(&seq) {
                     return Err(LogError::NoSuchEvent { seq, head: self.state.seq }.into());
                 }
-                (why(format!("event {seq}"), None, None), Some(seq))
+                (why(format!("event {seq}"), None, Explanation::default()), Some(seq))
             }
             Err(missing) if missing.code == Code::NotFound => return Err(missing),
             _ => {

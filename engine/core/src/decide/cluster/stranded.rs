@@ -8,6 +8,7 @@ use assize_projections::event::{
 use assize_projections::ids::{RunId, Seq, TicketId};
 use assize_projections::run::{Landing, Run};
 
+use crate::decide::run::route::REASON_LIMIT;
 use crate::decide::run::stage::pass;
 use crate::decide::run::walk::{Step, finish};
 use crate::decide::{GitTask, Transaction, board};
@@ -51,7 +52,7 @@ pub(crate) fn next(state: &State, run: &Run) -> Step {
             let reason = format!(
                 "{} while it was landing, and whether it landed is not known: {}",
                 loss(run),
-                clip(&failure.message, 400)
+                clip(&failure.message, REASON_LIMIT)
             );
             finish(Outcome::NeedsReview, Some(Halt::IntegrationBlocked), Some(reason))
         }

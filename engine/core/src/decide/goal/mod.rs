@@ -29,7 +29,7 @@ use crate::text::{clip, list};
 pub const READ_ONLY_GUARD: &str = "do not modify the reviewed implementation";
 
 /// The longest text quoted in a reason, since a settled ticket's row keeps the reason in memory.
-const REASON_LIMIT: usize = 600;
+pub(super) const REASON_LIMIT: usize = 600;
 
 impl Walk<'_> {
     pub(super) fn pursue(&self, attempt: &Attempt, tree: &Tree, goal: &Goal) -> Step {
@@ -84,12 +84,10 @@ impl Walk<'_> {
         let summary = clip(report.summary, REASON_LIMIT);
         match report.status {
             Status::Blocked => {
-                let words =
-                    report.blockers.iter().map(|b| b.as_str().map_or(b.to_string(), Into::into));
-                let blockers = Some(list(words, 5)).filter(|text| !text.is_empty());
-                let blockers = blockers.map(|text| format!(" ({})", clip(&text, REASON_LIMIT)));
-                let reason =
-                    format!("the agent is blocked: {summary}{}", blockers.unwrap_or_default());
+                let blockers = report.blockers_in_words();
+                let blockers = Some(quote_blockers(&blockers)).filter(|text| !text.is_empty());
+                let blockers = blockers.map(|text| format!(" ({text})")).unwrap_or_default();
+                let reason = format!("the agent is blocked: {summary}{blockers}");
                 self.block(attempt, BlockKind::NeedsInput, reason)
             }
             Status::Incomplete => self.reject(turn, format!("the report is incomplete: {summary}")),
@@ -201,6 +199,11 @@ impl Walk<'_> {
         }
         Step::Emit(vec![failed, RunEvent::RunFinished(RunEnd::blocked(Block::new(kind, reason)))])
     }
+}
+
+/// As much of a report's blockers as a run's reason has room for.
+pub(super) fn quote_blockers(blockers: &[String]) -> String {
+    clip(&list(blockers, 5), REASON_LIMIT).into()
 }
 
 fn accept(turn: &Turn, reason: String, verdict: Option<ReviewVerdict>) -> Step {

@@ -30,6 +30,11 @@ pub struct Report<'a> {
 }
 
 impl<'a> Report<'a> {
+    pub(crate) fn blockers_in_words(&self) -> Vec<String> {
+        let words = |it: &&Value| it.as_str().map_or_else(|| it.to_string(), Into::into);
+        self.blockers.iter().map(words).collect()
+    }
+
     /// Parses a report. The error lists everything that is wrong with it.
     pub fn read(report: &'a Value) -> Result<Self, String> {
         if !report.is_object() {

@@ -6,7 +6,7 @@ use assize_projections::account::{Account, FailureClass};
 use assize_projections::config::{Agent, Config, Driver};
 use assize_projections::event::{Block, BlockKind, Ending, Output, SystemEvent};
 use assize_projections::ids::ExecutionId;
-use assize_projections::run::Execution;
+use assize_projections::run::{Execution, Run};
 use assize_projections::spend::DAY_MS;
 
 use super::targets::is_out_of_quota;
@@ -15,7 +15,7 @@ use crate::text::clip;
 
 /// The longest cooldown. No provider's quota window exceeds a month, so a later reset is a mistake.
 const LONGEST_REST_MS: u64 = 32 * DAY_MS;
-const QUOTE_LIMIT: usize = 300;
+pub(super) const QUOTE_LIMIT: usize = 300;
 
 /// Derives the execution's usage from the conversation's totals, or the reverse, as is needed.
 pub(crate) fn settle(agent: &Agent, account: &Account) -> Account {
@@ -83,38 +83,51 @@ pub(crate) fn quoted_failure(execution: &Execution) -> String {
 impl Walk<'_> {
     /// The block that is due if an agent of the open stage hit an error that no retry would fix.
     pub(crate) fn needs_a_fix(&self) -> Option<Block> {
-        let attempt = self.run.open_attempt()?;
-        let mut silent = self
-            .run
-            .executions_of(attempt)
-            .filter(|it| attempt.report(it.key.role.seat()).is_none());
-        let reason = silent.find_map(|execution| self.fault_and_fix(execution))?;
-        Some(Block::new(BlockKind::Capability, reason))
+        let Misconfiguration { fault, fix, .. } = misconfiguration(self.run)?;
+        Some(Block::new(BlockKind::Capability, format!("{fault}; {fix}")))
     }
+}
 
-    fn fault_and_fix(&self, execution: &Execution) -> Option<String> {
-        let (agent, ticket) = (execution.agent.as_ref()?, &self.run.id.ticket);
-        let target = &agent.target;
-        let (fault, fix) = match (execution.ending()?, &agent.model) {
-            (Ending::Unauthenticated, _) => ("failed authentication".into(), sign_in(agent)),
-            (Ending::UnknownModel, _) if agent.driver == Driver::Openhands => (
-                "has no usable model".into(),
-                format!("correct `agent.targets.{target}.agent_profile`, or that profile itself"),
-            ),
-            (Ending::UnknownModel, Some(model))
-                if execution.key.role.acts() && self.run.claim.agent.model == agent.model =>
-            {
-                let fix = format!("name another with `assize edit {ticket} --model M`");
-                (format!("does not know the model `{model}`"), fix)
-            }
-            (Ending::UnknownModel, model) => (
-                format!("does not know the model `{}`", model.as_deref().unwrap_or("default")),
-                format!("correct `model` in the flow or under `agent.targets.{target}`"),
-            ),
-            _ => return None,
-        };
-        Some(format!("target `{target}` {fault}{}; {fix}", quoted_failure(execution)))
-    }
+/// A fault in how an agent is set up, which only a person can mend.
+pub(super) struct Misconfiguration {
+    pub fault: String,
+    pub fix: String,
+    /// Whether the fix is to edit the ticket's model.
+    pub is_tickets_model: bool,
+}
+
+/// The first such fault among the agents of the open stage that have not reported.
+pub(super) fn misconfiguration(run: &Run) -> Option<Misconfiguration> {
+    let attempt = run.open_attempt()?;
+    let mut silent =
+        run.executions_of(attempt).filter(|it| attempt.report(it.key.role.seat()).is_none());
+    silent.find_map(|execution| fault_and_fix(run, execution))
+}
+
+fn fault_and_fix(run: &Run, execution: &Execution) -> Option<Misconfiguration> {
+    let (agent, ticket) = (execution.agent.as_ref()?, &run.id.ticket);
+    let (target, mut is_tickets_model) = (&agent.target, false);
+    let (fault, fix) = match (execution.ending()?, &agent.model) {
+        (Ending::Unauthenticated, _) => ("failed authentication".into(), sign_in(agent)),
+        (Ending::UnknownModel, _) if agent.driver == Driver::Openhands => (
+            "has no usable model".into(),
+            format!("correct `agent.targets.{target}.agent_profile`, or that profile itself"),
+        ),
+        (Ending::UnknownModel, Some(model))
+            if execution.key.role.acts() && run.claim.agent.model == agent.model =>
+        {
+            is_tickets_model = true;
+            let fix = format!("name another with `assize edit {ticket} --model M`");
+            (format!("does not know the model `{model}`"), fix)
+        }
+        (Ending::UnknownModel, model) => (
+            format!("does not know the model `{}`", model.as_deref().unwrap_or("default")),
+            format!("correct `model` in the flow or under `agent.targets.{target}`"),
+        ),
+        _ => return None,
+    };
+    let fault = format!("target `{target}` {fault}{}", quoted_failure(execution));
+    Some(Misconfiguration { fault, fix, is_tickets_model })
 }
 
 fn sign_in(agent: &Agent) -> String {

@@ -9,10 +9,14 @@ use assize_projections::spend::{Budget, DAY_MS, start_of_day};
 
 use crate::text::dollars;
 
+/// How the reason begins and ends when a ticket is blocked by its budget.
+pub(super) const TICKET_SPENT: &str = "the ticket has used ";
+pub(super) const RAISE_IT: &str = "; raise that";
+
 pub(crate) fn ticket_block(state: &State, ticket: &TicketId) -> Option<Block> {
     let budget = state.settings.config()?.ticket_budget;
     let spent = exhausted(budget, state.spend.of_ticket(ticket), "per_ticket")?;
-    Some(Block::new(BlockKind::Budget, format!("the ticket has used {spent}; raise that")))
+    Some(Block::new(BlockKind::Budget, format!("{TICKET_SPENT}{spent}{RAISE_IT}")))
 }
 
 /// If the day's budget is spent, a description of the limit and of how much was used.

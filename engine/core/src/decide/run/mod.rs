@@ -2,6 +2,7 @@
 
 pub(crate) mod account;
 pub(crate) mod budget;
+pub(crate) mod cause;
 pub(crate) mod launch;
 pub(crate) mod outside;
 pub(crate) mod panel;

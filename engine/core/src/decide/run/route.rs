@@ -15,7 +15,10 @@ use super::walk::{Step, Walk, finish};
 use crate::text::clip;
 
 /// The longest text quoted in a reason, since a settled ticket's row keeps it and must stay small.
-const REASON_LIMIT: usize = 400;
+pub(crate) const REASON_LIMIT: usize = 400;
+/// These stand in a run's reason for the words of a report, which only the stage keeps.
+pub(super) const REJECTED: &str = "rejected by a person";
+pub(super) const REPORTED_FAIL: &str = "reported `fail`";
 
 impl Walk<'_> {
     /// A failure of git fails the open stage or, where there is none, the run.
@@ -130,8 +133,8 @@ impl Walk<'_> {
         let why = match (stated, self.flow.stage(attempt.index).map(|stage| &stage.check)) {
             (Some(reason), _) => clip(reason, REASON_LIMIT).into(),
             (None, Some(Check::Panel(panel))) => Tally::of(panel, attempt).to_string(),
-            (None, Some(Check::Human)) => "rejected by a person".into(),
-            (None, _) => "reported `fail`".into(),
+            (None, Some(Check::Human)) => REJECTED.into(),
+            (None, _) => REPORTED_FAIL.into(),
         };
         match attempt.number {
             1 => format!("stage `{}` failed ({why})", attempt.stage),

@@ -1,0 +1,113 @@
+//! Why a run ended, in full.
+//!
+//! The reason that ends a run is kept in its ticket's row, so the rules keep it short: they clip
+//! what they quote, leave a reviewer's words to the stage, and may append advice. The run's own
+//! events have every word. This file puts them back, and takes the advice out.
+
+use assize_projections::event::{BlockKind, RunEnd, Verdict, VerdictSource};
+use assize_projections::run::{Run, Turn};
+
+use super::account::{QUOTE_LIMIT, misconfiguration};
+use super::budget::{RAISE_IT, TICKET_SPENT};
+use super::route::{REASON_LIMIT, REJECTED, REPORTED_FAIL};
+use crate::decide::goal::{self, report::Report};
+use crate::text::clip;
+
+/// What ended a run, apart from what to do about it.
+#[derive(Debug, Default)]
+pub struct EndCause {
+    pub cause: String,
+    /// What a person can do that no verb of ours does.
+    pub advice: Option<String>,
+    /// Whether the ticket names a model that its agent does not know.
+    pub needs_another_model: bool,
+}
+
+/// Whether the run may have more to say than `end` does. If not, a view of many tickets can spare
+/// itself a read of the log. A false alarm costs only that read.
+pub fn needs_its_run(end: &RunEnd) -> bool {
+    let has = |part| end.reason.as_ref().is_some_and(|reason| reason.contains(part));
+    ["…", " more)", REJECTED, REPORTED_FAIL, "(panel"].into_iter().any(has)
+        || end.block == Some(BlockKind::Capability)
+}
+
+impl EndCause {
+    /// Gives `None` for an end that has no reason. Without its `run`, quotations stay as they are.
+    pub fn of(end: &RunEnd, run: Option<&Run>) -> Option<Self> {
+        let mut it = Self::without_advice(end.reason.as_deref()?, end.block, run);
+        let Some(run) = run else { return Some(it) };
+        for (quoted, whole) in quotations(run).iter().filter(|(quoted, whole)| quoted != whole) {
+            it.cause = it.cause.replacen(quoted, whole, 1);
+        }
+        if end.halt.is_some() {
+            it.cause.extend(objections(run));
+        }
+        Some(it)
+    }
+
+    fn without_advice(reason: &str, block: Option<BlockKind>, run: Option<&Run>) -> Self {
+        if let Some(found) = run.and_then(misconfiguration)
+            && let Some(cause) = reason.strip_suffix(&format!("; {}", found.fix))
+        {
+            let advice = (!found.is_tickets_model).then_some(found.fix);
+            return Self {
+                cause: cause.into(),
+                advice,
+                needs_another_model: found.is_tickets_model,
+            };
+        }
+        let is_spent = block == Some(BlockKind::Budget) && reason.starts_with(TICKET_SPENT);
+        match reason.strip_suffix(RAISE_IT).filter(|_| is_spent) {
+            Some(cause) => {
+                let advice = Some("raise that limit".into());
+                Self { cause: cause.into(), advice, ..Self::default() }
+            }
+            None => Self { cause: reason.into(), ..Self::default() },
+        }
+    }
+}
+
+/// Each text that the run's reason may quote, as the rules quote it and whole. A text that can
+/// itself hold a quotation comes before the text that it quotes.
+fn quotations(run: &Run) -> Vec<(String, String)> {
+    let stated = run.attempts.last().and_then(|it| it.finish.as_ref()?.reason.as_deref());
+    let git = run.git_failure.as_ref().map(|failure| &*failure.message);
+    let mut all = Vec::from_iter([stated, git].into_iter().flatten().map(quoted(REASON_LIMIT)));
+    all.extend(run.turns().next_back().into_iter().flat_map(quotations_of_turn));
+    let failures = run.executions.iter().rev().filter_map(|execution| execution.failure());
+    all.extend(failures.map(|failure| failure.message.trim()).map(quoted(QUOTE_LIMIT)));
+    all
+}
+
+fn quotations_of_turn(turn: &Turn) -> Vec<(String, String)> {
+    let report = turn.report.as_deref().and_then(|report| Report::read(report).ok());
+    let texts = [
+        turn.judgement.as_ref().map(|judgement| &*judgement.reason),
+        turn.judges_report.as_ref().and_then(|report| report.reason.as_deref()),
+        report.as_ref().map(|report| report.summary),
+    ];
+    let blockers = report.as_ref().map(Report::blockers_in_words);
+    let blockers = blockers.map(|all| (goal::quote_blockers(&all), all.join(", ")));
+    texts.into_iter().flatten().map(quoted(goal::REASON_LIMIT)).chain(blockers).collect()
+}
+
+fn quoted(limit: usize) -> impl Fn(&str) -> (String, String) {
+    move |whole| (clip(whole, limit).into(), whole.into())
+}
+
+/// What the agents or the person said who failed the stage at which the run halted.
+fn objections(run: &Run) -> impl Iterator<Item = String> {
+    let is_by_report = |source| {
+        matches!(source, VerdictSource::Reported | VerdictSource::Human | VerdictSource::Panel)
+    };
+    let failed = run.standing_failure();
+    let failed = failed.filter(|it| it.finish.as_ref().is_some_and(|it| is_by_report(it.source)));
+    let reports = failed.into_iter().flat_map(|attempt| &attempt.reports);
+    reports.filter(|report| report.verdict == Verdict::Fail).filter_map(|report| {
+        let words = report.reason.as_deref()?;
+        Some(match report.reviewer {
+            Some(seat) => format!("\nseat {seat}: {words}"),
+            None => format!(": {words}"),
+        })
+    })
+}

@@ -1,0 +1,83 @@
+//! Why a run ended, and what would move the ticket that it left behind.
+
+use assize_core::decide::{EndCause, needs_its_run};
+use assize_projections::board::{Ticket, TicketState};
+use assize_projections::event::{Block, Outcome, RunEnd};
+use assize_projections::ids::TicketId;
+use assize_projections::run::Run;
+
+use super::Reader;
+use super::explanation::{Explanation, NextCommand};
+
+impl Reader<'_> {
+    /// An ended run offers the commands of its ticket, for as long as it is what stops the ticket.
+    pub(super) fn explain_ended_run(&self, run: &Run, end: &RunEnd) -> Explanation {
+        let own = explain_end(&run.id.ticket, end, Some(run));
+        let is_stopped_here = |ticket: &&Ticket| {
+            ticket.runs == run.id.number
+                && match ticket.state() {
+                    TicketState::Failed | TicketState::NeedsReview => true,
+                    TicketState::Blocked => blocking_end(ticket).is_some(),
+                    _ => false,
+                }
+        };
+        let ticket = self.state.board.get(&run.id.ticket).filter(is_stopped_here);
+        let stopped = ticket.and_then(|ticket| self.explain_stopped(ticket, Some(run)));
+        let Explanation { advice, next, .. } = stopped.unwrap_or_default();
+        Explanation { advice, next, ..own }
+    }
+
+    /// Explains a ticket that is settled or has a block. Its `last_run` is read from the log if the
+    /// caller does not have it and it has more to say.
+    pub(super) fn explain_stopped(
+        &self,
+        ticket: &Ticket,
+        last_run: Option<&Run>,
+    ) -> Option<Explanation> {
+        let id = &ticket.id;
+        let ended = |end: &RunEnd| {
+            // A board is still worth showing when one history cannot be read. `show` reports that.
+            let wanted = last_run.is_none() && needs_its_run(end);
+            let history = wanted.then(|| self.history(id).ok()).flatten();
+            explain_end(id, end, last_run.or(history.as_ref().and_then(|it| it.runs.last())))
+        };
+        if let (TicketState::Blocked, Some(block)) = (ticket.state(), &ticket.block) {
+            let why = blocking_end(ticket).map_or_else(|| Explanation::new(&block.reason), ended);
+            let unblock = NextCommand::on_ticket("unblock", id, "lifts the block");
+            return Some(why.labelled(block.kind).suggest(unblock));
+        }
+        let end = ticket.last_end.as_deref()?;
+        let retry = NextCommand::on_ticket("retry", id, "runs it again");
+        let again = format!("{retry} {}", retry.does);
+        Some(match ticket.state() {
+            TicketState::Failed => {
+                ended(end).hint(format!("see `assize logs {id}`, and {again}")).offer([retry])
+            }
+            TicketState::NeedsReview => {
+                let kept = self.state.retention.kept(&ticket.last_run()?).filter(|it| it.unmerged);
+                let advice =
+                    kept.map(|kept| format!("merge {} to accept it", kept.claim.workspace.branch));
+                let hint = advice.as_ref().map(|accept| format!("{accept}, or {again}"));
+                Explanation { advice, ..ended(end).hint(hint.unwrap_or(again)).offer([retry]) }
+            }
+            _ if end.outcome == Outcome::NeedsReview => Explanation::new("merged by hand"),
+            _ => ended(end),
+        })
+    }
+}
+
+/// The end of the ticket's last run, if that is what blocked it.
+fn blocking_end(ticket: &Ticket) -> Option<&RunEnd> {
+    let Block { kind, reason, .. } = ticket.block.as_deref()?;
+    let end = ticket.last_end.as_deref()?;
+    (end.block == Some(*kind) && end.reason.as_ref() == Some(reason)).then_some(end)
+}
+
+fn explain_end(ticket: &TicketId, end: &RunEnd, run: Option<&Run>) -> Explanation {
+    let Some(EndCause { cause, advice, needs_another_model }) = EndCause::of(end, run) else {
+        return Explanation::default();
+    };
+    let edit = || NextCommand::on_ticket("edit", ticket, "names another model").needing("model");
+    let next = Vec::from_iter(needs_another_model.then(edit));
+    Explanation { reason: end.reason.clone(), cause: Some(cause), advice, next }
+}
