@@ -10,7 +10,7 @@ use crate::event::{
     Errand, Fact, MessageId, Proposed, Receipt, RunEvent, Signature, Stamp, SystemEvent, Task,
     TicketEvent,
 };
-use crate::ids::{Seq, TicketId};
+use crate::ids::{CommitId, Seq, TicketId};
 
 /// How long a thread is watched for follow-ups after the last thing that was said in it.
 pub const THREAD_WATCH_MS: u64 = 7 * 24 * 60 * 60 * 1000;
@@ -28,6 +28,9 @@ pub struct Errands {
     pub threads: OrdMap<TicketId, u64>,
     /// What keeps a repository or a channel from being served, until a person mends it.
     pub problems: OrdMap<String, String>,
+    /// The head that each labelling of an outsider's pull request vouches for. A row outlasts its
+    /// pull request, or its author could close that, push, and reopen it under the same label.
+    vouched: OrdMap<String, CommitId>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -83,6 +86,16 @@ impl Errands {
         self.dealings.get(ticket).cloned().unwrap_or_default()
     }
 
+    /// The only head of an outsider's pull request that the labelling `label_event` counts for.
+    pub fn vouched_head(
+        &self,
+        repository: &str,
+        number: u64,
+        label_event: u64,
+    ) -> Option<&CommitId> {
+        self.vouched.get(&labelling_key(repository, number, label_event))
+    }
+
     pub(crate) fn apply(&mut self, config: Option<&Config>, stamp: Stamp, fact: &Fact) {
         match fact {
             Fact::Ticket(id, event) => self.apply_to_ticket(stamp, id, event),
@@ -95,6 +108,10 @@ impl Errands {
             }
             Fact::System(SystemEvent::ChannelRead { channel, through }) => {
                 self.advance(channel, through);
+            }
+            Fact::System(SystemEvent::HeadVouched(vouch)) => {
+                let key = labelling_key(&vouch.repository, vouch.number, vouch.label_event);
+                self.vouched.entry(key).or_insert_with(|| vouch.head.clone());
             }
             Fact::System(SystemEvent::ServiceChecked { subject, problem }) => match problem {
                 Some(problem) => _ = self.problems.insert(subject.clone(), problem.clone()),
@@ -207,4 +224,9 @@ impl Errands {
             self.pending.remove(id);
         }
     }
+}
+
+/// GitHub's names are the same in any letter case.
+fn labelling_key(repository: &str, number: u64, label_event: u64) -> String {
+    format!("{}#{number}:{label_event}", repository.to_ascii_lowercase())
 }

@@ -85,6 +85,7 @@ impl Settings {
             | SystemEvent::DayBegan {}
             | SystemEvent::ChannelRead { .. }
             | SystemEvent::ServiceChecked { .. }
+            | SystemEvent::HeadVouched(_)
             | SystemEvent::KvRecorded { .. }
             | SystemEvent::NodeJoined(_)
             | SystemEvent::NodeUpdated(_)

@@ -62,6 +62,14 @@ pub(super) fn of_system(event: &SystemEvent) -> Option<String> {
         SystemEvent::ChannelRead { channel, through } => {
             format!("{channel} is read up to {}", through.0)
         }
+        SystemEvent::HeadVouched(it) => {
+            format!(
+                "the label on {}#{} counts only for {}",
+                it.repository,
+                it.number,
+                it.head.short()
+            )
+        }
         SystemEvent::ServiceChecked { subject, problem } => {
             format!("{subject}: {}", problem.as_deref().map_or("all is well again".into(), quote))
         }

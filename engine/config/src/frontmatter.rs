@@ -1,5 +1,7 @@
 //! Markdown with optional YAML between `---` lines, as tickets and projects are written.
 
+use assize_core::markdown;
+
 use super::FILE_LIMIT;
 use super::decode::size;
 use super::report::Report;
@@ -44,9 +46,14 @@ impl<'a> Document<'a> {
     /// The text of the first heading: `# Title`, or a title underlined with `=`. Code blocks are
     /// skipped, since `#` starts a comment there.
     pub fn heading(&self) -> Option<&'a str> {
-        let (mut in_code, mut above) = (false, "");
-        self.body.lines().find_map(|line| {
-            in_code ^= line.starts_with("```") || line.starts_with("~~~");
+        let code = markdown::code_in(self.body);
+        let mut blocks = code.iter().filter(|code| code.is_fenced).peekable();
+        let (mut line_end, mut above) = (0, "");
+        self.body.split_inclusive('\n').find_map(|line| {
+            let line_start = line_end;
+            line_end += line.len();
+            while blocks.next_if(|block| block.bytes.end <= line_start).is_some() {}
+            let in_code = blocks.peek().is_some_and(|block| block.bytes.start < line_end);
             let above = std::mem::replace(&mut above, line);
             let is_underline =
                 line.starts_with('=') && line.trim_end().bytes().all(|it| it == b'=');

@@ -9,6 +9,7 @@
 pub mod answer;
 pub mod decide;
 pub mod input;
+pub mod markdown;
 pub mod text;
 
 /// Gives `$base` with some fields set. Outside its own crate, a struct that is `#[non_exhaustive]`

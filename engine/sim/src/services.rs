@@ -10,6 +10,10 @@ use super::dice::{Dice, HOUR_MS};
 use super::generate::FLOWS;
 
 pub const REPOSITORY: &str = "team/app";
+/// The number of the pull request whose author is an outsider.
+pub const OUTSIDERS_PULL: u64 = 2;
+/// What somebody who is no member writes in a review of our own pull request.
+pub const STRANGERS_WORDS: &str = "a stranger wants changes";
 pub const CHANNEL: &str = "C1";
 pub const ALLOWED_USER: &str = "U1";
 
@@ -18,6 +22,7 @@ pub fn configure(dice: &mut Dice, config: &mut Config) {
     repository.name = REPOSITORY.into();
     repository.publish = dice.pick(&[Publisher::Engine, Publisher::Agent]);
     repository.every_head = dice.one_in(3);
+    repository.wait_for_ci = !dice.one_in(4);
     repository.maintainers = Vec::from_iter(dice.one_in(2).then(|| "keeper".into()));
 
     let agent = || Action::Agent { agent: AgentRequest::default(), prompt: None };

@@ -71,6 +71,15 @@ pub enum Truth {
         last_line: String,
     },
     MergedOnGitHub(RunId),
+    /// An outsider put the label on their own pull request. This is GitHub's id for that.
+    SelfLabelled(u64),
+    /// A head came with checks that have yet to pass, or those checks passed.
+    Checked {
+        head: CommitId,
+        passed: bool,
+    },
+    /// A head came with a review by our account, which another installation had posted.
+    ReviewedElsewhere(CommitId),
     /// A node of a cluster began a process or a git task in the workspace of `run`.
     WorkedOn {
         run: RunId,

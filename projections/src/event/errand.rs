@@ -48,6 +48,31 @@ pub enum PullTrigger {
     Command,
 }
 
+/// The head that an outsider's pull request had when a poll first found one labelling of it.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Vouch {
+    pub repository: String,
+    pub number: u64,
+    pub head: CommitId,
+    /// GitHub's id for the labelling, or zero if it lists none.
+    pub label_event: u64,
+    /// Who put the label on, if GitHub says.
+    pub labeller: Option<String>,
+}
+
+impl Vouch {
+    pub fn new(
+        repository: String,
+        number: u64,
+        head: CommitId,
+        label_event: u64,
+        labeller: Option<String>,
+    ) -> Self {
+        Self { repository, number, head, label_event, labeller }
+    }
+}
+
 /// A conversation in Slack.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]

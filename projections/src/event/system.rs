@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{MessageId, Trigger};
+use super::{MessageId, Trigger, Vouch};
 use crate::Json;
 use crate::config::{Config, Problem};
 use crate::ids::{ConfigHash, LogId};
@@ -105,6 +105,8 @@ pub enum SystemEvent {
     NodeLost {
         node: String,
     },
+    /// A new labelling was found on an outsider's pull request. It counts for this head alone.
+    HeadVouched(Json<Vouch>),
 }
 
 stored_by_name!(SystemEvent);

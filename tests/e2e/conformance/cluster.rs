@@ -1,7 +1,7 @@
 //! Several daemons on one real PostgreSQL, each with a clone of one bare repository.
 
 #[path = "../../../engine/storage/src/tests/server.rs"]
-mod server;
+pub mod server;
 
 use std::collections::BTreeSet;
 use std::fs;

@@ -5,7 +5,7 @@
 
 mod agent_clis;
 mod browser;
-mod cluster;
+pub mod cluster;
 mod github_api;
 pub mod model;
 mod web_board;

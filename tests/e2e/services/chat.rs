@@ -101,6 +101,21 @@ fn only_allowed_people_trigger_and_a_refused_request_does_not_come_back() {
 }
 
 #[test]
+fn the_request_of_somebody_who_is_not_allowed_stays_out_of_the_log() {
+    let chat = Chat::new(ANSWERS);
+    let root = chat.say("@assize allowed-words");
+    chat.await_replies(&root, 2);
+    chat.say_in(&root, "U2", "@assize forbidden-words in a thread");
+    chat.slack.with(|it| it.add(json!({ "user": "U2", "text": "@assize forbidden-words" })));
+    chat.await_poll();
+    chat.slack.await_poll("GET /conversations.replies");
+    chat.world.ok(&["stop"]);
+    let log = std::fs::read(chat.world.state_dir().join("log.mirror")).unwrap();
+    let log = String::from_utf8_lossy(&log);
+    assert!(log.contains("allowed-words") && !log.contains("forbidden-words"));
+}
+
+#[test]
 fn follow_ups_continue_the_ticket_during_its_run_and_after_it() {
     let chat = Chat::new(&format!("{ANSWERS}; await go"));
     let root = chat.say("@assize first");

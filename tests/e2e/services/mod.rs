@@ -10,6 +10,7 @@ mod slack;
 mod stamping;
 mod triggers;
 mod trust;
+mod vouching;
 mod webhook;
 
 use std::io::Write;

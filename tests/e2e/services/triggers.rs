@@ -120,6 +120,35 @@ fn a_review_waits_for_every_check_and_status_of_its_head() {
 }
 
 #[test]
+fn a_poll_reads_only_what_the_decision_needs_and_a_held_review_appends_nothing() {
+    let site = Site::new(REPORTS, json!({ "every_head": true }));
+    let reads = || ["GET /reviews", "GET /check-runs"].map(|it| site.github.count(it) > 0);
+    let head = site.push(1);
+    site.set(1, "/draft", json!(true));
+    site.github.with(|it| {
+        it.statuses.insert(head, vec![json!({ "context": "lint", "state": "pending" })])
+    });
+    site.daemon_pid();
+    site.await_poll();
+    let events = site.events("").len();
+    assert_eq!(reads(), [false, false]);
+
+    site.github.with(|github| {
+        github.review(1, BOT, "COMMENTED", "From another installation.");
+    });
+    site.set(1, "/draft", json!(false));
+    site.await_poll();
+    assert_eq!(reads(), [true, false]);
+
+    site.label(1);
+    site.await_poll();
+    assert_eq!((reads(), site.events("").len()), ([true, true], events));
+
+    site.set_up(REPORTS, json!({ "wait_for_ci": false }), |_| {});
+    assert_eq!(site.await_ticket(1, "done")["request"]["trigger"], "label");
+}
+
+#[test]
 fn a_head_that_moves_ends_its_review_and_the_new_head_gets_one() {
     let site = Site::new(WAITS, json!({}));
     site.labelled();

@@ -60,6 +60,13 @@ fn the_first_heading_stands_in_for_a_name() {
 }
 
 #[test]
+fn a_fence_inside_a_code_block_does_not_end_it() {
+    for code in ["````md\n```\n# a comment\n````", "~~~\r\n```\r\n# a comment\r\n~~~"] {
+        assert_eq!(ticket(format!("{code}\n# Port to C#\nSoon.")).name, "Port to C#");
+    }
+}
+
+#[test]
 fn a_heading_may_be_underlined_or_closed() {
     for body in ["Port to C#\n====\nSoon.", "# Port to C# ##\nSoon.", "#\tPort to C# \nSoon."] {
         assert_eq!(ticket(body).name, "Port to C#");

@@ -8,7 +8,7 @@
 //! | Version | Release | Gates |
 //! |---|---|---|
 //! | 1 | 0.1 | |
-//! | 2 | unreleased | none: it decides every input of version 1 alike |
+//! | 2 | unreleased | [`Rules::parses_fences_in_tickets`] |
 
 /// The version of the rules that decides new inputs. A release raises it if any rule has changed.
 pub const RULES_VERSION: u32 = 2;
@@ -30,5 +30,11 @@ impl Rules {
 
     pub fn version(self) -> u32 {
         self.0
+    }
+
+    /// Whether a ticket's kind is inferred from its body without the code blocks that Markdown
+    /// defines. Version 1 left out whatever stood between two runs of three backticks.
+    pub fn parses_fences_in_tickets(self) -> bool {
+        self.0 >= 2
     }
 }

@@ -1,5 +1,7 @@
 //! What GitHub and Slack have to tell the rules.
 
+use std::collections::BTreeSet;
+
 use assize_projections::event::{MessageId, OwnReview, Receipt, Thread};
 use assize_projections::ids::{CommitId, RunId, TicketId};
 use serde::{Deserialize, Serialize};
@@ -13,7 +15,7 @@ pub enum News {
         id: ErrandId,
         answer: Result<Receipt, Setback>,
     },
-    /// Its checks have passed, or need not.
+    /// A poll found an open pull request that may be due a review.
     PullRequestSeen(Sighting),
     /// The pull request that `run` reviews has closed, or has another head.
     PullRequestMoved {
@@ -99,6 +101,32 @@ pub struct Sighting {
     /// lists no event for that.
     pub label_event: Option<u64>,
     pub request_event: Option<u64>,
+    /// What the rules need in order to apply their gates. `None`, as in a log of Assize 0.1, says
+    /// that whoever reports the snapshot has looked at its labeller, checks and reviews already.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub details: Option<PullDetails>,
+}
+
+/// What is known of a pull request beyond its own fields. Each part costs requests to GitHub, so it
+/// is read only when the decision depends on it, and is `None` until then.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct PullDetails {
+    /// Who last put our label on. It stays `None` if GitHub lists no event for that.
+    pub labeller: Option<String>,
+    /// The commits of this pull request on which our account has a review that stands.
+    pub reviewed_heads: Option<BTreeSet<CommitId>>,
+    pub checks: Option<CheckCounts>,
+}
+
+/// How many check runs and commit statuses of a head have not passed.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct CheckCounts {
+    pub failed: usize,
+    pub unfinished: usize,
 }
 
 /// What became of a pull request that we opened.
@@ -146,6 +174,7 @@ impl Sighting {
             from_outsider,
             label_event,
             request_event,
+            details: None,
         }
     }
 }

@@ -88,7 +88,7 @@ fn commit<'de, D: Deserializer<'de>>(from: D) -> Result<CommitId, D::Error> {
         .ok_or_else(|| D::Error::custom("a `sha` is no commit id"))
 }
 
-pub fn is_member(association: &str) -> bool {
+fn is_member(association: &str) -> bool {
     MEMBERS.contains(&association)
 }
 
@@ -143,6 +143,7 @@ impl From<Review> for Posted {
             id: review.id,
             author: login(&review.user).into(),
             commit: review.commit_id.unwrap_or_default(),
+            by_member: review.author_association.as_deref().is_none_or(is_member),
             state: review.state,
             body: review.body.unwrap_or_default(),
         }

@@ -1,13 +1,12 @@
 //! Our own pull requests: opening one, and seeing what becomes of it.
 
-use std::collections::BTreeMap;
-
+use assize_core::decide::services::proposal;
 use assize_core::input::Fate;
 use assize_projections::event::{Proposal, Proposed};
 use assize_projections::ids::CommitId;
 use serde_json::{Value, json};
 
-use super::model::{PullRequest, Review, is_member, login};
+use super::model::PullRequest;
 use super::{Api, optional};
 use crate::http::Method;
 use crate::service::{Outcome, unreadable};
@@ -70,24 +69,12 @@ impl Api<'_> {
         Ok((!objections.is_empty()).then(|| Fate::Objected(objections.join("\n\n"))))
     }
 
-    /// Anybody may review a public pull request, but only a member's words reach an agent.
+    /// The words of each review that the rules take for an objection, with its comments on lines.
     async fn requested_changes(self, proposed: &Proposed) -> Outcome<Vec<String>> {
         let path = format!("pulls/{}/reviews", proposed.number);
-        let reviews: Vec<Review> = self.list(&path).await?;
-        let decisive = reviews.iter().filter(|review| {
-            matches!(&*review.state, "APPROVED" | "CHANGES_REQUESTED" | "DISMISSED")
-                && review.author_association.as_deref().is_none_or(is_member)
-        });
-        let standing: BTreeMap<&str, &Review> = decisive.map(|it| (login(&it.user), it)).collect();
-        let mut objections = Vec::new();
-        for (who, review) in standing {
-            if review.state != "CHANGES_REQUESTED"
-                || review.commit_id.as_deref() != Some(proposed.head.as_str())
-            {
-                continue;
-            }
-            let mut text =
-                format!("{who} requested changes: {}", review.body.as_deref().unwrap_or_default());
+        let (reviews, mut objections) = (self.reviews(proposed.number).await?, Vec::new());
+        for review in proposal::objections(&reviews, &proposed.head) {
+            let mut text = format!("{} requested changes: {}", review.author, review.body);
             let comments =
                 optional(self.list::<Value>(&format!("{path}/{}/comments", review.id)).await)?;
             for comment in comments.iter().flatten() {

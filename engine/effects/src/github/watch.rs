@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use assize_core::input::Sighting;
+use assize_core::input::{CheckCounts, PullDetails, Sighting};
 use assize_core::text::clip;
 use assize_core::with_fields;
 use assize_projections::ids::CommitId;
@@ -16,7 +16,7 @@ use crate::service::Outcome;
 const DESCRIPTION_LIMIT: usize = 64 << 10;
 const CHECK_TEXT_LIMIT: usize = 4 << 10;
 
-/// A commit without any checks has passed them.
+/// The check runs and statuses of a commit that have not passed.
 #[derive(Debug, Default)]
 pub struct Checks {
     /// What each check that failed has to say.
@@ -25,8 +25,8 @@ pub struct Checks {
 }
 
 impl Checks {
-    pub fn have_passed(&self) -> bool {
-        self.failures.is_empty() && self.unfinished == 0
+    pub fn counts(&self) -> CheckCounts {
+        with_fields!(CheckCounts::default(), { failed: self.failures.len(), unfinished: self.unfinished })
     }
 }
 
@@ -37,6 +37,7 @@ impl Api<'_> {
         self.list_at(self.url_with("pulls", &query), None).await
     }
 
+    /// Takes a snapshot of `pull`, without its checks and reviews.
     pub async fn sight(self, pull: &PullRequest, settings: &Repository) -> Outcome<Sighting> {
         let (own, author) = (self.login().await?, login(&pull.user));
         let labelled = pull.has_label(&settings.label);
@@ -48,8 +49,7 @@ impl Api<'_> {
             it.event == "review_requested"
                 && login(&it.requested_reviewer).eq_ignore_ascii_case(own)
         });
-        let from_outsider = pull.is_from_outsider(self.name);
-        let self_labelled = labelling.is_some_and(|it| login(&it.actor) == author);
+        let labeller = labelling.filter(|_| labelled).map(|it| login(&it.actor).into());
         let id = |event: Option<&IssueEvent>| event.map_or(0, |event| event.id);
         Ok(with_fields!(Sighting::new(settings.name.clone(), pull.number, pull.head.sha.clone()), {
             base: pull.base.branch.clone(),
@@ -58,9 +58,10 @@ impl Api<'_> {
             author: author.into(),
             url: pull.html_url.clone().unwrap_or_default(),
             draft: pull.draft == Some(true),
-            from_outsider,
-            label_event: (labelled && !(from_outsider && self_labelled)).then(|| id(labelling)),
+            from_outsider: pull.is_from_outsider(self.name),
+            label_event: labelled.then(|| id(labelling)),
             request_event: requested.then(|| id(request)),
+            details: Some(with_fields!(PullDetails::default(), { labeller })),
         }))
     }
 

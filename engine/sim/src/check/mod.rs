@@ -12,6 +12,7 @@ macro_rules! ensure {
     };
 }
 
+mod admission;
 mod agents;
 mod budgets;
 mod case;
@@ -47,6 +48,10 @@ macro_rules! named {
 }
 
 pub const CHECKERS: &[(&str, Checker)] = named![
+    admission::a_label_vouches_for_one_head_of_an_outsider,
+    admission::a_review_waits_for_its_checks,
+    admission::no_head_is_reviewed_again_unasked,
+    admission::a_strangers_words_stay_out_of_the_log,
     agents::budgets_stop_agents_exactly_when_spent,
     agents::a_conversation_has_one_owner_and_is_charged_once,
     agents::a_bad_login_or_model_is_never_retried,

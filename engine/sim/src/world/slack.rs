@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use assize_core::decide::services::thread;
+use assize_core::decide::services::thread::{self, Admission};
 use assize_core::input::{Message, News};
 use assize_projections::event::{MessageId, Receipt, Thread};
 
@@ -41,8 +41,13 @@ impl World {
             return;
         }
         let recent = self.slack.requests.iter().rev().take(RECENT).rev();
-        let new = recent.filter(|message| thread::is_new(&self.durable, &message.thread));
-        for message in Vec::from_iter(new.cloned()) {
+        for mut message in Vec::from_iter(recent.cloned()) {
+            match thread::admission(&self.durable, &message.thread, &message.user) {
+                Admission::Admit => {}
+                Admission::Handled => continue,
+                // The real poll reports nothing. This one leaves the refusal to the rules.
+                Admission::NotAllowed => message.text.clear(),
+            }
             let through = message.thread.latest.clone();
             self.tell(News::MessageSeen(message));
             self.tell(News::ChannelRead { channel: CHANNEL.into(), through });

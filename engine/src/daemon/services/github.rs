@@ -1,15 +1,14 @@
 //! Polling GitHub. The rules hear only of what they would act on, so an idle poll appends nothing.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use assize_core::decide::services::trigger::{self, Step};
 use assize_core::decide::services::{markup, proposal, provenance, pull};
-use assize_core::input::{Fate, News, Setback};
+use assize_core::input::{Fate, News, Setback, Sighting};
 use assize_effects::github::{Api, PullRequest};
 use assize_effects::service::Outcome;
 use assize_projections::State;
-use assize_projections::ids::CommitId;
 use assize_projections::services::Repository;
 
 use super::errands::snapshot;
@@ -18,12 +17,7 @@ use crate::daemon::Daemon;
 /// However many hints come, they leave this long between two polls.
 const SHORTEST_REST: Duration = Duration::from_secs(2);
 
-/// For each outsider's pull request, its labelling and the head that it had when that was first
-/// seen. A push while its checks run does not inherit the label.
-type Vouched = BTreeMap<u64, (u64, CommitId)>;
-
 pub async fn poll_github(daemon: &Arc<Daemon>) {
-    let mut vouched = BTreeMap::<String, Vouched>::new();
     loop {
         let config = daemon.config();
         let Some(settings) = &config.github else { return std::future::pending().await };
@@ -31,8 +25,7 @@ pub async fn poll_github(daemon: &Arc<Daemon>) {
             let poll = async {
                 let github = daemon.clients.github(&config)?;
                 let api = github.repository(&repository.name).for_polling();
-                scan(daemon, api, repository, vouched.entry(repository.name.clone()).or_default())
-                    .await
+                scan(daemon, api, repository).await
             };
             daemon.report_poll(&repository.name, poll.await).await;
         }
@@ -48,17 +41,11 @@ pub async fn poll_github(daemon: &Arc<Daemon>) {
 }
 
 /// One pull request that fails does not stop the others.
-async fn scan(
-    daemon: &Arc<Daemon>,
-    api: Api<'_>,
-    settings: &Repository,
-    vouched: &mut Vouched,
-) -> Outcome<()> {
+async fn scan(daemon: &Arc<Daemon>, api: Api<'_>, settings: &Repository) -> Outcome<()> {
     let mut failures = follow_runs(daemon, api, &daemon.state()).await;
     let open = api.open_pull_requests().await?;
-    vouched.retain(|number, _| open.iter().any(|pull| pull.number == *number));
     for pull in &open {
-        failures.extend(consider(daemon, api, settings, pull, vouched).await.err());
+        failures.extend(consider(daemon, api, settings, pull).await.err());
         failures.extend(guard_footers(daemon, api, pull).await.err());
     }
     failures.into_iter().max_by_key(|it| it.kind.needs_a_person()).map_or(Ok(()), Err)
@@ -95,38 +82,45 @@ async fn follow_runs(daemon: &Daemon, api: Api<'_>, state: &State) -> Vec<Setbac
     failures
 }
 
+/// Reads as much of one pull request as the rules ask for, and reports it if they would act on it.
 async fn consider(
     daemon: &Daemon,
     api: Api<'_>,
     settings: &Repository,
     listed: &PullRequest,
-    vouched: &mut Vouched,
 ) -> Outcome<()> {
-    let mut seen = api.sight(listed, settings).await?;
-    if let Some(event) = seen.label_event.filter(|_| seen.from_outsider) {
-        let first = vouched.get(&seen.number).filter(|(known, _)| *known == event);
-        if first.is_some_and(|(_, head)| *head != seen.head) {
-            return Ok(());
-        }
-        vouched.insert(seen.number, (event, seen.head.clone()));
+    let first_look = api.sight(listed, settings).await?;
+    let mut seen = first_look.clone();
+    let next_step = |seen: &Sighting| trigger::next_step(&daemon.state(), seen);
+    if next_step(&seen) == Step::Vouch {
+        daemon.tell(News::PullRequestSeen(daemon.redact_snapshot(seen.clone()))).await;
     }
-    let Some(trigger) = pull::trigger(&daemon.state(), settings, &seen) else { return Ok(()) };
-    if trigger == assize_projections::event::PullTrigger::NewHead {
+    if next_step(&seen) == Step::ReadReviews {
         let (own, reviews) = (api.login().await?, api.reviews(seen.number).await?);
-        if reviews.iter().any(|review| review.counts_for(own, seen.head.as_str())) {
-            return Ok(());
+        let heads = provenance::reviewed_heads(&reviews, own);
+        seen.details.get_or_insert_default().reviewed_heads = Some(heads);
+    }
+    if next_step(&seen) == Step::ReadChecks {
+        let checks = api.checks(&seen.head).await?;
+        seen.details.get_or_insert_default().checks = Some(checks.counts());
+    }
+    match next_step(&seen) {
+        Step::Review(_) => {
+            // The pull request may have changed since it was listed, several requests ago.
+            let now = api.pull_request(seen.number).await?;
+            if now.is_open() && api.sight(&now, settings).await? == first_look {
+                daemon.tell(News::PullRequestSeen(daemon.redact_snapshot(seen))).await;
+            }
         }
-    }
-    if settings.wait_for_ci && !api.checks(&seen.head).await?.have_passed() {
-        tracing::info!(repository = api.name, pr = seen.number, "its review waits for its checks");
-        return Ok(());
-    }
-    // The list may be some requests old by now.
-    let now = api.pull_request(seen.number).await?;
-    if now.is_open() && api.sight(&now, settings).await? == seen {
-        (seen.title, seen.description) =
-            (daemon.redact(&seen.title), daemon.redact(&seen.description));
-        daemon.tell(News::PullRequestSeen(seen)).await;
+        Step::AwaitChecks => {
+            tracing::info!(
+                repository = api.name,
+                pr = seen.number,
+                "its review waits for its checks"
+            );
+        }
+        // The state changed during the reads, if a step is left. The next poll takes it.
+        Step::Ignore | Step::Vouch | Step::ReadReviews | Step::ReadChecks => {}
     }
     Ok(())
 }

@@ -8,7 +8,7 @@ mod slack;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use assize_core::input::{News, Observation, SetbackKind};
+use assize_core::input::{News, Observation, SetbackKind, Sighting};
 use assize_effects::github::GitHub;
 use assize_effects::service::Outcome;
 use assize_effects::slack::Slack;
@@ -64,6 +64,12 @@ fn keep<T>(kept: &Kept<T>, key: [String; 3], make: impl FnOnce() -> Outcome<T>) 
 impl Daemon {
     async fn tell(&self, news: News) {
         self.writer.observe(Observation::Heard(Json::new(news))).await;
+    }
+
+    /// Takes our secrets out of the author's words, before a snapshot can enter the log.
+    fn redact_snapshot(&self, mut seen: Sighting) -> Sighting {
+        (seen.title, seen.description) = (self.redact(&seen.title), self.redact(&seen.description));
+        seen
     }
 
     /// Records how a poll of `subject` went, if that is news. What passes by itself is only traced.

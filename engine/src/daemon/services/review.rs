@@ -61,7 +61,7 @@ pub async fn review_command(daemon: &Arc<Daemon>, args: Value) -> Result<Command
         }
         api.sight(&pull, settings).await
     };
-    let mut seen = look.await.map_err(|setback| {
+    let seen = look.await.map_err(|setback| {
         let code = match setback.kind {
             SetbackKind::Denied => Code::Unauthorized,
             SetbackKind::Missing => Code::NotFound,
@@ -73,7 +73,7 @@ pub async fn review_command(daemon: &Arc<Daemon>, args: Value) -> Result<Command
             daemon.redact(&setback.message)
         ))
     })?;
-    (seen.title, seen.description) = (daemon.redact(&seen.title), daemon.redact(&seen.description));
+    let seen = daemon.redact_snapshot(seen);
     Command::parse("review", serde_json::json!({ "pull_request": seen, "again": args.again }))
 }
 

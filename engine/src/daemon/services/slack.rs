@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use assize_core::decide::services::thread;
+use assize_core::decide::services::thread::{self, Admission};
 use assize_core::input::{Message, News, SetbackKind};
 use assize_core::text::clip;
 use assize_effects::service::Outcome;
@@ -144,18 +144,19 @@ impl Poll<'_> {
         before: &[Post],
     ) -> Outcome<()> {
         let at = Thread::new(channel.into(), root.clone(), post.ts.clone());
-        let Some(text) =
-            self.request_in(post).filter(|_| thread::is_new(&self.daemon.state(), &at))
-        else {
-            return Ok(());
-        };
-        if !self.settings.allow_users.contains(&post.user) {
-            tracing::info!(
-                channel,
-                user = post.user,
-                "`slack.allow_users` does not list who asked"
-            );
-            return Ok(());
+        let Some(text) = self.request_in(post) else { return Ok(()) };
+        let admission = || thread::admission(&self.daemon.state(), &at, &post.user);
+        match admission() {
+            Admission::Admit => {}
+            Admission::Handled => return Ok(()),
+            Admission::NotAllowed => {
+                tracing::info!(
+                    channel,
+                    user = post.user,
+                    "`slack.allow_users` does not list who asked"
+                );
+                return Ok(());
+            }
         }
         let plain = |text| self.daemon.redact(&Post::plain(text));
         let before =
@@ -171,9 +172,11 @@ impl Poll<'_> {
         background.reverse();
         let message = Message::new(at.clone(), post.user.clone(), plain(text), background);
         self.daemon.tell(News::MessageSeen(message)).await;
-        match thread::is_new(&self.daemon.state(), &at) {
-            true => Err(SetbackKind::Passing.because("a request could not become a ticket")),
-            false => Ok(()),
+        match admission() {
+            Admission::Admit => {
+                Err(SetbackKind::Passing.because("a request could not become a ticket"))
+            }
+            Admission::Handled | Admission::NotAllowed => Ok(()),
         }
     }
 }

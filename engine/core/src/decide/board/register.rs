@@ -32,7 +32,7 @@ pub(crate) fn submit(tx: &mut Transaction, submissions: &[Submission], sender: S
         return Ok(answer(vec![entry(tx, ticket, false, false, &first.start)], Vec::new()));
     }
     let config = tx.config()?;
-    let mut batch = Batch::new(&tx.state.board, &config, submissions)?;
+    let mut batch = Batch::new(tx.rules, &tx.state.board, &config, submissions)?;
     let mut specs: Vec<TicketSpec> = (0..submissions.len()).map(|n| batch.spec(n)).collect();
     let order = batch.parents_first(&specs);
     let Batch { ids, mut problems, .. } = batch;

@@ -11,6 +11,7 @@ use assize_projections::flow::{AgentRequest, Check, Flow};
 use assize_projections::ids::TicketId;
 
 use crate::answer::{Code, Rejection};
+use crate::decide::Rules;
 use crate::decide::goal::kind;
 use crate::input::{Start, Submission};
 use crate::text::{clip, list, suggest};
@@ -23,6 +24,7 @@ pub const MOST_TURNS: u32 = 100;
 
 /// A batch of submissions that is being checked. They may depend on each other in any order.
 pub(crate) struct Batch<'a> {
+    rules: Rules,
     board: &'a Board,
     config: &'a Config,
     submissions: &'a [Submission],
@@ -33,6 +35,7 @@ pub(crate) struct Batch<'a> {
 
 impl<'a> Batch<'a> {
     pub fn new(
+        rules: Rules,
         board: &'a Board,
         config: &'a Config,
         submissions: &'a [Submission],
@@ -44,7 +47,7 @@ impl<'a> Batch<'a> {
         let numbers = numbers.filter(|(own, _)| own == prefix).map(|(_, number)| number);
         let mut number = numbers.fold(board.highest_number(prefix), u64::max);
         let (ids, place, problems) = Default::default();
-        let mut batch = Self { board, config, submissions, ids, place, problems };
+        let mut batch = Self { rules, board, config, submissions, ids, place, problems };
         let mut keys = BTreeMap::new();
         for (n, submission) in submissions.iter().enumerate() {
             let registered = match &stated[n] {
@@ -162,7 +165,7 @@ impl<'a> Batch<'a> {
         let Some(decided) = registered.map(|ticket| ticket.spec.kind) else {
             return submission
                 .kind
-                .unwrap_or_else(|| kind::infer(&submission.name, &submission.body));
+                .unwrap_or_else(|| kind::infer(self.rules, &submission.name, &submission.body));
         };
         if submission.kind.is_some_and(|stated| stated != decided) {
             let message =

@@ -6,6 +6,8 @@
 use assize_projections::event::TicketKind;
 
 use super::words::{Words, is_negation, words_of};
+use crate::decide::Rules;
+use crate::markdown;
 
 const REVIEWS: Words =
     Words("review re-review audit assess assessment evaluate inspect verify check examine");
@@ -44,8 +46,9 @@ const CHOICES: [(&str, &str); 3] = [("ship", "block"), ("approve", "reject"), ("
 /// How much of a body is read. That is enough for any request; the rest is supporting material.
 const READ_BYTES: usize = 64 << 10;
 
-pub fn infer(title: &str, body: &str) -> TicketKind {
-    let text = format!("{title}\n{}", prose(&body[..body.floor_char_boundary(READ_BYTES)]));
+pub fn infer(rules: Rules, title: &str, body: &str) -> TicketKind {
+    let body = &body[..body.floor_char_boundary(READ_BYTES)];
+    let text = format!("{title}\n{}", prose(&around_code(rules, body)));
     let sentences = text.split(['\n', ';', '!', '?']).flat_map(|line| line.split(". "));
     let (mut asks_for_review, mut wants_verdict) = (false, false);
     let mut read_only =
@@ -75,10 +78,26 @@ pub fn infer(title: &str, body: &str) -> TicketKind {
     if framed && wants_verdict { TicketKind::Review } else { TicketKind::Implementation }
 }
 
-/// The body without its code and quotations, and with each sentence on one line.
-fn prose(body: &str) -> String {
+/// The parts of a body that are outside its code blocks, and outside spans in three backticks.
+fn around_code(rules: Rules, body: &str) -> Vec<&str> {
+    if !rules.parses_fences_in_tickets() {
+        return body.split("```").step_by(2).collect();
+    }
+    let (mut parts, mut done) = (Vec::new(), 0);
+    for code in markdown::code_in(body) {
+        if code.is_fenced || body[code.bytes.clone()].starts_with("```") {
+            parts.push(&body[done..code.bytes.start]);
+            done = code.bytes.end;
+        }
+    }
+    parts.push(&body[done..]);
+    parts
+}
+
+/// Joins the parts of a body, without its quotations, and with each sentence on one line.
+fn prose(parts: &[&str]) -> String {
     let (mut text, mut in_prohibitions) = (String::new(), false);
-    let lines = body.split("```").step_by(2).flat_map(str::lines).map(str::trim);
+    let lines = parts.iter().flat_map(|part| part.lines()).map(str::trim);
     for line in lines.filter(|line| !line.is_empty() && !line.starts_with('>')) {
         let item = line.strip_prefix(['-', '*']).filter(|rest| rest.starts_with(' '));
         let wrapped = text.ends_with(',') || line.starts_with(char::is_lowercase);
@@ -153,4 +172,17 @@ fn asks_for_a_verdict(request: &[&str]) -> bool {
 
 fn offers_choice(words: &[&str]) -> bool {
     CHOICES.iter().any(|(yes, no)| Words(yes).any_in(words) && Words(no).any_in(words))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_request_in_a_tilde_fence_is_code_except_to_the_first_rules() {
+        let body = "Change nothing and give your verdict.\n~~~\nfix: add a lock\n~~~";
+        let kind = |rules| infer(rules, "Re-review the fix", body);
+        assert_eq!(kind(Rules::CURRENT), TicketKind::Review);
+        assert_eq!(Rules::of_version(1).map(kind), Some(TicketKind::Implementation));
+    }
 }

@@ -80,6 +80,7 @@ mod tests {
                 commit: (*commit).into(),
                 state: (*state).into(),
                 body: String::new(),
+                by_member: true,
             };
             let reviews = Vec::from_iter(reviews.iter().map(review));
             already_involved(&names("one two"), requested, &reviews, "head").is_some()

@@ -5,6 +5,8 @@ use assize_projections::State;
 use assize_projections::event::{Finding, Review, Ruling, Signature};
 use assize_projections::ids::RunId;
 
+use crate::markdown::{self, Code};
+
 /// GitHub's limit for a body, in characters.
 pub const BODY_LIMIT: usize = 65_536;
 pub const DISCLOSURE: &str = "_This review was posted by an AI agent (Assize)._";
@@ -114,33 +116,44 @@ pub fn framed(head: &str, middle: &str, tail: &str, limit: usize) -> String {
         return whole;
     }
     let room = limit.saturating_sub(paragraphs([head, "…", CUT, tail]).chars().count());
-    // A fence that the cut leaves open is closed, which takes room of its own.
-    let start = |room| middle.chars().take(room).collect::<String>();
-    let open_fence = |text: &str| text.lines().fold(None, fence_after).map(String::from);
-    let mut kept = start(room / 100 * 99);
-    match open_fence(&kept) {
-        Some(fence) if fence.len() < room / 100 => kept += &format!("\n{fence}"),
+    // A hundredth of the room is set aside for closing a fence that the cut leaves open.
+    let mut kept = String::from(start_of(middle, room / 100 * 99));
+    match markdown::open_fence(&kept) {
+        Some(fence) if fence.len() < room / 100 => kept = format!("{kept}\n{fence}"),
         Some(_) => kept.clear(),
         None => {}
     }
     paragraphs([head, &kept, CUT, tail])
 }
 
+/// At most the first `chars` characters of `text`. It never ends inside a code span, whose tags and
+/// mentions would come alive without the closing backticks.
+fn start_of(text: &str, chars: usize) -> &str {
+    let end = text.char_indices().nth(chars).map_or(text.len(), |(at, _)| at);
+    let mut spans = markdown::code_in(text).into_iter().filter(|code| !code.is_fenced);
+    &text[..spans.find(|span| span.bytes.contains(&end)).map_or(end, |span| span.bytes.start)]
+}
+
 fn paragraphs<'a>(parts: impl IntoIterator<Item = &'a str>) -> String {
     parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n\n")
 }
 
-/// Somebody else's Markdown, such that it holds no marker, verdict or footer, notifies nobody, and
-/// cannot swallow what follows it.
+/// Rewrites somebody else's Markdown so that it holds no marker, verdict or footer, notifies
+/// nobody, and cannot swallow what follows it.
 pub fn harmless(text: &str) -> String {
-    let (text, mut open, mut kept) = (defuse(&without_footers(text)), None, Vec::new());
-    for line in text.lines() {
-        let was_open = open.is_some();
-        open = fence_after(open, line);
-        kept.push(if was_open || open.is_some() { line.into() } else { harmless_prose(line) });
+    let defused = defuse(&without_footers(text));
+    // An indented first line would join any list that the text is put after.
+    let text = defused.trim_start();
+    let (mut made, mut done) = (String::new(), 0);
+    // A span over several lines counts as prose, since a tag at the start of a line would end it.
+    let is_safe = |code: &Code| code.is_fenced || !text[code.bytes.clone()].contains('\n');
+    for code in markdown::code_in(text).into_iter().filter(is_safe) {
+        made.extend([&harmless_prose(&text[done..code.bytes.start]), &text[code.bytes.clone()]]);
+        done = code.bytes.end;
     }
-    kept.extend(open.map(String::from));
-    kept.join("\n")
+    made += &harmless_prose(&text[done..]);
+    made.extend(markdown::open_fence(text).map(|fence| format!("\n{fence}")));
+    made
 }
 
 /// What must hold even inside code, since programs read it too.
@@ -158,40 +171,14 @@ fn defuse(text: &str) -> String {
     text.replace("LLM profile:", "LLM profile")
 }
 
-/// Outside inline code, a tag is text and a mention is inert.
-fn harmless_prose(line: &str) -> String {
-    let simple = line.matches('`').count().is_multiple_of(2)
-        && !line.contains("``")
-        && !line.contains("\\`");
-    let parts = line.split('`').enumerate().map(|(n, part)| match simple && n % 2 == 1 {
-        true => part.into(),
-        false => {
-            let words = part.split_inclusive('@');
-            let inert = words.map(|start| match start.strip_suffix('@') {
-                // An address mentions nobody.
-                Some(before) if !before.ends_with(char::is_alphanumeric) => {
-                    format!("{start}{BREAK}")
-                }
-                _ => start.into(),
-            });
-            inert.collect::<String>().replace('<', "&lt;")
-        }
+/// Turns the tags and the mentions of text that is not code into plain words.
+fn harmless_prose(prose: &str) -> String {
+    let inert = prose.split_inclusive('@').map(|part| match part.strip_suffix('@') {
+        // An `@` inside a word, as in an email address, mentions nobody.
+        Some(before) if !before.ends_with(char::is_alphanumeric) => format!("{part}{BREAK}"),
+        _ => part.into(),
     });
-    parts.collect::<Vec<String>>().join("`")
-}
-
-/// The code fence that is open after `line`.
-fn fence_after<'a>(open: Option<&'a str>, line: &'a str) -> Option<&'a str> {
-    let text = line.trim_start_matches(' ');
-    let sign = text.chars().next().filter(|sign| "`~".contains(*sign));
-    let rest = sign.map_or(text, |sign| text.trim_start_matches(sign));
-    let fence = &text[..text.len() - rest.len()];
-    match open {
-        _ if fence.len() < 3 || line.len() - text.len() > 3 => open,
-        Some(open) if fence.starts_with(open) && rest.trim().is_empty() => None,
-        None if sign == Some('~') || !rest.contains('`') => Some(fence),
-        _ => open,
-    }
+    inert.collect::<String>().replace('<', "&lt;")
 }
 
 /// Somebody else's words, set off so that a prompt's own structure cannot be imitated.
@@ -205,6 +192,7 @@ mod tests {
     use proptest::prelude::*;
     use proptest::sample::select;
     use proptest::test_runner::RngSeed;
+    use pulldown_cmark::{Event, Parser, TagEnd};
 
     use super::*;
 
@@ -215,6 +203,15 @@ mod tests {
         let signature = Signature { profile: "deep".into(), model: "acme/large".into() };
         let summary = harmless(summary);
         Review { mark: "m1".into(), summary, findings: Vec::new(), ruling, signature }
+    }
+
+    /// Whether a renderer shows the end of `body` as a paragraph, and not as code.
+    fn ends_in_prose(body: &str) -> bool {
+        Parser::new(body).last() == Some(Event::End(TagEnd::Paragraph))
+    }
+
+    fn html_in(body: &str) -> Vec<Event<'_>> {
+        Parser::new(body).filter(|it| matches!(it, Event::Html(_) | Event::InlineHtml(_))).collect()
     }
 
     #[test]
@@ -263,7 +260,7 @@ mod tests {
             assert!((BODY_LIMIT / 100 * 98..=BODY_LIMIT).contains(&body.chars().count()));
             assert!(body.starts_with(&format!("{DISCLOSURE}\n{}\n", marker("m1"))));
             assert!(body.ends_with(&format!("{CUT}\n\n🔄 CHANGES REQUESTED\n\n{FOOTER}")));
-            assert_eq!(body.lines().fold(None, fence_after), None);
+            assert!(ends_in_prose(&body));
             assert_eq!(stamped(&body, "m1", FOOTER), body);
         }
     }
@@ -273,6 +270,26 @@ mod tests {
         let code = "Use `Vec<u8>`, and write to a@b.example.\n```java\n@Override List<T> f();\n```";
         assert_eq!(harmless(code), code);
         assert_eq!(harmless("<details> @team"), "&lt;details> @\u{200B}team");
+        assert_eq!(harmless("``a ` <b>`` `c\n<details>`"), "``a ` <b>`` `c\n&lt;details>`");
+    }
+
+    #[test]
+    fn a_fence_in_a_list_or_a_quotation_ends_with_it() {
+        for (text, made) in [
+            ("1. Try:\n\n    ```\n    a < b\n    ```", "1. Try:\n\n    ```\n    a < b\n    ```"),
+            ("> ```\n> a < b", "> ```\n> a < b"),
+            ("- a\n  ```\n<details>", "- a\n  ```\n&lt;details>"),
+            ("- a\n  ```\n```\n<b>", "- a\n  ```\n```\n<b>\n```"),
+            ("```\n```\t\n<details>", "```\n```\t\n&lt;details>"),
+        ] {
+            assert_eq!(harmless(text), made);
+        }
+    }
+
+    #[test]
+    fn a_cut_does_not_turn_a_code_span_into_prose() {
+        let text = harmless(&format!("Look: `<details> {}`", "x".repeat(500)));
+        assert_eq!(framed("", &text, "End", 300), format!("Look: \n\n{CUT}\n\nEnd"));
     }
 
     proptest! {
@@ -285,7 +302,7 @@ mod tests {
             parts in prop::collection::vec(select(&[
                 "\n", "\r", " ", "`", "```", "~~~~", "✅", " APPROVED", "✅ APPROVED", "\u{FE0F}", FORGED,
                 "<!-- assize-review-run: m1 -->", "<!-- openhands-review-run: x -->", "<", "!", "@",
-                "<!channel>", "<@U1>", "channel", "assize-review", "-run:", "x",
+                "<!channel>", "<@U1>", "channel", "assize-review", "-run:", "x", "- ", "> ", "  ", "<b>",
             ][..]), 0..24),
         ) {
             let body = review_body(&review(&parts.concat(), Ruling::Inconclusive), &[]);
@@ -293,7 +310,8 @@ mod tests {
             prop_assert_eq!(body.matches("<!").count(), 1);
             prop_assert_eq!(body.matches("LLM profile:").count(), 1);
             prop_assert!(!["✅ APPROVED", "<@", "@channel"].iter().any(|it| body.contains(it)));
-            prop_assert_eq!(body.lines().fold(None, fence_after), None);
+            prop_assert!(ends_in_prose(&body));
+            prop_assert_eq!(html_in(&body).len(), 1);
             prop_assert_eq!(ruling_in(&body), Some(Ruling::Inconclusive));
             prop_assert_eq!(stamped(&body, "m1", FOOTER), body);
         }

@@ -10,6 +10,8 @@ mod publish;
 pub mod pull;
 mod review;
 pub mod thread;
+pub mod trigger;
+mod trust;
 
 use assize_projections::event::{
     Outcome, Request, RunEnd, RunEvent, SystemEvent, Task, TicketEvent, Wait,

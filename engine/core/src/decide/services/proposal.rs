@@ -1,5 +1,7 @@
 //! Landing through a pull request: the stage waits, without a slot, for what people decide there.
 
+use std::collections::BTreeMap;
+
 use assize_projections::event::{
     Outcome, Proposal, Proposed, RunEnd, RunEvent, Task, Tree, Verdict, VerdictSource, Wait,
 };
@@ -9,7 +11,7 @@ use assize_projections::panel::Tally;
 use assize_projections::run::{Attempt, Run};
 
 use super::markup::{self, BODY_LIMIT, code};
-use super::provenance::{signature, unknown};
+use super::provenance::{Posted, signature, unknown};
 use super::{errand, review, thread};
 use crate::decide::Transaction;
 use crate::decide::landing::PATIENCE_MS;
@@ -102,6 +104,17 @@ pub fn awaited(state: &assize_projections::State, run: &Run) -> Option<Proposed>
     let waits = matches!(run.wait, Some(Wait::PullRequest { .. })) && !run.is_ending();
     let pushed = state.errands.holding(&run.id.ticket).is_none();
     state.errands.dealings(&run.id.ticket).proposed.clone().filter(|_| waits && pushed)
+}
+
+/// The reviews that ask for changes to `head` and are their authors' last word. `reviews` are oldest
+/// first. Anybody may review a public pull request, but only a member's words may reach an agent.
+pub fn objections<'a>(reviews: &'a [Posted], head: &CommitId) -> Vec<&'a Posted> {
+    let decisive = reviews.iter().filter(|review| {
+        review.by_member && matches!(&*review.state, "APPROVED" | "CHANGES_REQUESTED" | "DISMISSED")
+    });
+    let last_words: BTreeMap<&str, &Posted> = decisive.map(|it| (&*it.author, it)).collect();
+    let objects = |it: &&Posted| it.state == "CHANGES_REQUESTED" && it.commit == head.as_str();
+    last_words.into_values().filter(objects).collect()
 }
 
 pub(super) fn decided(

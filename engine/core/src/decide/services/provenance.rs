@@ -3,8 +3,10 @@
 //! A snapshot is a key that only its first writer can set. It is durable before the stamp that
 //! needs it is wanted, and every later stamp reads the same one.
 
+use std::collections::BTreeSet;
+
 use assize_projections::event::{Collection, Fact, OwnReview, Pull, Signature, SystemEvent, Task};
-use assize_projections::ids::{Seq, TicketId};
+use assize_projections::ids::{CommitId, Seq, TicketId};
 use assize_projections::run::Execution;
 use assize_projections::{Json, State};
 use serde::Deserialize;
@@ -26,6 +28,8 @@ pub struct Posted {
     pub commit: String,
     pub state: String,
     pub body: String,
+    /// Whether its author is an owner, a member or a collaborator of the repository.
+    pub by_member: bool,
 }
 
 impl Posted {
@@ -53,6 +57,12 @@ impl Posted {
     pub fn as_own(&self) -> OwnReview {
         OwnReview { id: self.id, has_footer: markup::has_footer(&self.body) }
     }
+}
+
+/// The commits on which `login` has a review that counts.
+pub fn reviewed_heads(reviews: &[Posted], login: &str) -> BTreeSet<CommitId> {
+    let own = reviews.iter().filter(|review| review.counts_for(login, &review.commit));
+    own.map(|review| CommitId::new(&review.commit)).collect()
 }
 
 /// What the reviews of a pull request, oldest first, show of a run whose agent was to post one. The

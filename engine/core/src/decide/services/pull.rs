@@ -7,14 +7,14 @@ use assize_projections::ids::{RunId, Seq};
 use assize_projections::services::Repository;
 
 use super::markup::{code, quoted};
+use super::trigger::{self, Step};
+use super::trust;
 use crate::answer::{Answer, Code};
 use crate::decide::Transaction;
 use crate::decide::board::register::{self, Sender};
 use crate::input::{Sighting, Submission};
 use crate::text::clip;
 
-/// Turning `every_head` on for a busy repository must not queue all its pull requests at once.
-const MOST_UNASKED_AT_ONCE: usize = 2;
 /// A head that comes back, by a reopening or a forced push, is reviewed after all; but not for ever.
 const MOST_LAPSES_A_HEAD: usize = 3;
 const TITLE_LIMIT: usize = 200;
@@ -33,13 +33,16 @@ pub fn tickets<'a>(
     keyed.filter_map(|ticket| Some((ticket, ticket.spec.request.as_ref()?.pull()?)))
 }
 
-fn is_under_way(ticket: &Ticket) -> bool {
+pub(super) fn is_under_way(ticket: &Ticket) -> bool {
     ticket.state() == TicketState::Claimed
         || (ticket.trigger.is_some() && !ticket.state().settled() && ticket.block.is_none())
 }
 
 /// The reviews of the sighted head that still stand.
-fn of_head<'a>(state: &'a State, seen: &Sighting) -> Vec<(&'a Ticket, &'a Pull)> {
+pub(super) fn reviews_of_head<'a>(
+    state: &'a State,
+    seen: &Sighting,
+) -> Vec<(&'a Ticket, &'a Pull)> {
     let mut all = Vec::from_iter(tickets(state, &seen.repository, seen.number));
     all.retain(|(_, pull)| pull.head == seen.head);
     let has_lapsed = |ticket: &Ticket| state.errands.dealings(&ticket.id).lapsed.is_some();
@@ -49,50 +52,21 @@ fn of_head<'a>(state: &'a State, seen: &Sighting) -> Vec<(&'a Ticket, &'a Pull)>
     all
 }
 
-/// Why the pull request is due a review, if it is. Each trigger counts once a head.
-pub fn trigger(state: &State, settings: &Repository, seen: &Sighting) -> Option<PullTrigger> {
-    let earlier = of_head(state, seen);
-    if earlier.iter().any(|(ticket, _)| is_under_way(ticket)) {
-        return None;
-    }
-    let is_new = |event: Option<u64>, of: fn(&Pull) -> Option<u64>| {
-        event.is_some() && earlier.iter().all(|(_, pull)| of(pull) != event)
-    };
-    let labelled = is_new(seen.label_event, |pull| pull.label_event);
-    if seen.from_outsider {
-        // A maintainer's label vouches for the head that they saw, not for what is pushed later.
-        let mut all = tickets(state, &seen.repository, seen.number);
-        let spent = all.any(|(_, it)| it.label_event == seen.label_event && it.head != seen.head);
-        return (labelled && !spent).then_some(PullTrigger::Label);
-    }
-    if labelled {
-        return Some(PullTrigger::Label);
-    }
-    if is_new(seen.request_event, |pull| pull.request_event) {
-        return Some(PullTrigger::ReviewRequest);
-    }
-    let unasked = settings.every_head && !seen.draft && earlier.is_empty();
-    (unasked && has_room_for_unasked(state)).then_some(PullTrigger::NewHead)
-}
-
-fn has_room_for_unasked(state: &State) -> bool {
-    let board = &state.board;
-    let open =
-        board.queued_in_state(TicketState::Ready).chain(board.in_state(TicketState::Claimed));
-    let pulls = open.filter_map(|ticket| ticket.spec.request.as_ref()?.pull());
-    pulls.filter(|pull| pull.trigger == PullTrigger::NewHead).count() < MOST_UNASKED_AT_ONCE
-}
-
 pub fn settings<'a>(state: &'a State, repository: &str) -> Option<&'a Repository> {
     state.settings.config()?.github.as_ref()?.repository(repository)
 }
 
+/// Takes the one step that a poll's snapshot calls for. After a vouch, the poll reports again.
 pub(super) fn seen(tx: &mut Transaction, seen: &Sighting) {
     let Some(settings) = settings(&tx.state, &seen.repository) else { return };
-    if let Some(trigger) = trigger(&tx.state, settings, seen) {
-        let submission = submission(&tx.state, settings, seen, trigger);
-        let answer = register::submit(tx, &[submission], Sender::Person);
-        super::note_registration(tx, &answer);
+    match trigger::next_step(&tx.state, seen) {
+        Step::Vouch => trust::record(tx, seen),
+        Step::Review(trigger) => {
+            let submission = submission(&tx.state, settings, seen, trigger);
+            let answer = register::submit(tx, &[submission], Sender::Person);
+            super::note_registration(tx, &answer);
+        }
+        Step::Ignore | Step::ReadReviews | Step::ReadChecks | Step::AwaitChecks => {}
     }
 }
 
@@ -108,7 +82,7 @@ pub(crate) fn review_now(tx: &mut Transaction, seen: &Sighting, again: bool) -> 
                 && pull.trigger == PullTrigger::Command
                 && ticket.state() == TicketState::Done)
     };
-    if let Some((ticket, _)) = of_head(&tx.state, seen).into_iter().find(stands) {
+    if let Some((ticket, _)) = reviews_of_head(&tx.state, seen).into_iter().find(stands) {
         submission.key.clone_from(&ticket.spec.key);
     }
     register::submit(tx, &[submission], Sender::Person)
@@ -122,7 +96,7 @@ fn submission(
 ) -> Submission {
     let (repository, head) = (settings.name.clone(), seen.head.clone());
     let mut pull = Pull::new(repository, seen.number, head, seen.base.clone(), trigger);
-    (pull.label_event, pull.request_event) = (seen.label_event, seen.request_event);
+    (pull.label_event, pull.request_event) = (trust::label_event(seen), seen.request_event);
     pull.publish = settings.publish;
     let prefix = key_prefix(&seen.repository, seen.number);
     let mut keys = (1_u32..).map(|number| format!("{prefix}{number}"));

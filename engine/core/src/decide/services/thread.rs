@@ -52,19 +52,37 @@ pub fn ticket<'a>(
     Some((ticket, ticket.spec.request.as_ref()?.thread()?))
 }
 
-/// Whether the message that `thread.latest` names has yet to be handled.
-pub fn is_new(state: &State, thread: &Thread) -> bool {
-    ticket(state, &thread.channel, &thread.root).is_none_or(|(ticket, known)| {
+/// What the rules will do with a message that holds the trigger.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Admission {
+    Admit,
+    /// The thread's ticket has taken this message or a later one, or has been archived.
+    Handled,
+    /// The config does not list the channel, or `allow_users` does not list the author.
+    NotAllowed,
+}
+
+/// Judges the message that `thread.latest` names. A commit holds its input, so a poll asks this
+/// first and reports only what is admitted: the text of any other request stays out of the log.
+pub fn admission(state: &State, thread: &Thread, user: &str) -> Admission {
+    let is_new = ticket(state, &thread.channel, &thread.root).is_none_or(|(ticket, known)| {
         known.latest < thread.latest && ticket.state() != TicketState::Archived
-    })
+    });
+    let slack = state.settings.config().and_then(|config| config.slack.as_ref());
+    let is_allowed = slack.is_some_and(|slack| {
+        slack.channels.contains(&thread.channel) && slack.allow_users.iter().any(|it| it == user)
+    });
+    match (is_new, is_allowed) {
+        (false, _) => Admission::Handled,
+        (true, false) => Admission::NotAllowed,
+        (true, true) => Admission::Admit,
+    }
 }
 
 pub(super) fn heard(tx: &mut Transaction, message: &Message) -> Option<()> {
     let (config, thread) = (tx.config().ok()?, &message.thread);
     let slack = config.slack.as_ref()?;
-    let allowed =
-        slack.allow_users.contains(&message.user) && slack.channels.contains(&thread.channel);
-    if !allowed || !is_new(&tx.state, thread) {
+    if admission(&tx.state, thread, &message.user) != Admission::Admit {
         return None;
     }
     let (body, request) = (body(message), Some(Request::Thread(thread.clone())));

@@ -1,12 +1,13 @@
 //! GitHub, the people on it, and our errands there. Whose review is whose, and what a stamp makes
 //! of it, is decided by the production code; beside each review stands who really wrote it.
 
+mod pulls;
+
 use std::collections::BTreeMap;
 
 use assize_core::decide::services::provenance::{self, Posted};
 use assize_core::decide::services::{markup, proposal, pull};
-use assize_core::input::{ErrandId, Fate, News, Observation, SetbackKind, Sighting};
-use assize_core::with_fields;
+use assize_core::input::{CheckCounts, ErrandId, Fate, News, Observation, SetbackKind};
 use assize_projections::Json;
 use assize_projections::event::{Fact, Pull, Receipt, Ruling, SystemEvent, Task};
 use assize_projections::ids::{CommitId, ExecutionId, Role, RunId, TicketId};
@@ -15,12 +16,11 @@ use serde_json::{Value, json};
 use super::client::command;
 use super::{Chore, Happening, World};
 use crate::Fault;
-use crate::dice::{Dice, HOUR_MS, MINUTE_MS, SECOND_MS};
-use crate::services::REPOSITORY;
+use crate::dice::{HOUR_MS, MINUTE_MS, SECOND_MS};
+use crate::services::{REPOSITORY, STRANGERS_WORDS};
 use crate::trace::Truth;
 
 const LOGIN: &str = "bot";
-const PULL_REQUESTS: u32 = 2;
 const FORGED: &str = "LLM profile: `forged` · Model: `forged`";
 
 #[derive(Default)]
@@ -36,6 +36,9 @@ struct PullRequest {
     pushes: u64,
     closed: bool,
     label_event: Option<u64>,
+    labelled_by_author: bool,
+    /// How the checks of its present head stand.
+    checks: CheckCounts,
     /// Each with the mark of the run that alone can claim it.
     reviews: Vec<(Posted, Option<String>)>,
 }
@@ -61,50 +64,13 @@ impl GitHub {
     fn post(&mut self, pull: &Pull, body: String, author: Option<String>) -> u64 {
         self.ids += 1;
         let (id, commit, state) = (self.ids, pull.head.to_string(), "COMMENTED".into());
-        let posted = Posted { id, author: LOGIN.into(), commit, state, body };
+        let posted = Posted { id, author: LOGIN.into(), commit, state, body, by_member: true };
         self.pull(pull.number).reviews.push((posted, author));
         id
-    }
-
-    fn sight(&mut self, number: u64) -> Sighting {
-        with_fields!(Sighting::new(REPOSITORY.into(), number, self.head(number)), {
-            base: "main".into(),
-            title: "Widen the cache".into(),
-            description: String::new(),
-            author: "author".into(),
-            url: String::new(),
-            draft: false,
-            from_outsider: number == 2,
-            label_event: self.pull(number).label_event,
-            request_event: None,
-        })
     }
 }
 
 impl World {
-    pub(super) fn act_on_github(&mut self, dice: &mut Dice) {
-        let number = dice.within(1..=PULL_REQUESTS).into();
-        self.github.ids += 1;
-        let (id, pull) = (self.github.ids, self.github.pull(number));
-        match dice.below(12) {
-            0..5 => (pull.label_event, pull.closed) = (Some(id), false),
-            5 | 6 => pull.pushes += 1,
-            7 => pull.closed = true,
-            8 | 9 => pull.reviews.iter_mut().for_each(|(it, _)| it.body += &format!("\n{FORGED}")),
-            _ => {
-                let pull_request = Box::new(self.github.sight(number));
-                self.send_after(
-                    0,
-                    command(
-                        "review",
-                        json!({ "pull_request": pull_request, "again": dice.one_in(2) }),
-                    ),
-                );
-            }
-        }
-        self.poll_soon();
-    }
-
     /// The real poll never ends. This one comes only when it could find something.
     pub(super) fn poll_soon(&mut self) {
         self.on_the_speaker(|world| world.within(MINUTE_MS, Happening::Chore(Chore::Poll)));
@@ -131,8 +97,7 @@ impl World {
         }
         for number in Vec::from_iter(self.github.pulls.keys().copied()) {
             if !self.github.pull(number).closed {
-                let seen = self.github.sight(number);
-                self.tell(News::PullRequestSeen(seen));
+                self.report_pull_request(number);
             }
             for (ticket, pull) in pull::tickets(&state, REPOSITORY, number) {
                 self.look_for_forgeries(&ticket.id, pull);
@@ -157,7 +122,7 @@ impl World {
 
     fn decide_on(&mut self, run: &RunId, head: CommitId) {
         let merged = Some(Fate::Merged { commit: head.clone(), head: head.clone() });
-        let objected = Some(Fate::Objected("a check failed".into()));
+        let objected = self.objection_to(&head);
         let chosen = self.dice.pick(&[merged.clone(), merged, objected, Some(Fate::Closed), None]);
         let fate = self.github.fates.entry((run.clone(), head.clone())).or_insert(chosen).clone();
         if let Some(Fate::Merged { .. }) = fate {
@@ -166,6 +131,18 @@ impl World {
         fate.into_iter().for_each(|fate| {
             self.tell(News::ProposalDecided { run: run.clone(), head: head.clone(), fate })
         });
+    }
+
+    /// A member asks for changes, and so may a stranger.
+    fn objection_to(&mut self, head: &CommitId) -> Option<Fate> {
+        let review = |author: &str, body: &str, by_member| {
+            let (commit, state) = (head.to_string(), "CHANGES_REQUESTED".into());
+            Posted { id: 0, author: author.into(), commit, state, body: body.into(), by_member }
+        };
+        let mut reviews = vec![review("keeper", "a member wants changes", true)];
+        reviews.extend(self.dice.one_in(2).then(|| review("stranger", STRANGERS_WORDS, false)));
+        let words = proposal::objections(&reviews, head).into_iter().map(|it| &*it.body);
+        Some(Fate::Objected(Vec::from_iter(words).join("\n")))
     }
 
     pub(super) fn let_agent_post(&mut self, id: &ExecutionId) {
