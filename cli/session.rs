@@ -8,12 +8,13 @@ use assize_engine::answer::{Code, Rejection};
 use assize_engine::daemon::client::Client;
 use assize_engine::daemon::protocol::Reply;
 use assize_engine::paths::RepoPaths;
+use assize_engine::verbs::Verb;
 use assize_engine::view::{Archive, AsOf};
-use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde::Serialize;
+use serde_json::{Value, json};
 
-use crate::render::{RED, harmless, make_harmless, paint};
+use crate::received::Received;
+use crate::render::{RED, harmless, paint};
 
 pub type Outcome<T = ()> = Result<T, Failure>;
 
@@ -28,7 +29,7 @@ pub enum Failure {
 
 impl From<Rejection> for Failure {
     fn from(rejection: Rejection) -> Self {
-        match rejection.details["usage"] == true {
+        match rejection.is_usage() {
             true => Self::Usage(rejection),
             false => Self::Refused(rejection),
         }
@@ -69,20 +70,6 @@ pub fn is_worker() -> bool {
     worker_variable("SOCKET").is_some()
 }
 
-/// Reads `data` for printing to a person, with every string in it made harmless.
-pub fn typed<T: DeserializeOwned>(mut data: Value) -> Outcome<T> {
-    make_harmless(&mut data);
-    verbatim(data)
-}
-
-pub fn verbatim<T: DeserializeOwned>(data: Value) -> Outcome<T> {
-    serde_json::from_value(data).map_err(|error| {
-        let message =
-            format!("the daemon's answer is not understood ({error}); try `assize daemon restart`");
-        Code::Internal.because(message).into()
-    })
-}
-
 impl Session {
     pub fn new(json: bool) -> Self {
         Self { json, export_path: None, export: None, client: None }
@@ -96,7 +83,7 @@ impl Session {
         }
     }
 
-    /// From now on, wait for a daemon instead of starting one. A follower must not undo a `stop`.
+    /// From now on, wait for a daemon instead of starting one, so that polling cannot undo a `stop`.
     pub fn never_start_daemon(&mut self) {
         self.client.iter_mut().for_each(Client::never_start_daemon);
     }
@@ -115,40 +102,41 @@ impl Session {
         Ok(self.client.insert(client))
     }
 
-    pub fn call(&mut self, verb: &str, args: impl Serialize) -> Outcome<Value> {
-        let args =
-            serde_json::to_value(args).map_err(|error| Code::InvalidArguments.because(error))?;
+    /// Sends a verb to the daemon, or puts it to the export.
+    pub fn call<V: Verb>(&mut self, verb: &V) -> Outcome<Received<V::Reply>> {
+        Ok(Received::reply_to::<V>(self.call_by_name(V::NAME, verb.to_args()?)?))
+    }
+
+    /// Sends arguments that this program has not read, for the daemon to check.
+    pub fn call_by_name(&mut self, verb: &str, args: Value) -> Outcome<Value> {
         let Some(path) = &self.export_path else { return Ok(self.client()?.call(verb, args)?) };
         let export = self.export.take().map_or_else(|| Archive::open(path), Ok)?;
         Ok(self.export.insert(export).answer(verb, args)?)
     }
 
-    /// Sends a verb and prints its answer.
-    pub fn ask<T: DeserializeOwned>(
-        &mut self,
-        verb: &str,
-        args: impl Serialize,
-        render: impl FnOnce(&T) -> String,
-    ) -> Outcome {
-        let data = self.call(verb, args)?;
-        self.answer(data, render)
+    /// Sends a verb and prints its reply.
+    pub fn ask<V: Verb>(&mut self, verb: &V, render: impl FnOnce(&V::Reply) -> String) -> Outcome {
+        let reply = self.call(verb)?;
+        self.answer(reply, render)
     }
 
-    /// Prints `data` in its envelope, or as `render` puts it.
-    pub fn answer<T: DeserializeOwned>(
-        &self,
-        data: Value,
-        render: impl FnOnce(&T) -> String,
-    ) -> Outcome {
+    /// Prints a reply: in its envelope with `--json`, and otherwise as `render` puts it.
+    pub fn answer<R>(&self, reply: Received<R>, render: impl FnOnce(&R) -> String) -> Outcome {
+        if self.json {
+            return self.print_json(&Reply::new(self.request_id(), Ok(reply.into_data())));
+        }
+        if let Some(as_of) = AsOf::of_reply(reply.data()) {
+            // This goes to standard error, so that a past value can be piped like a present one.
+            writeln!(anstream::stderr(), "{}", crate::render::travel_to(as_of))?;
+        }
+        self.print(&render(&reply.harmless()?))
+    }
+
+    /// Prints the outcome of a verb that no daemon answers: `data` with `--json`, or else `text`.
+    pub fn conclude(&self, data: &impl Serialize, text: &str) -> Outcome {
         match self.json {
-            true => self.print_json(&Reply::new(self.request_id(), Ok(data))),
-            false => {
-                if let Ok(as_of) = AsOf::deserialize(&data["as_of"]) {
-                    // On the side, so that a past value can be piped like a present one.
-                    writeln!(anstream::stderr(), "{}", crate::render::travel_to(as_of))?;
-                }
-                self.print(&render(&typed(data)?))
-            }
+            true => self.print_json(&Reply::new(self.request_id(), Ok(json!(data)))),
+            false => self.print(text),
         }
     }
 
@@ -168,8 +156,9 @@ impl Session {
         let _ = writeln!(anstream::stderr(), "warning: {}", harmless(text));
     }
 
-    /// Once a command is over, so that `daemon restart` and `stop` have had their effect. A program
-    /// is told only in a refusal that this may explain, since its standard error is for those.
+    /// Warns if the daemon is not this program's version. Call it once the command is over, so that
+    /// `daemon restart` and `stop` have had their effect. With `--json`, standard error is only for
+    /// refusals, so the warning is added to a refusal that it may explain.
     pub fn mention_mismatch(&self, outcome: &mut Outcome) {
         let Some(mismatch) = self.client.as_ref().and_then(Client::mismatch) else { return };
         match outcome {

@@ -4,12 +4,20 @@ use std::path::PathBuf;
 
 use assize_engine::answer::Code;
 use assize_engine::config::Schema;
-use clap::CommandFactory;
+use clap::{CommandFactory, ValueEnum};
 use clap_complete::Shell;
+use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::args::{Arguments, SchemaKind};
 use crate::session::{Outcome, Session};
+use crate::verbs::Arguments;
+
+#[derive(Clone, Copy, ValueEnum, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum SchemaKind {
+    Config,
+    Flow,
+}
 
 pub fn completions(session: &Session, shell: Shell) -> Outcome {
     // The generators offer hidden verbs too, and panic if they cannot write.
@@ -35,7 +43,7 @@ pub fn man(session: &Session, directory: Option<PathBuf>) -> Outcome {
         .map_err(|error| {
             Code::InvalidArguments.because(format!("cannot write to {name}: {error}"))
         })?;
-    session.answer(json!({ "dir": name }), |_: &Value| format!("the man pages are in {name}"))
+    session.conclude(&json!({ "dir": name }), &format!("the man pages are in {name}"))
 }
 
 pub fn schema(session: &Session, kind: SchemaKind) -> Outcome {
@@ -45,11 +53,11 @@ pub fn schema(session: &Session, kind: SchemaKind) -> Outcome {
     };
     let schema: Value =
         serde_json::from_str(text).map_err(|error| Code::Internal.because(error))?;
-    session.answer(json!({ "kind": kind, "schema": schema }), |_: &Value| text.into())
+    session.conclude(&json!({ "kind": kind, "schema": schema }), text)
 }
 
 /// With `--json`, the text is the `field` of `data`.
 fn print(session: &Session, field: &str, text: &[u8]) -> Outcome {
     let text = String::from_utf8_lossy(text);
-    session.answer(json!({ field: text }), |_: &Value| text.to_string())
+    session.conclude(&json!({ field: text }), &text)
 }

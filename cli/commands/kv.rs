@@ -5,46 +5,72 @@ use std::path::Path;
 use assize_engine::answer::Code;
 use assize_engine::daemon::protocol::REPORT_LIMIT;
 use assize_engine::text::json_fault;
-use assize_engine::view::KvEntry;
+use assize_engine::verbs::{KvGetQuery, KvListQuery, KvSetArgs, TakesAsOf, args};
+use clap::Subcommand;
 use serde_json::{Value, json};
 
 use super::input::read_file;
-use crate::args::Kv;
-use crate::render::{harmless, items, text};
-use crate::session::{Outcome, Session, verbatim};
+use crate::render::harmless;
+use crate::session::{Outcome, Session};
+use crate::verbs::AsOfFlag;
+
+#[derive(Subcommand)]
+pub enum Kv {
+    /// Print a key's value
+    Get {
+        key: String,
+        #[command(flatten)]
+        when: AsOfFlag,
+    },
+    /// Set a key
+    Set {
+        key: String,
+        /// Any JSON value, or - to read one from standard input
+        #[arg(value_name = "JSON", allow_negative_numbers = true)]
+        value: String,
+        /// Refuse if the key is set, so that the first writer wins
+        #[arg(long)]
+        if_absent: bool,
+    },
+    /// Print keys and their values
+    List {
+        prefix: Option<String>,
+        #[command(flatten)]
+        when: AsOfFlag,
+    },
+}
 
 pub fn kv(session: &mut Session, action: Kv) -> Outcome {
-    // JSON spells out most control characters itself, and a value must read back as it was set.
+    // A value must print as it was set, so it is escaped as JSON first and made harmless afterwards.
     let line = |value: &Value| harmless(&value.to_string());
     match action {
         Kv::Get { key, when } => {
-            let data = session.call("kv_get", json!({ "key": key, "as_of": when.as_of }))?;
-            let value = line(&verbatim::<KvEntry>(data.clone())?.value);
-            session.answer(data, |_: &Value| value)
+            let entry = session.call(&args!(KvGetQuery { key }).as_of(when.as_of))?;
+            let value = line(&entry.verbatim()?.reply.value);
+            session.answer(entry, |_| value)
         }
         Kv::Set { key, value, if_absent } => {
-            let value =
-                if value == "-" { read_file(Path::new("-"), REPORT_LIMIT as u64)? } else { value };
-            let value: Value = serde_json::from_str(&value).map_err(|error| {
-                let error = json_fault(&error);
-                Code::InvalidArguments.because(format!(
-                    "the value is not JSON ({error}); a string needs quotes, as in '\"text\"'"
-                ))
-            })?;
-            let mut data = session
-                .call("kv_set", json!({ "key": key, "value": value, "if_absent": if_absent }))?;
-            data["value"] = value;
-            session.answer(data, |data: &Value| format!("{} is set", text(&data["key"])))
+            let set = args!(KvSetArgs { key, value: read_value(value)?, if_absent });
+            let written = session.call(&set)?.with(json!({ "value": set.value }));
+            session.answer(written, |written| format!("{} is set", written.key))
         }
         Kv::List { prefix, when } => {
-            let data = session.call(
-                "kv_list",
-                json!({ "prefix": prefix.unwrap_or_default(), "as_of": when.as_of }),
-            )?;
-            let lines = items(&data["entries"])
-                .map(|it| format!("{}  {}\n", harmless(&text(&it["key"])), line(&it["value"])));
-            let lines: String = lines.collect();
-            session.answer(data, |_: &Value| lines)
+            let query = args!(KvListQuery { prefix: prefix.unwrap_or_default() });
+            let found = session.call(&query.as_of(when.as_of))?;
+            let entries = found.verbatim()?.reply.entries;
+            let lines =
+                entries.iter().map(|it| format!("{}  {}\n", harmless(&it.key), line(&it.value)));
+            session.answer(found, |_| lines.collect())
         }
     }
+}
+
+fn read_value(typed: String) -> Outcome<Value> {
+    let text = if typed == "-" { read_file(Path::new("-"), REPORT_LIMIT as u64)? } else { typed };
+    Ok(serde_json::from_str(&text).map_err(|error| {
+        let error = json_fault(&error);
+        Code::InvalidArguments.because(format!(
+            "the value is not JSON ({error}); a string needs quotes, as in '\"text\"'"
+        ))
+    })?)
 }

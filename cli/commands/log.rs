@@ -1,32 +1,52 @@
-//! `why`, `diff`, `replay`, `races` and `log`.
+//! `replay` and `log`.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use assize_engine::answer::{Code, Rejection};
 use assize_engine::daemon::{Storage, lock_state};
 use assize_engine::log::{Head, LogError};
-use assize_engine::view::ReplayView;
+use assize_engine::verbs::{LogHeadQuery, LogVerifyArgs, ReplayQuery, Replayed, args};
+use clap::{Args, Subcommand};
 use serde_json::{Value, json};
 
-use crate::args::{Log, Replay, Why};
-use crate::render::{self, harmless, replay as show};
-use crate::session::{Failure, Outcome, Session, is_worker, repo, verbatim};
+use crate::render::{harmless, replay as show};
+use crate::session::{Failure, Outcome, Session, is_worker, repo};
 
-pub fn why(session: &mut Session, args: Why) -> Outcome {
-    let all = args.all;
-    session.ask("why", args, |why| render::why::why(why, all))
+#[derive(Args)]
+pub struct Replay {
+    /// Also decide every input again, and exit 1 at the first difference
+    #[arg(long)]
+    pub check: bool,
+    /// Decide again with the inputs behind two events exchanged; this writes and starts nothing
+    #[arg(long, num_args = 2, value_names = ["A", "B"], conflicts_with = "check", action = clap::ArgAction::Set)]
+    pub swap: Option<Vec<u64>>,
 }
 
-pub fn replay(session: &mut Session, args: Replay) -> Outcome {
-    if args.swap.is_some() {
-        return session.ask("replay", args, show::swapped);
-    }
-    let data = session.call("replay", args)?;
-    let replayed: ReplayView = verbatim(data.clone())?;
-    session.answer(data, show::replayed)?;
-    (replayed.matches_live && replayed.difference.is_none())
-        .then_some(())
-        .ok_or(Failure::BadOutcome)
+#[derive(Subcommand)]
+pub enum Log {
+    /// Print the last event's number, the hash of the log and the hash of the state
+    Head,
+    /// Read both copies in full, and heal what can be healed
+    Verify,
+    /// Copy the log to one file; it holds the text of tickets and the end of agents' output
+    Export { file: PathBuf },
+    /// Make an export this repository's log, which must be empty
+    Import { file: PathBuf },
+}
+
+pub fn replay(session: &mut Session, Replay { check, swap }: Replay) -> Outcome {
+    let swap = swap.and_then(|pair| pair.try_into().ok());
+    let replayed = session.call(&args!(ReplayQuery { check, swap }))?;
+    let is_bad = matches!(
+        replayed.verbatim()?,
+        Replayed::Folded(view) if !view.matches_live || view.difference.is_some()
+    );
+    session.answer(replayed, |replayed| match replayed {
+        Replayed::Folded(view) => show::replayed(view),
+        Replayed::Swapped(view) => show::swapped(view),
+        _ => String::new(),
+    })?;
+    if is_bad { Err(Failure::BadOutcome) } else { Ok(()) }
 }
 
 pub fn log(session: &mut Session, action: Log) -> Outcome {
@@ -37,8 +57,8 @@ pub fn log(session: &mut Session, action: Log) -> Outcome {
         session.require_repository()?;
     }
     match action {
-        Log::Head => session.ask("log_head", json!({}), show::head),
-        Log::Verify => session.ask("log_verify", json!({}), show::verified),
+        Log::Head => session.ask(&LogHeadQuery::default(), show::head),
+        Log::Verify => session.ask(&LogVerifyArgs::default(), show::verified),
         Log::Export { file } => export(session, &file),
         Log::Import { file } => import(session, &file),
     }
@@ -60,14 +80,13 @@ fn export(session: &Session, file: &Path) -> Outcome {
         Code::NotFound.because("this repository has no log yet; `assize add` begins one")
     })?;
     let name = harmless(&file.to_string_lossy());
-    session.answer(copied(head, file), |_: &Value| {
-        format!(
-            "{} events are in {name}; `assize --log {name} show` reads it anywhere\n\
+    let text = format!(
+        "{} events are in {name}; `assize --log {name} show` reads it anywhere\n\
              It holds the text of tickets, comments, reports and config, and the end of each process's output. \
              Share it only with those who may read that.",
-            head.seq
-        )
-    })
+        head.seq
+    );
+    session.conclude(&copied(head, file), &text)
 }
 
 fn import(session: &Session, file: &Path) -> Outcome {
@@ -85,14 +104,13 @@ fn import(session: &Session, file: &Path) -> Outcome {
             _ => Code::InvalidArguments.because(format!("{error}; nothing was imported")),
         }
     })?;
-    session.answer(copied(head, file), |_: &Value| {
-        format!(
-            "{} events were imported. Once a daemon starts, it takes up the runs that were live or \
+    let text = format!(
+        "{} events were imported. Once a daemon starts, it takes up the runs that were live or \
              queued, with the commands that the log gives them.{}",
-            head.seq,
-            set_aside
-                .map(|folder| format!("\nThis machine's old copy is now in {}", folder.display()))
-                .unwrap_or_default()
-        )
-    })
+        head.seq,
+        set_aside
+            .map(|folder| format!("\nThis machine's old copy is now in {}", folder.display()))
+            .unwrap_or_default()
+    );
+    session.conclude(&copied(head, file), &text)
 }

@@ -2,27 +2,45 @@
 
 use std::time::Duration;
 
-use assize_engine::view::{LogsPage, LogsQuery};
+use assize_engine::view::LogsQuery;
+use clap::Args;
 
-use crate::args::Logs;
 use crate::render::logs::Lines;
-use crate::session::{Outcome, Session, verbatim};
+use crate::session::{Outcome, Session};
 
 const DEFAULT_TAIL: u16 = 64;
 const POLL: Duration = Duration::from_millis(200);
 
-pub fn logs(session: &mut Session, args: Logs) -> Outcome {
-    let tail = args.tail.or((!args.follow).then_some(DEFAULT_TAIL)).map(usize::from);
-    let mut query = LogsQuery { run: args.run, stage: args.stage, tail, after: None };
-    let mut lines = Lines::new(args.raw);
+#[derive(Args)]
+pub struct Logs {
+    /// A run, or a ticket for its latest run
+    pub run: String,
+    /// Only this stage, or one attempt at it, as in build#2
+    #[arg(long)]
+    pub stage: Option<String>,
+    /// Only the last N pieces of output [default: 64]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1000))]
+    pub tail: Option<u16>,
+    /// Keep printing until the run ends
+    #[arg(short, long)]
+    pub follow: bool,
+    /// Print an agent's JSON lines as they are, not as messages and commands
+    #[arg(long)]
+    pub raw: bool,
+}
+
+pub fn logs(session: &mut Session, flags: Logs) -> Outcome {
+    let tail = flags.tail.or((!flags.follow).then_some(DEFAULT_TAIL)).map(usize::from);
+    let mut query = LogsQuery { run: flags.run, stage: flags.stage, tail, after: None };
+    let mut lines = Lines::new(flags.raw);
     loop {
-        let data = session.call("logs", &query)?;
-        let page: LogsPage = verbatim(data.clone())?;
-        let last = !args.follow || (page.complete && page.terminal);
+        let received = session.call(&query)?;
+        let page = received.verbatim()?;
+        let last = !flags.follow || (page.complete && page.terminal);
         if !session.json {
             session.print(&lines.page(&page, last, query.after.is_none() && last))?;
         } else if last || !page.entries.is_empty() {
-            session.answer(data, |_: &()| String::new())?;
+            session.answer(received, |_| String::new())?;
         }
         if last {
             return Ok(());

@@ -1,62 +1,45 @@
 //! `init`, `template` and `doctor`, which need no daemon.
 
 use std::io::{self, IsTerminal, Write};
-use std::path::Path;
 
 use assize_engine::answer::Code;
 use assize_engine::config::{self, AGENTS, Survey, Template};
 use assize_engine::doctor::{self, Finding, Status};
-use serde::Deserialize;
-use serde_json::{Value, json};
+use clap::ValueEnum;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
 
-use crate::args::TemplateKind;
-use crate::render::{self, items, text};
+use crate::received::Received;
+use crate::render;
+use crate::render::setup::Choices;
 use crate::session::{Failure, Outcome, Session, is_worker, repo};
+
+#[derive(Clone, Copy, ValueEnum, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum TemplateKind {
+    Config,
+    Flow,
+    Ticket,
+    Project,
+}
 
 pub fn init(session: &Session) -> Outcome {
     let root = repo()?.root;
-    let data = write_config(&root, &Survey::of(&root))?;
+    let (survey, is_new) = (Survey::of(&root), config::directory(&root).is_none());
+    let scaffold = config::init(&root, &survey)?;
+    let chosen = is_new.then(|| Choices::of(&survey));
+    let warnings = if is_new { warnings(&survey) } else { Vec::new() };
     if !session.json {
-        items(&data["warnings"]).for_each(|warning| session.warn(&text(warning)));
+        warnings.iter().for_each(|warning| session.warn(warning));
     }
-    session.answer(data, |data: &Value| {
-        let (files, chosen) = (render::setup::files(data), &data["chosen"]);
-        if chosen.is_null() {
-            return files + "\nYour config is unchanged. `assize doctor` checks it.";
-        }
-        let next = match chosen["agents"][0].is_null() {
-            true => "get an agent, check it with `assize doctor`, then",
-            false => "",
-        };
-        format!(
-            "{files}\n{}\nNext: {next}{}assize add \"What you want done\" --wait",
-            render::setup::choices(chosen),
-            if next.is_empty() { "" } else { "\n  " }
-        )
-    })
-}
-
-fn write_config(root: &Path, survey: &Survey) -> Outcome<Value> {
-    let is_new = config::directory(root).is_none();
-    let scaffold = config::init(root, survey)?;
-    Ok(json!({
+    let data = json!({
         "created": scaffold.created,
         "existing": scaffold.existing,
         "repository_root": root.to_string_lossy(),
-        "chosen": is_new.then(|| chosen(survey)),
-        "warnings": if is_new { warnings(survey) } else { Vec::new() },
-    }))
-}
-
-fn chosen(survey: &Survey) -> Value {
-    let (reviewers, quorum) = survey.panel();
-    json!({
-        "agents": survey.agents,
-        "default_target": survey.agents.first(),
-        "reviewers": reviewers,
-        "quorum": quorum,
-        "tests": survey.tests,
-    })
+        "chosen": chosen,
+        "warnings": warnings,
+    });
+    session.conclude(&data, &render::setup::initialised(&scaffold, chosen.as_ref()))
 }
 
 fn no_agent() -> String {
@@ -76,7 +59,7 @@ fn warnings(survey: &Survey) -> Vec<String> {
 
 /// Whether a refusal may be down to a repository that has never been set up.
 pub fn lacks_config(failure: &Failure) -> bool {
-    matches!(failure, Failure::Refused(refusal) if refusal.details["problems"].is_array())
+    matches!(failure, Failure::Refused(refusal) if refusal.has_problems())
         && !is_worker()
         && repo().is_ok_and(|repo| config::directory(&repo.root).is_none())
 }
@@ -98,7 +81,7 @@ pub fn offer_init(session: &Session, agreed: bool) -> Outcome {
         return refuse("run `assize init` first, or this again with --init");
     }
     if !session.json {
-        let choices = render::setup::choices(&chosen(&survey));
+        let choices = render::setup::choices(&Choices::of(&survey));
         write!(
             io::stderr(),
             "This repository has no config yet. `assize init` chooses:\n\n{choices}\n"
@@ -108,10 +91,11 @@ pub fn offer_init(session: &Session, agreed: bool) -> Outcome {
     if !agreed && !confirm("Write that to .agents/assize/ and go on?")? {
         return refuse("`assize init` writes one for you to edit first");
     }
-    write_config(&root, &survey).map(drop)
+    config::init(&root, &survey)?;
+    Ok(())
 }
 
-/// The end of input is a no.
+/// Asks a question at the terminal. An empty line means yes, and the end of input means no.
 fn confirm(question: &str) -> io::Result<bool> {
     write!(io::stderr(), "{question} [Y/n] ")?;
     let mut answer = String::new();
@@ -126,19 +110,18 @@ pub fn template(session: &Session, kind: TemplateKind) -> Outcome {
         TemplateKind::Ticket => Template::Ticket,
         TemplateKind::Project => Template::Project,
     };
-    session.answer(json!({ "kind": kind, "template": template.text() }), |_: &Value| {
-        template.text().into()
-    })
+    session.conclude(&json!({ "kind": kind, "template": template.text() }), template.text())
 }
 
 pub fn doctor(session: &Session) -> Outcome {
-    #[derive(Deserialize)]
+    #[derive(Serialize, Deserialize)]
     struct Report {
+        healthy: bool,
         checks: Vec<Finding>,
     }
     let checks = doctor::examine(&std::env::current_dir()?);
     let healthy = checks.iter().all(|finding| finding.status != Status::Fault);
-    session.answer(json!({ "healthy": healthy, "checks": checks }), |report: &Report| {
+    session.answer(Received::of(&Report { healthy, checks }), |report| {
         render::setup::findings(&report.checks)
     })?;
     healthy.then_some(()).ok_or(Failure::BadOutcome)

@@ -3,48 +3,63 @@
 use std::net::SocketAddr;
 use std::sync::Arc;
 
+use assize_engine::verbs::{UiArgs, UiReply, args};
 use assize_engine::view::Archive;
-use serde::Deserialize;
-use serde_json::Value;
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::render::{BOLD, paint, text};
+use crate::received::Received;
+use crate::render::{BOLD, paint};
 use crate::session::{Outcome, Session};
-use crate::web::{Key, LOOPBACK, Server, Source, UiArgs};
+use crate::web::{Key, LOOPBACK, Server, Source, checked_hosts};
 
-pub fn ui(session: &mut Session, args: UiArgs) -> Outcome {
-    if args.close {
-        return session.ask("ui", args, |data: &Value| match data["closed"] == true {
-            true => "the board is closed, and its token is worthless".into(),
-            false => "the board is not open".into(),
-        });
-    }
-    let Some(export) = &session.export_path else {
-        let data = session.call("ui", args)?;
+#[derive(clap::Args)]
+pub struct Ui {
+    /// Where to listen [default: where it last did, or a free port on 127.0.0.1]
+    #[arg(long, value_name = "IP:PORT")]
+    pub listen: Option<SocketAddr>,
+    /// A name that it is reached by, as through a proxy; may be repeated
+    #[arg(long, value_name = "NAME")]
+    pub host: Vec<String>,
+    /// Stop serving, and make the token worthless
+    #[arg(long, conflicts_with_all = ["listen", "host"])]
+    pub close: bool,
+}
+
+pub fn ui(session: &mut Session, Ui { listen, host, close }: Ui) -> Outcome {
+    let Some(export) = session.export_path.as_ref().filter(|_| !close) else {
+        let reply = session.call(&args!(UiArgs { listen, host, close }))?;
         return announce(
             session,
-            data,
+            reply,
             "It stays open with the daemon, until `assize ui --close`.",
         );
     };
     let source = Source::Export(Arc::new(Archive::open(export)?));
-    let listen = args.listen.unwrap_or(LOOPBACK);
-    let server = Server::open(source, listen, args.checked_hosts()?, &Key::random()?)?;
-    until_interrupted(|| announce(session, server.invite()?, "It shows the export, until Ctrl-C."))
+    let listen = listen.unwrap_or(LOOPBACK);
+    let server = Server::open(source, listen, checked_hosts(&host)?, &Key::random()?)?;
+    until_interrupted(|| {
+        let reply = Received::of(&UiReply::Open(server.invite()?));
+        announce(session, reply, "It shows the export, until Ctrl-C.")
+    })
 }
 
-pub fn announce(session: &Session, data: Value, how_long: &str) -> Outcome {
-    if SocketAddr::deserialize(&data["listen"]).is_ok_and(|it| !it.ip().is_loopback()) {
+pub fn announce(session: &Session, reply: Received<UiReply>, how_long: &str) -> Outcome {
+    if matches!(reply.verbatim()?, UiReply::Open(link) if !link.listen.ip().is_loopback()) {
         session.warn(
             "the board speaks plain HTTP, and its token runs commands as you; beyond a network that \
              you trust, use an SSH tunnel or a proxy with TLS",
         );
     }
-    session.answer(data, |data: &Value| {
-        let (url, token) = (paint(BOLD, text(&data["url"])), text(&data["token"]));
-        format!(
-            "The board is at {url}\nThat link signs one browser in. {how_long}\nAPI token: {token}"
-        )
+    session.answer(reply, |reply| match reply {
+        UiReply::Open(link) => format!(
+            "The board is at {}\nThat link signs one browser in. {how_long}\nAPI token: {}",
+            paint(BOLD, &link.url),
+            link.token
+        ),
+        UiReply::Closed { closed: true } => {
+            "the board is closed, and its token is worthless".into()
+        }
+        _ => "the board is not open".into(),
     })
 }
 

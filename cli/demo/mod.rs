@@ -2,14 +2,29 @@
 
 mod stage;
 
+use std::path::PathBuf;
+
 use assize_engine::daemon::client::await_exit;
-use serde_json::{Value, json};
+use assize_engine::verbs::{DaemonArgs, RacesQuery, ShowQuery, UiArgs};
+use assize_engine::view::Shown;
+use assize_projections::board::TicketState;
+use clap::Args;
+use serde_json::json;
 
 use self::stage::{Stage, wait_until, went_wrong};
-use crate::args::Demo;
 use crate::commands::ui::{announce, until_interrupted};
-use crate::render::{BOLD, DIM, event, paint, text};
+use crate::render::{BOLD, DIM, event, paint};
 use crate::session::{Outcome, Session};
+
+#[derive(Args)]
+pub struct Demo {
+    /// Make the scratch repository here, instead of in the temporary directory
+    #[arg(long, value_name = "EMPTY_DIR")]
+    pub dir: Option<PathBuf>,
+    /// Then serve the web board on the demo's log, until Ctrl-C
+    #[arg(long)]
+    pub ui: bool,
+}
 
 pub fn run(session: &Session, args: Demo) -> Outcome {
     let directory = match args.dir {
@@ -30,8 +45,13 @@ pub fn run(session: &Session, args: Demo) -> Outcome {
     let [first, second] = show.a_race_is_found()?;
     if args.ui {
         show.say("")?;
-        let opened =
-            || announce(session, stage.data(&["ui"])?, "It shows all of that, until Ctrl-C.");
+        let opened = || {
+            announce(
+                session,
+                stage.reply::<UiArgs>(&["ui"])?,
+                "It shows all of that, until Ctrl-C.",
+            )
+        };
         return until_interrupted(opened);
     }
     stage.assize(&["stop"])?;
@@ -39,7 +59,7 @@ pub fn run(session: &Session, args: Demo) -> Outcome {
         "repository": stage.repository().to_string_lossy(),
         "state_home": stage.state_home().to_string_lossy(),
     });
-    session.answer(data, |_: &Value| epilogue(&stage, &format!("{first} {second}")))
+    session.conclude(&data, &epilogue(&stage, &format!("{first} {second}")))
 }
 
 struct Show<'a> {
@@ -60,10 +80,10 @@ impl Show<'_> {
 
     fn the_daemon_is_killed(&mut self) -> Outcome {
         self.heading("The daemon is killed while the repair is under way")?;
-        let pid = self.stage.data(&["daemon"])?["pid"].take();
+        let pid = self.stage.reply::<DaemonArgs>(&["daemon"])?.verbatim()?.pid;
         self.say(&paint(DIM, format!("$ kill -9 {pid}")))?;
         self.stage.sh(&format!("kill -9 {pid}"))?;
-        await_exit(pid.as_i64().unwrap_or(0) as i32);
+        await_exit(pid as i32);
         self.say("The agent works on under its supervisor. The next command starts a daemon, which adopts it.")?;
         self.type_in(&["show"])
     }
@@ -71,7 +91,7 @@ impl Show<'_> {
     fn the_repair_lands(&mut self) -> Outcome {
         self.heading("The repair passes two to one, is tested, and lands")?;
         std::fs::write(self.stage.signal("go-on"), "")?;
-        self.await_state("TICK-1", "merged")?;
+        self.await_state("TICK-1", TicketState::Merged)?;
         self.say("")?;
         self.type_in(&["show", "TICK-1-r1"])?;
         self.say(&paint(DIM, "\n$ git log --oneline main"))?;
@@ -92,15 +112,15 @@ impl Show<'_> {
             "auto",
         ])?;
         self.type_in(&["add", "Release it", "--after", "TICK-2"])?;
-        self.await_state("TICK-2", "done")?;
+        self.await_state("TICK-2", TicketState::Done)?;
         self.say("\nBLOCK is a finished review. The ticket is done, and what waits for it stays blocked.")?;
         self.type_in(&["board"])?;
         self.say("")?;
         self.type_in(&["why", "TICK-3"])
     }
 
-    /// Gives the events at which the two inputs are.
-    fn a_race_is_found(&mut self) -> Outcome<[Value; 2]> {
+    /// Returns the numbers of the events at which the two inputs stand.
+    fn a_race_is_found(&mut self) -> Outcome<[u64; 2]> {
         self.heading(
             "Two outside workers want one ticket at the same moment, and the log finds the race",
         )?;
@@ -117,20 +137,24 @@ impl Show<'_> {
             }
         });
         self.type_in(&["races"])?;
-        let race = self.stage.data(&["races", "TICK-4"])?["races"][0].take();
-        if race.is_null() {
-            return Err(went_wrong("the two claims were not found to race"));
-        }
-        Ok(["first", "second"].map(|side| race[side]["seq"].clone()))
+        let found = self.stage.reply::<RacesQuery>(&["races", "TICK-4"])?.verbatim()?;
+        let race = found
+            .races
+            .first()
+            .ok_or_else(|| went_wrong("the two claims were not found to race"))?;
+        Ok([race.first.seq, race.second.seq])
     }
 
-    fn await_state(&mut self, ticket: &str, wanted: &str) -> Outcome {
+    fn await_state(&mut self, ticket: &str, wanted: TicketState) -> Outcome {
         self.narrate_until(&format!("{ticket} to be {wanted}"), |stage| {
-            let ticket = stage.data(&["show", ticket])?["value"].take();
-            match text(&ticket["state"]).as_str() {
-                "ready" | "claimed" => Ok(false),
+            let shown = stage.reply::<ShowQuery>(&["show", ticket])?.verbatim()?.shown;
+            let Shown::Ticket { value } = shown else {
+                return Err(went_wrong(format!("{ticket} is no ticket")));
+            };
+            match value.row.state {
+                TicketState::Ready | TicketState::Claimed => Ok(false),
                 state if state == wanted => Ok(true),
-                _ => Err(went_wrong(text(&ticket["reason"]))),
+                _ => Err(went_wrong(value.row.reason.unwrap_or_default())),
             }
         })
     }

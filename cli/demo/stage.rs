@@ -6,10 +6,12 @@ use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use assize_engine::answer::Code;
+use assize_engine::daemon::protocol::Reply;
+use assize_engine::verbs::Verb;
 use assize_engine::view::EventView;
-use serde_json::Value;
 
-use crate::session::{Failure, Outcome, typed};
+use crate::received::Received;
+use crate::session::{Failure, Outcome};
 
 const FILES: [(&str, &str); 5] = [
     (".agents/assize/config.yaml", include_str!("config.yaml")),
@@ -85,14 +87,21 @@ impl Stage {
         self.run(&self.program, arguments)
     }
 
-    pub fn data(&self, arguments: &[&str]) -> Outcome<Value> {
-        let reply = self.assize(&[&["--json"], arguments].concat())?;
-        Ok(serde_json::from_str::<Value>(&reply).map_err(went_wrong)?["data"].take())
+    /// Runs a command with `--json`. `V` is the verb that it sends.
+    pub fn reply<V: Verb>(&self, arguments: &[&str]) -> Outcome<Received<V::Reply>> {
+        let line = self.assize(&[&["--json"], arguments].concat())?;
+        let reply: Reply = serde_json::from_str(&line).map_err(went_wrong)?;
+        Ok(Received::reply_to::<V>(reply.into_answer()?))
     }
 
     pub fn events_after(&self, seq: u64) -> Outcome<Vec<EventView>> {
         let lines = self.assize(&["--json", "events", "--since", &seq.to_string()])?;
-        lines.lines().map(|line| typed(serde_json::from_str(line).map_err(went_wrong)?)).collect()
+        lines
+            .lines()
+            .map(|line| {
+                Ok(Received::new(serde_json::from_str(line).map_err(went_wrong)?).harmless()?)
+            })
+            .collect()
     }
 }
 

@@ -10,7 +10,8 @@ use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWrite
 
 const BUFFER: usize = 64 << 10;
 
-/// Those are answered here, before the protocol's library builds them in memory.
+/// Standard input for the protocol's library. A message that is too large is refused here, before
+/// the library builds it in memory.
 pub fn checked() -> impl AsyncRead {
     let (near, far) = tokio::io::duplex(BUFFER);
     tokio::spawn(pass_on(near));
@@ -26,7 +27,7 @@ async fn pass_on(mut to: impl AsyncWrite + Unpin) -> io::Result<()> {
         if bounded.read_until(b'\n', &mut piece).await? == 0 {
             return Ok(());
         }
-        // A longer line the library refuses by itself, as it passes.
+        // A line that is too long to be read whole is passed on, and the library refuses it.
         let is_whole = starts_a_line && piece.trim_ascii_end().len() <= DEFAULT_MAX_LINE_LENGTH;
         starts_a_line = piece.ends_with(b"\n");
         match is_whole.then(|| check_size(&piece)) {

@@ -3,19 +3,19 @@
 //! the worker socket where the `assize` command cannot.
 
 mod input;
-mod tools;
 
 use assize_engine::answer::Code;
+use assize_engine::verbs::{BriefArgs, Spec, Tool, Verb};
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation,
-    ListToolsResult, PaginatedRequestParams, ServerCapabilities, ServerConfig,
+    ListToolsResult, PaginatedRequestParams, ServerCapabilities, ServerConfig, ToolAnnotations,
 };
 use rmcp::service::{RequestContext, ServerInitializeError};
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 use serde_json::{Value, json};
 
 use crate::render;
-use crate::session::{Failure, Outcome, Session, verbatim};
+use crate::session::{Failure, Outcome, Session};
 
 const INSTRUCTIONS: &str = "Each tool does what the command `assize TOOL` does, and works also \
                             where your shell may not run that command.";
@@ -49,7 +49,7 @@ impl ServerHandler for Server {
         _: Option<PaginatedRequestParams>,
         _: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
-        Ok(ListToolsResult::with_all_items(tools::all()))
+        Ok(ListToolsResult::with_all_items(Spec::tools().into_iter().map(describe).collect()))
     }
 
     async fn call_tool(
@@ -57,13 +57,14 @@ impl ServerHandler for Server {
         request: CallToolRequestParams,
         _: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
-        let names: Vec<_> = tools::all().into_iter().map(|tool| tool.name).collect();
-        if !names.contains(&request.name) {
+        let tools = Spec::tools();
+        let Some(&(spec, tool)) = tools.iter().find(|(spec, _)| spec.name == request.name) else {
+            let names = Vec::from_iter(tools.iter().map(|(spec, _)| spec.name));
             let message = format!("there is no such tool; use one of {}", names.join(", "));
             return Err(ErrorData::invalid_params(message, None));
-        }
+        };
         let arguments = Value::Object(request.arguments.unwrap_or_default());
-        let answer = tokio::task::spawn_blocking(move || call(&request.name, arguments)).await;
+        let answer = tokio::task::spawn_blocking(move || call(spec, tool, arguments)).await;
         // A refusal is the tool's result and no protocol error, so that the model gets to read it.
         Ok(CallToolResponse::from(match answer {
             Ok(Ok(text)) => CallToolResult::success(vec![ContentBlock::text(text)]),
@@ -76,8 +77,20 @@ impl ServerHandler for Server {
 }
 
 /// The daemon checks the arguments, so a tool is refused in the same words as its command.
-fn call(verb: &str, arguments: Value) -> Outcome<String> {
-    let arguments = if verb == "report" { json!({ "report": arguments }) } else { arguments };
-    let data = Session::new(true).call(verb, arguments)?;
-    Ok(if verb == "brief" { render::brief(&verbatim(data)?) } else { data.to_string() })
+fn call(spec: &Spec, tool: Tool, mut arguments: Value) -> Outcome<String> {
+    if let Some(name) = tool.inside {
+        arguments = json!({ name: arguments });
+    }
+    let data = Session::new(true).call_by_name(spec.name, arguments)?;
+    Ok(match spec.name {
+        BriefArgs::NAME => render::brief(&BriefArgs::read_reply(data)?),
+        _ => data.to_string(),
+    })
+}
+
+fn describe((spec, tool): (&Spec, Tool)) -> rmcp::model::Tool {
+    let hints = ToolAnnotations::new().read_only(!spec.writes).open_world(false);
+    // A worker's verbs only add to the log. Without this hint, a client must assume the worst.
+    let hints = if spec.writes { hints.destructive(false) } else { hints };
+    rmcp::model::Tool::new(spec.name, tool.about, spec.tool_schema(&tool)).annotate(hints)
 }

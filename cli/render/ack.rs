@@ -1,120 +1,138 @@
 //! What a command says when it has worked.
 
 use assize_engine::text::{duration, list};
+use assize_engine::verbs::{
+    Blocked, Cancelled, Claimed, GateAnswered, Moved, QueuedTrigger, Registered, Registration,
+    Removed, Renewed, Retried, RunEnded, VerdictRecorded,
+};
 use assize_engine::view::Standing;
-use serde_json::Value;
+use assize_projections::board::TicketState;
+use assize_projections::event::{TicketKind, Verdict};
 
-use super::{DIM, clock, items, paint, state, text};
+use super::{DIM, clock, paint, state};
 
-pub fn registered(data: &Value) -> String {
-    let lines = items(&data["tickets"]).map(|entry| {
-        let ticket = &entry["ticket"];
-        let (id, now) = (text(&ticket["id"]), text(&ticket["state"]));
-        let verb = if entry["created"] == true {
-            "registered"
-        } else if entry["changed"] == true {
-            "updated"
-        } else {
-            "is unchanged"
-        };
-        let source =
-            ticket["file"].as_str().map(|file| format!(" from {file}")).unwrap_or_default();
-        let review = if ticket["kind"] == "review" && entry["created"] == true {
-            " as a review"
-        } else {
-            ""
-        };
-        let parents = || list(items(&entry["waits_for"]).map(text), 5);
-        let next = match (now.as_str(), entry["queued"] == true) {
-            ("held", _) => format!("held; `assize ready {id}` releases it"),
-            ("blocked", _) if !ticket["block"].is_null() => {
-                format!("blocked; `assize unblock {id}` lifts the block")
-            }
-            ("blocked", true) => format!("queued behind {}", parents()),
-            ("blocked", false) => {
-                format!("waits for {}, and is not queued; `assize run {id}` queues it", parents())
-            }
-            ("claimed", _) if entry["changed"] == true && entry["created"] == false => {
-                "its live run keeps the earlier text".into()
-            }
-            ("ready", true) => format!("queued{}", due(&entry["trigger"])),
-            ("ready", false) => format!("not queued; `assize run {id}` runs it"),
-            ("failed" | "needs_review", _) => {
-                format!("not queued, as it is {now}; `assize retry {id}` runs it")
-            }
-            _ => format!("not queued, as it is {now}"),
-        };
-        format!("{id} {verb}{source}{review}: {next}\n")
-    });
-    Some(lines.collect::<String>())
-        .filter(|lines| !lines.is_empty())
-        .unwrap_or("there are no tickets to register".into())
+pub fn registered(reply: &Registered) -> String {
+    match reply.tickets.as_slice() {
+        [] => "there are no tickets to register".into(),
+        tickets => tickets.iter().map(registration).collect(),
+    }
 }
 
-fn due(trigger: &Value) -> String {
-    let first = trigger["due_at_ms"].as_u64().map(|at_ms| format!(" for {}", clock(at_ms)));
-    let again =
-        trigger["interval_ms"].as_u64().map(|ms| format!(" and every {} after", duration(ms)));
+fn registration(entry: &Registration) -> String {
+    let ticket = &entry.ticket;
+    let verb = match (entry.created, entry.changed) {
+        (true, _) => "registered",
+        (_, true) => "updated",
+        _ => "is unchanged",
+    };
+    let source = ticket.file.as_ref().map(|file| format!(" from {file}")).unwrap_or_default();
+    let review =
+        if ticket.kind == TicketKind::Review && entry.created { " as a review" } else { "" };
+    format!("{} {verb}{source}{review}: {}\n", ticket.id, what_follows(entry))
+}
+
+fn what_follows(entry: &Registration) -> String {
+    let (id, now) = (&entry.ticket.id, entry.ticket.state);
+    let parents = || list(&entry.waits_for, 5);
+    match (now, entry.queued) {
+        (TicketState::Held, _) => format!("held; `assize ready {id}` releases it"),
+        (TicketState::Blocked, _) if entry.ticket.block.is_some() => {
+            format!("blocked; `assize unblock {id}` lifts the block")
+        }
+        (TicketState::Blocked, true) => format!("queued behind {}", parents()),
+        (TicketState::Blocked, false) => {
+            format!("waits for {}, and is not queued; `assize run {id}` queues it", parents())
+        }
+        (TicketState::Claimed, _) if entry.changed && !entry.created => {
+            "its live run keeps the earlier text".into()
+        }
+        (TicketState::Ready, true) => {
+            format!("queued{}", entry.trigger.as_ref().map(due).unwrap_or_default())
+        }
+        (TicketState::Ready, false) => format!("not queued; `assize run {id}` runs it"),
+        (TicketState::Failed | TicketState::NeedsReview, _) => {
+            format!("not queued, as it is {now}; `assize retry {id}` runs it")
+        }
+        _ => format!("not queued, as it is {now}"),
+    }
+}
+
+fn due(trigger: &QueuedTrigger) -> String {
+    let first = trigger.due_at_ms.map(|at_ms| format!(" for {}", clock(at_ms)));
+    let again = trigger.interval_ms.map(|ms| format!(" and every {} after", duration(ms)));
     first.into_iter().chain(again).collect()
 }
 
-pub fn queued(data: &Value) -> String {
-    let trigger = &data["trigger"];
-    let subject = match (trigger["ticket"].as_str(), trigger["project"].as_str()) {
-        (Some(ticket), _) => ticket.into(),
+pub fn queued(trigger: &QueuedTrigger) -> String {
+    let subject = match (&trigger.ticket, &trigger.project) {
+        (Some(ticket), _) => ticket.to_string(),
         (None, Some(project)) => format!("the next ready ticket of {project}"),
         (None, None) => "the next ready ticket".into(),
     };
-    format!("a run of {subject} is queued{} ({})", due(trigger), text(&trigger["id"]))
+    format!("a run of {subject} is queued{} ({})", due(trigger), trigger.id)
 }
 
-pub fn moved(data: &Value) -> String {
-    let (id, now) = (text(&data["ticket"]), text(&data["state"]));
-    if let Some(count) = data["errands_retried"].as_u64() {
-        return format!("{count} errand(s) of {id} are tried again now");
-    }
-    let next = match (now.as_str(), data["queued"] == true) {
-        ("ready" | "blocked", true) => ", and queued".into(),
-        ("blocked", _) if !data["block"].is_null() => {
-            format!("; `assize unblock {id}` lifts the block")
-        }
-        ("ready", false) if data.get("queued").is_some() => {
-            format!("; `assize run {id}` queues it")
-        }
+pub fn moved(reply: &Moved) -> String {
+    let id = &reply.ticket;
+    let next = match (reply.state, reply.queued) {
+        (TicketState::Ready | TicketState::Blocked, true) => ", and queued".into(),
+        (TicketState::Ready, false) => format!("; `assize run {id}` queues it"),
         _ => String::new(),
     };
-    format!("{id} is {}{next}", state(now))
+    format!("{id} is {}{next}", state(reply.state))
 }
 
-pub fn cancelled(data: &Value) -> String {
-    let kept = data["worktree"].as_str().filter(|path| !path.is_empty());
-    format!(
-        "{} cancelled{}",
-        text(&data["id"]),
-        kept.map(|path| format!("; its work is kept at {path}")).unwrap_or_default()
-    )
+pub fn retried(reply: &Retried) -> String {
+    match reply {
+        Retried::Run { moved: reply, .. } => moved(reply),
+        Retried::Errands(it) => {
+            format!("{} errand(s) of {} are tried again now", it.errands_retried, it.ticket)
+        }
+        _ => String::new(),
+    }
 }
 
-pub fn answered(data: &Value) -> String {
-    let answer = if data["verdict"] == "pass" { "approved" } else { "rejected" };
-    format!("stage {} of {} is {answer}", text(&data["stage"]), text(&data["run"]))
+pub fn blocked(reply: &Blocked) -> String {
+    let id = &reply.ticket;
+    format!("{id} is {}; `assize unblock {id}` lifts the block", state(reply.state))
 }
 
-pub fn claimed(data: &Value) -> String {
-    let run = text(&data["run"]["id"]);
+pub fn removed(reply: &Removed, file_deleted: bool) -> String {
+    let file = reply.file.as_ref().filter(|_| file_deleted);
+    moved(&reply.moved) + &file.map(|file| format!(", and {file} is deleted")).unwrap_or_default()
+}
+
+pub fn cancelled(reply: &Cancelled) -> String {
+    let kept = reply.worktree.as_ref().filter(|path| !path.is_empty());
+    let kept = kept.map(|path| format!("; its work is kept at {path}"));
+    format!("{} cancelled{}", reply.id, kept.unwrap_or_default())
+}
+
+pub fn answered(reply: &GateAnswered) -> String {
+    let answer = if reply.verdict == Verdict::Pass { "approved" } else { "rejected" };
+    format!("stage {} of {} is {answer}", reply.stage, reply.run)
+}
+
+pub fn claimed(reply: &Claimed) -> String {
+    let run = &reply.run.id;
     format!(
         "{run} is yours until {}; `assize heartbeat {run}` renews it, and `assize complete {run} --summary S` ends it\n\n{}",
-        clock(data["lease_expires_at_ms"].as_u64().unwrap_or(0)),
-        text(&data["context"]),
+        clock(reply.lease_expires_at_ms),
+        reply.context.as_deref().unwrap_or_default(),
     )
 }
 
-pub fn renewed(data: &Value) -> String {
-    format!(
-        "{} is yours until {}",
-        text(&data["run"]),
-        clock(data["lease_expires_at_ms"].as_u64().unwrap_or(0))
-    )
+pub fn renewed(reply: &Renewed) -> String {
+    format!("{} is yours until {}", reply.run, clock(reply.lease_expires_at_ms))
+}
+
+pub fn ended(reply: &RunEnded) -> String {
+    format!("{} is {}", reply.ticket, reply.state.map(state).unwrap_or_default())
+}
+
+pub fn verdict_recorded(reply: &VerdictRecorded) -> String {
+    let report = &reply.verdict.report;
+    format!("verdict `{}` recorded for stage {}", report.verdict, report.stage)
 }
 
 pub fn where_to_look(standing: &Standing, has_result: bool) -> String {

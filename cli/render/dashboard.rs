@@ -1,6 +1,7 @@
+use assize_engine::verbs::QueuedTrigger;
 use assize_engine::view::{Dashboard, StageState};
 use assize_projections::board::TicketState;
-use serde_json::json;
+use serde::Deserialize;
 
 use super::run::strip;
 use super::ticket::rows;
@@ -30,8 +31,10 @@ pub fn dashboard(board: &Dashboard, root: &str) -> String {
         let why = if it.outage { "provider outage" } else { "out of quota" };
         format!("{why}: {} until {}\n", it.target, clock(it.until_ms))
     }));
-    let open = board.queued_triggers.iter().filter(|trigger| trigger["ticket"].is_null());
-    out.extend(open.map(|trigger| ack::queued(&json!({ "trigger": trigger })) + "\n"));
+    let triggers =
+        board.queued_triggers.iter().filter_map(|it| QueuedTrigger::deserialize(it).ok());
+    let open = triggers.filter(|trigger| trigger.ticket.is_none());
+    out.extend(open.map(|trigger| ack::queued(&trigger) + "\n"));
     if let Some(reason) = &gate.storage.reason {
         out += &paint(RED, format!("the log cannot be written: {reason}; agents keep working\n"));
     }

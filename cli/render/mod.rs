@@ -19,9 +19,11 @@ use std::sync::OnceLock;
 use anstyle::{AnsiColor, Style};
 use assize_engine::brief::{Brief, Room};
 use assize_engine::text::{clip, label};
+use assize_engine::verbs::ShowReply;
 use assize_engine::view::{AsOf, Shown, Standing};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
+use serde::Deserialize;
 use serde_json::Value;
 
 pub const RED: Style = AnsiColor::Red.on_default();
@@ -30,10 +32,10 @@ pub const YELLOW: Style = AnsiColor::Yellow.on_default();
 pub const DIM: Style = Style::new().dimmed();
 pub const BOLD: Style = Style::new().bold();
 
-/// Set when what is shown is the past.
+/// The time that is being shown, if that is in the past.
 static THEN_MS: OnceLock<u64> = OnceLock::new();
 
-/// Makes `as_of` the present for all that is rendered from now on, and says so.
+/// Makes `as_of` the present for all that is rendered from now on, and returns a line that says so.
 pub fn travel_to(as_of: AsOf) -> String {
     THEN_MS.get_or_init(|| as_of.at_ms);
     paint(
@@ -45,8 +47,9 @@ pub fn travel_to(as_of: AsOf) -> String {
     )
 }
 
-pub fn shown(shown: &Shown, root: &str) -> String {
-    match shown {
+pub fn shown(reply: &ShowReply) -> String {
+    let root = reply.repository_root.as_deref().unwrap_or_default();
+    match &reply.shown {
         Shown::Dashboard(dashboard) => dashboard::dashboard(dashboard, root),
         Shown::Ticket { value } => ticket::ticket(value),
         Shown::Run { value } => run::run(value),
@@ -107,15 +110,25 @@ pub fn text(value: &Value) -> String {
     }
 }
 
-pub fn items(value: &Value) -> impl Iterator<Item = &Value> {
-    value.as_array().into_iter().flatten()
+/// The parts of a goal's report that are printed. An agent wrote it, so either may be any value.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct ReportOutline {
+    status: Value,
+    summary: Value,
+}
+
+impl ReportOutline {
+    fn of(report: &Value) -> Self {
+        Self::deserialize(report).unwrap_or_default()
+    }
 }
 
 pub fn paint(style: Style, text: impl Display) -> String {
     format!("{style}{text}{style:#}")
 }
 
-/// A state's name, which may be padded, in its colour.
+/// Paints a state's name, which may be padded, in that state's colour.
 fn state(name: impl Display) -> String {
     let name = name.to_string();
     let style = match name.trim() {

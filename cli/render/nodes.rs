@@ -1,13 +1,14 @@
 //! The machines of a cluster, and the events about them.
 
 use assize_engine::text::list;
+use assize_engine::verbs::Drained;
 use assize_engine::view::{NodeRow, NodesView};
 use assize_projections::event::{RunEvent, SystemEvent};
 use assize_projections::nodes::{Member, Presence};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{DIM, GREEN, RED, YELLOW, clock, items, paint, text, widest};
+use super::{DIM, GREEN, RED, YELLOW, clock, paint, widest};
 
 pub fn nodes(view: &NodesView) -> String {
     match view.nodes.as_slice() {
@@ -53,9 +54,9 @@ fn targets(names: &[String]) -> String {
     if names.is_empty() { "none".into() } else { list(names, 8) }
 }
 
-pub fn drained(data: &Value) -> String {
-    let (node, runs) = (text(&data["node"]), items(&data["runs"]).count());
-    match data["draining"] == true {
+pub fn drained(reply: &Drained) -> String {
+    let (node, runs) = (&reply.node, reply.runs.len());
+    match reply.draining {
         true => format!(
             "{node} takes no new run, and has {runs} to finish; `assize nodes resume {node}` undoes this"
         ),

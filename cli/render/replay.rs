@@ -2,11 +2,11 @@
 
 use assize_engine::replay::{Change, Contender, Race, Races};
 use assize_engine::text::duration;
+use assize_engine::verbs::LogVerified;
 use assize_engine::view::{DiffView, EventView, HeadView, ReplayView, SwapView};
-use serde_json::Value;
 
 use super::event::line;
-use super::{BOLD, DIM, GREEN, RED, clock, items, one_line, paint, section, text};
+use super::{BOLD, DIM, GREEN, RED, clock, one_line, paint, section};
 
 const SENTENCE_LIMIT: usize = 600;
 /// Of the events between two exchanged inputs, this many are shown at each end.
@@ -16,10 +16,9 @@ pub fn head(head: &HeadView) -> String {
     format!("seq: {}\nhash: {}\nstate hash: {}\n", head.seq, head.hash, head.state_hash)
 }
 
-pub fn verified(data: &Value) -> String {
-    let healed: String =
-        items(&data["healed"]).map(|it| format!("healed: {}\n", text(it))).collect();
-    format!("{healed}the log is whole, up to event {}\nhash: {}", data["seq"], text(&data["hash"]))
+pub fn verified(reply: &LogVerified) -> String {
+    let healed: String = reply.healed.iter().map(|it| format!("healed: {it}\n")).collect();
+    format!("{healed}the log is whole, up to event {}\nhash: {}", reply.seq, reply.hash)
 }
 
 pub fn replayed(view: &ReplayView) -> String {

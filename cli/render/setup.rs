@@ -1,43 +1,72 @@
 //! What `init` chose, and what `doctor` found.
 
+use assize_engine::config::{Scaffold, Survey, Tests};
 use assize_engine::doctor::{Finding, Status};
-use serde_json::Value;
+use serde::Serialize;
 
-use super::{GREEN, RED, YELLOW, items, paint, text};
+use super::{GREEN, RED, YELLOW, harmless, paint};
 
-pub fn files(data: &Value) -> String {
-    let listed =
-        |key: &'static str| items(&data[key]).map(move |file| format!("{key:<9} {}\n", text(file)));
-    listed("created").chain(listed("existing")).collect()
+/// What `init` puts in a new config.
+#[derive(Serialize)]
+pub struct Choices<'a> {
+    agents: &'a [&'static str],
+    default_target: Option<&'a str>,
+    reviewers: Vec<&'a str>,
+    quorum: usize,
+    tests: Option<&'a Tests>,
 }
 
-pub fn choices(chosen: &Value) -> String {
-    let joined = |list: &Value, with| items(list).map(text).collect::<Vec<_>>().join(with);
-    let (builder, seats) = (text(&chosen["default_target"]), items(&chosen["reviewers"]).count());
-    let reviewers = match seats {
-        0 | 1 => format!("{builder}, in a fresh read-only session"),
-        _ => format!(
-            "{}; {} of {seats} must pass",
-            joined(&chosen["reviewers"], ", "),
-            chosen["quorum"]
-        ),
-    };
-    let mut rows = match chosen["agents"][0].is_null() {
-        true => vec![("agents", "none found".to_owned())],
-        false => vec![
-            ("agents", joined(&chosen["agents"], ", ")),
-            ("builder", builder),
-            ("review", reviewers),
-        ],
-    };
-    let tests = &chosen["tests"];
-    rows.push(match tests.is_null() {
-        true => ("tests", "none found".into()),
-        false => {
-            ("tests", format!("{} (from {})", joined(&tests["cmd"], " "), text(&tests["evidence"])))
+impl<'a> Choices<'a> {
+    pub fn of(survey: &'a Survey) -> Self {
+        let (reviewers, quorum) = survey.panel();
+        let (agents, tests) = (&survey.agents, survey.tests.as_ref());
+        Self {
+            agents,
+            default_target: agents.first().copied(),
+            reviewers: reviewers.to_vec(),
+            quorum,
+            tests,
         }
-    });
-    rows.extend(tests["setup"].is_array().then(|| ("setup", joined(&tests["setup"], " "))));
+    }
+}
+
+/// `chosen` is `None` if the repository already had a config.
+pub fn initialised(scaffold: &Scaffold, chosen: Option<&Choices>) -> String {
+    let listed = |label: &str, files: &[String]| -> String {
+        files.iter().map(|file| format!("{label:<9} {}\n", harmless(file))).collect()
+    };
+    let files = listed("created", &scaffold.created) + &listed("existing", &scaffold.existing);
+    let Some(chosen) = chosen else {
+        return files + "\nYour config is unchanged. `assize doctor` checks it.";
+    };
+    let first = match chosen.agents {
+        [] => "get an agent, check it with `assize doctor`, then\n  ",
+        _ => "",
+    };
+    format!("{files}\n{}\nNext: {first}assize add \"What you want done\" --wait", choices(chosen))
+}
+
+pub fn choices(chosen: &Choices) -> String {
+    let mut rows = match chosen.default_target {
+        None => vec![("agents", "none found".to_owned())],
+        Some(builder) => {
+            let review = match chosen.reviewers.len() {
+                0 | 1 => format!("{builder}, in a fresh read-only session"),
+                seats => {
+                    let (reviewers, quorum) = (chosen.reviewers.join(", "), chosen.quorum);
+                    format!("{reviewers}; {quorum} of {seats} must pass")
+                }
+            };
+            vec![
+                ("agents", chosen.agents.join(", ")),
+                ("builder", builder.into()),
+                ("review", review),
+            ]
+        }
+    };
+    let tests = chosen.tests.map(|it| format!("{} (from {})", it.cmd.join(" "), it.evidence));
+    rows.push(("tests", tests.unwrap_or("none found".into())));
+    rows.extend(chosen.tests.and_then(|it| it.setup.as_ref()).map(|it| ("setup", it.join(" "))));
     rows.iter().map(|(label, value)| format!("{label:<9} {value}\n")).collect()
 }
 

@@ -4,8 +4,8 @@ use assize_projections::event::TicketKind;
 
 use super::run::strip;
 use super::{
-    BOLD, DIM, clock, fields, hanging, harmless, one_line, paint, section, span, state, text,
-    widest,
+    BOLD, DIM, ReportOutline, clock, fields, hanging, harmless, one_line, paint, section, span,
+    state, text, widest,
 };
 
 pub fn rows<'a>(tickets: impl IntoIterator<Item = &'a TicketRow>, indent: &str) -> String {
@@ -92,7 +92,7 @@ fn result(result: &TicketResult) -> String {
         .map(|it| format!("  - {}\n", hanging(&harmless(&finding(it)), 4)));
     format!(
         "  {verdict}{}\n{}",
-        hanging(&text(&result.report["summary"]), 2),
+        hanging(&text(&ReportOutline::of(&result.report).summary), 2),
         findings.collect::<String>()
     )
 }

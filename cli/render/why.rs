@@ -1,6 +1,7 @@
 //! A chain of causes, as a story told backwards.
 
 use assize_engine::view::{EventView, Link, Why};
+use assize_projections::event::TicketEvent;
 
 use super::event::describe;
 use super::{BOLD, DIM, clock, hanging, paint, state};
@@ -45,12 +46,14 @@ fn line(event: &EventView, word: &str) -> String {
     let place = paint(DIM, format!("{:>5}  {}", event.seq, clock(event.at_ms)));
     let run = event.run.as_ref().map(ToString::to_string);
     let subject = run.or(event.ticket.as_ref().map(ToString::to_string)).map(|id| id + ": ");
-    let what = match event.data["spec"]["blocked_by"].as_array().filter(|it| !it.is_empty()) {
-        Some(parents) => {
-            let parents = assize_engine::text::list(parents.iter().map(super::text), 5);
+    let what = match super::event::read(event) {
+        Some(
+            TicketEvent::TicketRegistered { spec, .. } | TicketEvent::TicketUpdated { spec, .. },
+        ) if !spec.blocked_by.is_empty() => {
+            let parents = assize_engine::text::list(&spec.blocked_by, 5);
             format!("{}, to come after {parents}", describe(event))
         }
-        None => describe(event),
+        _ => describe(event),
     };
     format!("{place}  {word:7} {}{what}", subject.unwrap_or_default())
 }

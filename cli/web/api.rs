@@ -5,6 +5,7 @@ use std::sync::Arc;
 use assize_engine::answer::{Answer, Code, Rejection};
 use assize_engine::daemon::protocol::{self, REQUEST_LIMIT, Reply};
 use assize_engine::text::json_fault;
+use assize_engine::verbs::{self, Handler};
 use axum::body::{Body, Bytes};
 use axum::extract::{Path, State};
 use axum::http::{HeaderMap, StatusCode, header};
@@ -13,7 +14,7 @@ use serde_json::{Value, json};
 use tokio::task::spawn_blocking;
 
 use super::gate::text;
-use super::{Board, Source, internal, resident, words};
+use super::{Board, Source, internal, words};
 
 /// `POST /api/v1/VERB`.
 pub async fn verb(
@@ -25,7 +26,7 @@ pub async fn verb(
     reply(call(board, verb, &headers, body).await)
 }
 
-/// The same for the page, with what it cannot put into words by itself.
+/// `POST /page/VERB`: the same answer, with the sentences that the page cannot compose by itself.
 pub async fn verb_in_words(
     State(board): State<Arc<Board>>,
     Path(verb): Path<String>,
@@ -39,22 +40,22 @@ pub async fn verb_in_words(
 }
 
 async fn call(board: Arc<Board>, verb: String, headers: &HeaderMap, body: Body) -> Answer {
-    if resident::VERBS.contains(&verb.as_str()) {
+    if verbs::find(&verb).is_some_and(|spec| spec.handler == Handler::Extension) {
         return Err(Code::Unauthorized.because("the board is opened and closed from a terminal"));
     }
     let args = arguments(&read(headers, body).await?)?;
     let key = text(headers, "idempotency-key").map(String::from);
-    // As a task of its own, a command is seen through though its sender hangs up.
+    // A command runs as its own task, so that it finishes even if its sender hangs up.
     tokio::spawn(async move { board.call(&verb, args, key).await }).await.map_err(internal)?
 }
 
-/// A body within the socket's limit.
+/// Reads a body, up to the same limit as a request on the socket.
 async fn read(headers: &HeaderMap, body: Body) -> Result<Bytes, Rejection> {
     let announced = text(headers, header::CONTENT_LENGTH).and_then(|it| it.parse::<usize>().ok());
     if announced.is_some_and(|length| length > REQUEST_LIMIT) {
         return Err(protocol::too_large());
     }
-    // Any other error is a sender that has gone.
+    // Any other error means that the sender has gone, and will not read the refusal.
     axum::body::to_bytes(body, REQUEST_LIMIT).await.map_err(|_| protocol::too_large())
 }
 

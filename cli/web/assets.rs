@@ -42,7 +42,7 @@ const FILES: &[(&str, &str)] = files![
     "views/why.js",
 ];
 
-/// The page is the same at each of these, and reads its address to know what to show.
+/// The same page is served at each of these paths, and reads its address to know what to show.
 const VIEWS: [&str; 7] =
     ["/", "/graph", "/log", "/races", "/spend", "/tickets/{*rest}", "/why/{*rest}"];
 

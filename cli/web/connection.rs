@@ -1,4 +1,4 @@
-//! Bounds on connections, so that none can take from the daemon what its own work needs.
+//! Limits on connections, so that the board cannot use up the daemon's file descriptors.
 
 use std::io;
 use std::net::SocketAddr;
@@ -15,7 +15,7 @@ use tokio::time::{Instant, Sleep, sleep};
 
 /// Further clients wait in the socket's backlog.
 const MOST_CONNECTIONS: usize = 128;
-/// A connection ends once it has taken nothing from us for this long.
+/// A connection is closed once nothing could be written to it for this long.
 const LONGEST_SILENCE: Duration = Duration::from_secs(5 * 60);
 
 pub struct Bounded {

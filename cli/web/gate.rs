@@ -38,7 +38,7 @@ const HEADERS: [(&str, &str); 6] = [
     ("cache-control", "no-store"),
 ];
 
-/// What the token is derived from.
+/// The secret from which the token is derived.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Key([u8; 32]);
 
@@ -54,7 +54,7 @@ pub struct Gate {
     pub token: String,
     address: IpAddr,
     hosts: Vec<String>,
-    /// Those not yet used, newest first.
+    /// The sign-in codes that have not been used yet, newest first.
     sign_ins: Mutex<VecDeque<(String, Instant)>>,
 }
 
@@ -65,7 +65,7 @@ pub fn hex(bytes: &[u8]) -> String {
 impl Gate {
     pub fn new(key: &Key, address: IpAddr, hosts: Vec<String>) -> Self {
         let key = hmac::Key::new(hmac::HMAC_SHA256, &key.0);
-        // By its prefix it is kept out of the log, should an agent ever print it.
+        // The prefix gets the token redacted from the log, should an agent ever print it.
         let token = format!("{TOKEN_PREFIX}{}", hex(hmac::sign(&key, b"bearer").as_ref()));
         Self { key, token, address, hosts, sign_ins: Mutex::default() }
     }
@@ -86,14 +86,14 @@ impl Gate {
         place.and_then(|place| codes.remove(place)).is_some()
     }
 
-    /// In a time that says nothing of where they differ.
+    /// Compares two secrets in constant time.
     pub fn same(&self, known: &str, given: &str) -> bool {
         let tag = hmac::sign(&self.key, known.as_bytes());
         hmac::verify(&self.key, given.as_bytes(), tag.as_ref()).is_ok()
     }
 
-    /// Another site can point a name of its own at this machine, so only known names pass. The
-    /// port is free, because a tunnel changes it.
+    /// Another site can point a name of its own at this machine, so only known names pass. Any
+    /// port is accepted, because a tunnel changes it.
     fn goes_by(&self, host: &str) -> bool {
         let Ok(authority) = host.parse::<Authority>() else { return false };
         let name = authority.host();
@@ -121,7 +121,7 @@ pub fn text(headers: &HeaderMap, name: impl header::AsHeaderName) -> Option<&str
     headers.get(name)?.to_str().ok()
 }
 
-/// Stands before every route.
+/// Middleware for every route: it checks the host and the origin, and adds the security headers.
 pub async fn guard(State(board): State<Arc<Board>>, request: Request, next: Next) -> Response {
     let mut response = match board.gate.check_origin(request.headers()) {
         Ok(()) => next.run(request).await,
@@ -135,7 +135,7 @@ pub async fn guard(State(board): State<Arc<Board>>, request: Request, next: Next
     response
 }
 
-/// Stands before every route that tells or changes anything.
+/// Middleware for every route that reveals or changes anything.
 pub async fn require_token(
     State(board): State<Arc<Board>>,
     request: Request,

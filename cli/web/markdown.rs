@@ -48,7 +48,7 @@ pub fn pieces(text: &str) -> Vec<Piece> {
 
 fn open(tag: Tag) -> Piece {
     Piece::Open(match tag {
-        // An image is a link to it, since to load it would tell its host who is reading.
+        // An image becomes a link, because loading it would tell its host who is reading.
         Tag::Link { dest_url, .. } | Tag::Image { dest_url, .. }
             if ["https://", "http://", "mailto:"].iter().any(|it| dest_url.starts_with(it)) =>
         {

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
 use assize_engine::answer::Rejection;
+use assize_engine::verbs::{OverviewQuery, SpendQuery, args};
 use assize_engine::view::{Overview, SpendView};
 use axum::extract::State;
 use axum::http::header;
@@ -12,8 +13,6 @@ use prometheus_client::metrics::counter::{ConstCounter, Counter};
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
 use prometheus_client::registry::Registry;
-use serde::Deserialize;
-use serde_json::json;
 
 use super::api::reply;
 use super::{Board, internal};
@@ -30,11 +29,11 @@ pub async fn metrics(State(board): State<Arc<Board>>) -> Response {
 }
 
 async fn exposition(board: &Board) -> Result<String, Rejection> {
-    let overview = board.call("overview", json!({}), None).await?;
-    let spend = board.call("spend", json!({ "limit": 0 }), None).await?;
+    let overview = board.ask(&OverviewQuery::default()).await?;
+    let spend = board.ask(&args!(SpendQuery { limit: Some(0) })).await?;
     let (mut registry, mut text) = (Registry::with_prefix("assize"), String::new());
-    register_state(&mut registry, &Overview::deserialize(overview).map_err(internal)?);
-    register_spend(&mut registry, &SpendView::deserialize(spend).map_err(internal)?);
+    register_state(&mut registry, &overview);
+    register_spend(&mut registry, &spend);
     prometheus_client::encoding::text::encode(&mut text, &registry).map_err(internal)?;
     Ok(text)
 }

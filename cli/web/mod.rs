@@ -7,7 +7,7 @@ mod gate;
 mod markdown;
 mod metrics;
 mod openapi;
-mod resident;
+mod persistent_ui;
 mod server;
 mod stream;
 mod webhook;
@@ -17,6 +17,7 @@ use std::sync::Arc;
 
 use assize_engine::answer::{Answer, Code, Rejection};
 use assize_engine::daemon::Operator;
+use assize_engine::verbs::Verb;
 use assize_engine::view::Archive;
 use serde_json::Value;
 use tokio::sync::watch;
@@ -24,7 +25,7 @@ use tokio::task::spawn_blocking;
 
 use self::gate::Gate;
 pub use self::gate::Key;
-pub use self::resident::{Resident, UiArgs};
+pub use self::persistent_ui::{PersistentUi, checked_hosts};
 pub use self::server::{LOOPBACK, Server};
 
 /// What answers the verbs.
@@ -49,6 +50,10 @@ impl Board {
                 spawn_blocking(move || archive.answer(&verb, args)).await.map_err(internal)?
             }
         }
+    }
+
+    async fn ask<V: Verb>(&self, verb: &V) -> Result<V::Reply, Rejection> {
+        V::read_reply(self.call(V::NAME, verb.to_args()?, None).await?)
     }
 
     async fn closed(&self) {

@@ -1,57 +1,65 @@
-//! The OpenAPI description: openapi.json, with a path for each line of verbs.tsv.
-//!
-//! A line has a verb, its summary and its arguments. An argument is `name` or `name:type`, and `!`
-//! after the name requires it. A test holds the lines against what the daemon takes.
+//! The OpenAPI description. openapi.json has the routes that are not verbs, and the rest comes from
+//! the table of verbs.
 
+use assize_engine::verbs::{self, Handler, Spec};
 use axum::Json;
 use axum::response::{IntoResponse, Response};
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use super::api::reply;
 use super::internal;
+use crate::received::overlay;
 
 pub async fn description() -> Response {
-    let mut description: Value = match serde_json::from_str(include_str!("openapi.json")) {
-        Ok(frame) => frame,
-        Err(error) => return reply(Err(internal(error))),
-    };
-    description["info"]["version"] = env!("CARGO_PKG_VERSION").into();
-    for line in include_str!("verbs.tsv").lines() {
-        let mut cells = line.split('\t');
-        let [verb, summary, arguments] = [(); 3].map(|()| cells.next().unwrap_or_default());
-        description["paths"][format!("/api/v1/{verb}")]["post"] = json!({
-            "operationId": verb,
-            "summary": summary,
-            "parameters": [{ "$ref": "#/components/parameters/IdempotencyKey" }],
-            "requestBody": {
-                "required": arguments.contains('!'),
-                "content": { "application/json": { "schema": object(arguments) } },
-            },
-            "responses": {
-                "200": { "$ref": "#/components/responses/Answered" },
-                "default": { "$ref": "#/components/responses/Refused" },
-            },
-        });
-    }
-    Json(description).into_response()
-}
-
-fn object(arguments: &str) -> Value {
-    let (mut properties, mut required) = (Map::new(), Vec::new());
-    for argument in arguments.split_whitespace() {
-        let (name, kind) = argument.split_once(':').unwrap_or((argument, "string"));
-        required.extend(name.strip_suffix('!'));
-        properties.insert(name.trim_end_matches('!').into(), schema(kind));
-    }
-    json!({ "type": "object", "properties": properties, "required": required, "additionalProperties": false })
-}
-
-fn schema(kind: &str) -> Value {
-    match kind.strip_suffix("[]") {
-        Some(item) => json!({ "type": "array", "items": schema(item) }),
-        None if kind.starts_with(char::is_uppercase) => {
-            json!({ "$ref": format!("#/components/schemas/{kind}") })
+    match serde_json::from_str(include_str!("openapi.json")) {
+        Ok(mut description) => {
+            overlay(&mut description, generated());
+            Json(description).into_response()
         }
-        None => json!({ "type": kind }),
+        Err(error) => reply(Err(internal(error))),
     }
+}
+
+fn generated() -> Value {
+    let schemas = verbs::reply_schemas("/components/schemas");
+    let served =
+        verbs::all().iter().filter(|it| it.for_operator && it.handler != Handler::Extension);
+    let paths = served.map(|spec| {
+        let post = operation(spec, &schemas.replies[spec.name]);
+        (format!("/api/v1/{}", spec.name), json!({ "post": post }))
+    });
+    let mut components = schemas.definitions;
+    components.extend([
+        ("Answer".into(), envelope(true, "data", &json!({ "type": "object" }))),
+        ("Refusal".into(), envelope(false, "error", &schemas.refusal)),
+    ]);
+    json!({
+        "info": { "version": env!("CARGO_PKG_VERSION") },
+        "paths": Value::from_iter(paths),
+        "components": { "schemas": components },
+    })
+}
+
+fn operation(spec: &Spec, data: &Value) -> Value {
+    let content = |schema: Value| json!({ "application/json": { "schema": schema } });
+    let meaning = if spec.writes { "Whatever it changed is on disk" } else { "It changed nothing" };
+    json!({
+        "operationId": spec.name,
+        "summary": spec.summary,
+        "x-writes": spec.writes,
+        "parameters": [{ "$ref": "#/components/parameters/IdempotencyKey" }],
+        "requestBody": { "required": spec.requires_args(), "content": content(spec.args_schema()) },
+        "responses": {
+            "200": { "description": meaning, "content": content(envelope(true, "data", data)) },
+            "default": { "$ref": "#/components/responses/Refused" },
+        },
+    })
+}
+
+fn envelope(ok: bool, field: &str, schema: &Value) -> Value {
+    json!({
+        "type": "object",
+        "required": ["ok", field],
+        "properties": { "id": { "type": "null" }, "ok": { "const": ok }, field: schema },
+    })
 }

@@ -1,4 +1,5 @@
-//! The routes, and the thread that serves them. It is not the daemon's, so no reader holds that up.
+//! The routes, and the thread that serves them. The thread is separate from the daemon's, so a
+//! slow browser cannot hold the daemon up.
 
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener};
@@ -6,19 +7,19 @@ use std::sync::Arc;
 use std::thread::JoinHandle;
 use std::time::Duration;
 
-use assize_engine::answer::{Answer, Code, Rejection};
+use assize_engine::answer::{Code, Rejection};
+use assize_engine::verbs::UiLink;
 use axum::Router;
 use axum::extract::DefaultBodyLimit;
 use axum::middleware::from_fn_with_state;
 use axum::routing::{get, post};
-use serde_json::json;
 use tokio::sync::watch;
 
 use super::connection::Bounded;
 use super::gate::{self, Gate, Key};
 use super::{Board, Source, api, assets, metrics, openapi, stream, webhook};
 
-/// Any free port.
+/// Any free port on the loopback address.
 pub const LOOPBACK: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::LOCALHOST), 0);
 
 /// How long replies that are under way may take when the board closes.
@@ -26,7 +27,7 @@ const GRACE: Duration = Duration::from_secs(1);
 const READING_THREADS: usize = 8;
 const SIGN_IN_LIMIT: usize = 1 << 10;
 
-/// Serves until it is dropped.
+/// A web board, which is served until this is dropped.
 pub struct Server {
     board: Arc<Board>,
     pub address: SocketAddr,
@@ -34,7 +35,7 @@ pub struct Server {
 }
 
 impl Server {
-    /// `hosts` are names that it goes by, besides `localhost` and its address.
+    /// `hosts` are the names that the board answers to, besides `localhost` and its address.
     pub fn open(
         source: Source,
         listen: SocketAddr,
@@ -76,19 +77,16 @@ impl Server {
         Ok(Self { board, address, thread: Some(thread) })
     }
 
-    /// What `ui` answers, with a new sign-in.
-    pub fn invite(&self) -> Answer {
+    /// Makes a new sign-in link, as `ui` replies with.
+    pub fn invite(&self) -> Result<UiLink, Rejection> {
         let mut reachable = self.address;
         match reachable.ip() {
             IpAddr::V4(Ipv4Addr::UNSPECIFIED) => reachable.set_ip(Ipv4Addr::LOCALHOST.into()),
             IpAddr::V6(Ipv6Addr::UNSPECIFIED) => reachable.set_ip(Ipv6Addr::LOCALHOST.into()),
             _ => {}
         }
-        Ok(json!({
-            "url": format!("http://{reachable}/?sign-in={}", self.board.gate.new_sign_in()?),
-            "token": self.board.gate.token,
-            "listen": self.address,
-        }))
+        let url = format!("http://{reachable}/?sign-in={}", self.board.gate.new_sign_in()?);
+        Ok(UiLink::new(url, self.board.gate.token.clone(), self.address))
     }
 }
 

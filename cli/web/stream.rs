@@ -1,7 +1,7 @@
 //! The log as server-sent events.
 //!
 //! Each reader has a cursor of its own, and its next page is read only once it has taken the last.
-//! So a slow one costs a page of memory, and misses nothing.
+//! So a slow reader costs a page of memory, and misses nothing.
 
 use std::sync::Arc;
 
@@ -14,18 +14,17 @@ use axum::response::sse::{Event, KeepAlive, Sse};
 use axum::response::{IntoResponse, Response};
 use futures_util::{StreamExt, stream};
 use serde::Deserialize;
-use serde_json::json;
 
 use super::api::reply;
 use super::gate::text;
-use super::{Board, Source, internal};
+use super::{Board, Source};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Filter {
     #[serde(rename = "ref")]
     scope: Option<String>,
-    /// Separated by commas.
+    /// Types of event, separated by commas.
     #[serde(rename = "type")]
     types: Option<String>,
     after: Option<u64>,
@@ -54,7 +53,7 @@ pub async fn events(
     });
     let events = stream::iter([first]).chain(later).flat_map(|page| stream::iter(page.events));
     let events = events.map(|event| Event::default().id(event.seq.to_string()).json_data(event));
-    // Something to send at once, so that no proxy sits on the headers.
+    // A comment is sent at once, so that no proxy holds back the headers.
     let greeting = stream::iter([Ok(Event::default().comment("assize"))]);
     let events = greeting.chain(events).take_until(async move { board.closed().await });
     Sse::new(events).keep_alive(KeepAlive::new()).into_response()
@@ -73,10 +72,9 @@ fn query(filter: Filter, headers: &HeaderMap) -> Result<EventsQuery, Rejection> 
     }
 }
 
-/// Moves `query` on to the page after it.
+/// Reads a page, and moves `query` on to the next.
 async fn next_page(board: &Board, query: &mut EventsQuery) -> Result<EventsPage, Rejection> {
-    let page = board.call("events", json!(query), None).await?;
-    let page: EventsPage = serde_json::from_value(page).map_err(internal)?;
+    let page = board.ask(&*query).await?;
     query.move_past(&page);
     Ok(page)
 }

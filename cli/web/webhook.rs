@@ -15,7 +15,7 @@ use super::api::reply;
 use super::gate::{hex, text};
 use super::{Board, Source};
 
-/// GitHub sends none that is larger.
+/// GitHub's own limit on the size of a delivery.
 const LARGEST_DELIVERY: usize = 25 << 20;
 
 pub async fn github(State(board): State<Arc<Board>>, headers: HeaderMap, body: Body) -> Response {
@@ -44,7 +44,7 @@ async fn deliver(board: &Board, headers: &HeaderMap, body: Body) -> Answer {
     Ok(json!({ "hastened": true }))
 }
 
-/// The sender is not known yet, so nothing that it sends is kept.
+/// Signs the body as it arrives. Its sender is not authenticated yet, so none of it is kept.
 async fn sign(key: &hmac::Key, body: Body) -> Option<hmac::Tag> {
     let (mut signing, mut room) = (hmac::Context::with_key(key), LARGEST_DELIVERY);
     let mut pieces = body.into_data_stream();

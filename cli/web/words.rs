@@ -1,63 +1,79 @@
 //! Adds to an answer what the terminal would print for it, so that the page says the same.
 
 use anstream::adapter::strip_str;
-use assize_engine::answer::Answer;
-use assize_engine::view::{EventView, Link, LogsPage};
-use serde::Deserialize;
+use assize_engine::answer::{Answer, Rejection};
+use assize_engine::verbs::{
+    EventsQuery, LogsQuery, OverviewQuery, ReplayQuery, Replayed, ShowQuery, Verb, WhyQuery,
+};
+use assize_engine::view::{EventView, Link, LogsPage, Shown, TicketView};
 use serde_json::{Value, json};
 
-use super::{internal, markdown};
+use super::markdown;
+use crate::received::overlay;
 use crate::render::logs::{Line, Lines};
 use crate::render::{BOLD, DIM, RED, event, make_harmless, why};
 
 pub fn add(verb: &str, mut data: Value, read_only: bool) -> Answer {
-    if verb == "logs" {
-        let page = LogsPage::deserialize(data).map_err(internal)?;
-        let lines = Vec::from_iter(Lines::new(false).tell(&page, true).into_iter().map(line));
-        let LogsPage { next_cursor, elided, terminal, node, elsewhere, .. } = page;
-        return Ok(json!({
-            "lines": lines, "next_cursor": next_cursor, "elided": elided, "terminal": terminal,
-            "elsewhere": node.filter(|_| elsewhere),
-        }));
+    if verb == LogsQuery::NAME {
+        return Ok(output(LogsQuery::read_reply(data)?));
     }
     make_harmless(&mut data);
-    match verb {
-        "overview" => data["read_only"] = read_only.into(),
-        "events" => each(&mut data, "events").for_each(describe),
-        "replay" => {
-            ["recorded", "swapped"].iter().for_each(|it| each(&mut data, it).for_each(describe))
-        }
-        "why" => each(&mut data, "chain").for_each(explain),
-        "show" if data["kind"] == "ticket" => {
-            read_markdown(&mut data["value"]);
-            each(&mut data["value"], "comments").for_each(read_markdown);
-        }
-        _ => {}
-    }
+    let additions = additions(verb, &data, read_only)?;
+    overlay(&mut data, additions);
     Ok(data)
 }
 
-fn each<'a>(data: &'a mut Value, list: &str) -> impl Iterator<Item = &'a mut Value> + use<'a> {
-    data.get_mut(list).and_then(Value::as_array_mut).into_iter().flatten()
+/// The fields to add, in the shape of the reply that gains them.
+fn additions(verb: &str, data: &Value, read_only: bool) -> Result<Value, Rejection> {
+    Ok(match verb {
+        OverviewQuery::NAME => json!({ "read_only": read_only }),
+        EventsQuery::NAME => {
+            json!({ "events": events(&EventsQuery::read_reply(data.clone())?.events) })
+        }
+        ReplayQuery::NAME if let Replayed::Swapped(it) = ReplayQuery::read_reply(data.clone())? => {
+            json!({ "recorded": events(&it.recorded), "swapped": events(&it.swapped) })
+        }
+        WhyQuery::NAME => {
+            let chain = WhyQuery::read_reply(data.clone())?.chain;
+            json!({ "chain": Value::from_iter(chain.iter().map(link)) })
+        }
+        ShowQuery::NAME
+            if let Shown::Ticket { value } = ShowQuery::read_reply(data.clone())?.shown =>
+        {
+            json!({ "value": ticket(&value) })
+        }
+        _ => json!({}),
+    })
 }
 
-fn describe(view: &mut Value) {
-    if let Ok(read) = EventView::deserialize(&*view) {
-        view["text"] = strip_str(&event::describe(&read)).to_string().into();
-        view["is_news"] = event::progress(&read).is_some().into();
-    }
+fn events(views: &[EventView]) -> Value {
+    views.iter().map(describe).collect()
 }
 
-fn explain(link: &mut Value) {
-    describe(link);
-    each(link, "evidence").for_each(describe);
-    if let Ok(read) = Link::deserialize(&*link) {
-        link["source"] = why::source(&read).into();
-    }
+fn describe(view: &EventView) -> Value {
+    let text = strip_str(&event::describe(view)).to_string();
+    json!({ "text": text, "is_news": event::progress(view).is_some() })
 }
 
-fn read_markdown(written: &mut Value) {
-    written["markdown"] = json!(markdown::pieces(written["body"].as_str().unwrap_or_default()));
+fn link(link: &Link) -> Value {
+    let mut words = json!({ "evidence": events(&link.evidence), "source": why::source(link) });
+    overlay(&mut words, describe(&link.event));
+    words
+}
+
+fn ticket(view: &TicketView) -> Value {
+    let comments = view.comments.iter().map(|it| json!({ "markdown": markdown::pieces(&it.body) }));
+    json!({ "markdown": markdown::pieces(&view.body), "comments": Value::from_iter(comments) })
+}
+
+/// The page gets a run's output only as lines, without the entries that they were made from.
+fn output(page: LogsPage) -> Value {
+    let lines = Vec::from_iter(Lines::new(false).tell(&page, true).into_iter().map(line));
+    let LogsPage { next_cursor, elided, terminal, node, elsewhere, .. } = page;
+    json!({
+        "lines": lines, "next_cursor": next_cursor, "elided": elided, "terminal": terminal,
+        "elsewhere": node.filter(|_| elsewhere),
+    })
 }
 
 fn line(line: Line) -> Value {

@@ -2,7 +2,8 @@
 //!
 //! | To | Use |
 //! |---|---|
-//! | talk to a repository's daemon | [`daemon::client::Client`], on a [`paths::RepoPaths`] |
+//! | talk to a repository's daemon | [`daemon::client`], which has an example |
+//! | find a verb's arguments and its reply | [`verbs`] |
 //! | read a log or an export, without a daemon | [`view::Archive`] |
 //! | check config and ticket files | [`config::load`], [`config::read_ticket`] |
 //! | host the rules yourself | a [`journal::Journal`] on a [`log::Log`] |
@@ -13,7 +14,7 @@
 //!
 //! Items that are hidden from these pages serve the `assize` command, and may change in any release.
 //!
-//! # Example
+//! # Hosting the rules
 //!
 //! This is `examples/embed.rs`.
 //!
@@ -21,7 +22,6 @@
 #![doc = include_str!("../examples/embed.rs")]
 //! ```
 
-#[doc(hidden)]
 pub mod daemon;
 #[doc(hidden)]
 pub mod doctor;
@@ -38,7 +38,7 @@ pub use assize_log::journal;
 #[doc(hidden)]
 pub use assize_query::brief;
 #[doc(inline)]
-pub use assize_query::replay;
+pub use assize_query::{replay, verbs};
 #[doc(inline)]
 pub use {assize_config as config, assize_sim as sim};
 

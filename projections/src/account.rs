@@ -1,6 +1,7 @@
 //! The agent result: what an agent's program reports about an execution in its structured output.
 //! Only the final message is the model's own words.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 /// The agent result of one execution, as the agent's program reported it.
@@ -37,7 +38,7 @@ pub struct Usage {
 }
 
 /// An error that an agent's program gave.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Failure {
     pub class: FailureClass,
@@ -53,7 +54,7 @@ impl Failure {
 }
 
 /// The kind of an agent's error, which decides whether to wait, start again or stop.
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum FailureClass {
@@ -78,7 +79,7 @@ pub struct Conversation {
 }
 
 /// The profile and model behind an execution, read from its own events and never from the config.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Provenance {
     pub profile: Option<String>,
@@ -87,7 +88,7 @@ pub struct Provenance {
 }
 
 /// How far a model's name can be trusted.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum ModelSource {

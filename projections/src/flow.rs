@@ -3,6 +3,7 @@
 use std::ops::RangeInclusive;
 
 use bincode::{Decode, Encode};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 /// The stages that a run goes through, in order.
@@ -166,7 +167,7 @@ pub enum FailAction {
 }
 
 /// A process's access role: what it may do to the worktree, and so what becomes of its changes.
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, Encode, Decode)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema, Encode, Decode)]
 #[serde(rename_all = "snake_case")]
 pub enum Duty {
     /// Makes the work. What it leaves uncommitted is hidden from judges and returned for a repair.

@@ -56,6 +56,28 @@ macro_rules! serde_as_text {
 
 serde_as_text!(TicketId, RunId, ExecutionKey, ExecutionId);
 
+/// Describes ids as strings, with an example of each.
+macro_rules! schema_as_text {
+    ($($id:ident: $example:literal),*) => {$(
+        impl schemars::JsonSchema for $id {
+            fn schema_name() -> std::borrow::Cow<'static, str> {
+                stringify!($id).into()
+            }
+
+            fn json_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
+                schemars::json_schema!({ "type": "string", "examples": [$example] })
+            }
+        }
+    )*};
+}
+
+schema_as_text!(
+    TicketId: "TICK-7",
+    RunId: "TICK-7-r1",
+    ExecutionKey: "1.2.seat0.1",
+    CommitId: "4b825dc642cb6eb9a060e54bf8d69288fbee4904"
+);
+
 /// A ticket's id, such as `TICK-7`. Its characters are safe in a path and in a branch name.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Encode, Decode)]
 pub struct TicketId(Arc<str>);

@@ -1,5 +1,6 @@
 //! The settings for GitHub and Slack. They name the variables that hold tokens, never a token.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 /// Built in: one review goal.
@@ -43,7 +44,7 @@ pub struct Repository {
 }
 
 /// Who posts a review.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Publisher {
     #[default]

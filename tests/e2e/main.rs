@@ -45,6 +45,7 @@ mod sloop;
 mod socket;
 mod sources;
 mod tickets;
+mod verbs;
 mod web;
 mod workers;
 mod workspaces;

@@ -147,8 +147,9 @@ fn every_verb_key_and_type_of_event_is_in_the_manual() {
     };
     let world = World::without_repository();
     let help = world.say(&["--help"]);
-    let listed = help.lines().skip_while(|line| *line != "Commands:").skip(1);
-    let verbs = Vec::from_iter(listed.map_while(|line| line.split_whitespace().next()));
+    let listed =
+        help.lines().take_while(|line| *line != "Options:").filter(|it| it.starts_with("  "));
+    let verbs = Vec::from_iter(listed.filter_map(|line| line.split_whitespace().next()));
     require(&verbs, "docs/commands.md", include_str!("../../docs/commands.md"));
     let all = String::from_iter(pages().into_iter().map(|(_, text)| text));
     for kind in ["config", "flow"] {

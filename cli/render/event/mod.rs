@@ -4,9 +4,11 @@ mod errand;
 mod run;
 
 use assize_engine::view::EventView;
-use assize_projections::event::{Refusal, RunEvent, SystemEvent, TicketEvent};
+use assize_projections::event::{Ending, Refusal, RunEvent, SystemEvent, TicketEvent};
+use assize_projections::ids::Role;
 use serde::Deserialize;
-use serde_json::json;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
 
 use self::run::of_run;
 use super::{DIM, clock, one_line, paint};
@@ -48,19 +50,32 @@ pub fn line(event: &EventView) -> String {
     format!("{place}  {}{}  {}", subject(event), paint(DIM, &event.kind), describe(event))
 }
 
+/// A line for an event that a person who is waiting for a ticket would want to see.
 pub fn progress(event: &EventView) -> Option<String> {
-    let line =
-        || format!("{}  {}{}", paint(DIM, clock(event.at_ms)), subject(event), describe(event));
-    // A process's start and end are news only where no stage speaks for it.
-    let is_setup = event.data["execution"].as_str().is_some_and(|key| key.contains(".setup."));
-    // The cause is otherwise told only when the last launch has failed.
-    let could_not_start = event.data["ending"]["kind"] == "not_started";
-    let repeats_a_rejection = event.data["body"]
-        .as_str()
-        .is_some_and(|body| body.starts_with("Goal completion rejected"));
-    ((is_setup || could_not_start || !BOOKKEEPING.contains(&event.kind.as_str()))
-        && !repeats_a_rejection)
-        .then(line)
+    let is_news = match read(event) {
+        // Otherwise, why a process could not start is told only once its last launch has failed.
+        Some(RunEvent::ExecutionEnded { ending: Ending::NotStarted { .. }, .. }) => true,
+        // The run's setup belongs to no stage, so no other event speaks for it.
+        Some(
+            RunEvent::ExecutionStarted { execution, .. }
+            | RunEvent::ExecutionStopping { execution, .. }
+            | RunEvent::ExecutionEnded { execution, .. },
+        ) => execution.role == Role::Setup,
+        // This comment repeats the judgement, which has a line of its own.
+        Some(RunEvent::CommentAdded(it)) => !it.body.starts_with("Goal completion rejected"),
+        _ => !BOOKKEEPING.contains(&event.kind.as_str()),
+    };
+    let time = || paint(DIM, clock(event.at_ms));
+    is_news.then(|| format!("{}  {}{}", time(), subject(event), describe(event)))
+}
+
+/// The event as one of the enums of events, if it is one of that enum's.
+pub(super) fn read<E: DeserializeOwned>(event: &EventView) -> Option<E> {
+    E::deserialize(&tagged(event)).ok()
+}
+
+fn tagged(event: &EventView) -> Value {
+    json!({ "type": event.kind, "data": event.data })
 }
 
 fn subject(event: &EventView) -> String {
@@ -70,8 +85,8 @@ fn subject(event: &EventView) -> String {
 
 /// An event that a newer daemon knows and this program does not is shown as its data.
 pub fn describe(event: &EventView) -> String {
-    let tagged = json!({ "type": event.kind, "data": event.data });
-    // A ticket's comment has the name of a run's, and an author that matters.
+    let tagged = tagged(event);
+    // Tickets and runs both have a `comment_added`, and only a ticket's is shown with its author.
     let run = || event.run.as_ref().and_then(|_| of_run(&RunEvent::deserialize(&tagged).ok()?));
     let ticket = || of_ticket(&TicketEvent::deserialize(&tagged).ok()?);
     let system = || of_system(&SystemEvent::deserialize(&tagged).ok()?);

@@ -7,7 +7,7 @@ use assize_projections::event::{
 use assize_projections::ids::{ExecutionKey, Role};
 
 use super::{because, errand, quote};
-use crate::render::{clock, label, state, text};
+use crate::render::{ReportOutline, clock, label, state, text};
 
 pub(super) fn of_run(event: &RunEvent) -> Option<String> {
     Some(match event {
@@ -102,11 +102,10 @@ fn of_workers(event: &RunEvent) -> Option<String> {
         }
         RunEvent::CommentAdded(comment) => quote(&comment.body),
         RunEvent::TurnStarted { turn, .. } => format!("turn {turn} started"),
-        RunEvent::TurnReported { turn, report } => format!(
-            "turn {turn} reports {}: {}",
-            text(&report["status"]),
-            quote(&text(&report["summary"]))
-        ),
+        RunEvent::TurnReported { turn, report } => {
+            let ReportOutline { status, summary } = ReportOutline::of(report);
+            format!("turn {turn} reports {}: {}", text(&status), quote(&text(&summary)))
+        }
         RunEvent::TurnJudged { turn, judgement } => format!(
             "turn {turn} was {}: {}",
             state(if judgement.accepted { "accepted" } else { "rejected" }),

@@ -12,17 +12,20 @@ pub type Answer = Result<Value, Rejection>;
 
 /// Why a request was refused.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, thiserror::Error)]
+#[cfg_attr(feature = "wire", derive(schemars::JsonSchema))]
 #[error("{message}")]
 #[non_exhaustive]
 pub struct Rejection {
     pub code: Code,
     /// Says what went wrong and, where there is one, the next step.
     pub message: String,
+    #[cfg_attr(feature = "wire", schemars(extend("type" = "object")))]
     pub details: Value,
 }
 
 /// The kind of a refusal, for programs to branch on.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "wire", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Code {
@@ -58,6 +61,18 @@ impl Rejection {
         Self { details, ..self }
     }
 
+    /// Whether the fault lies in how the verb was typed, which the command reports with exit code 2.
+    #[doc(hidden)]
+    pub fn is_usage(&self) -> bool {
+        self.details["usage"] == true
+    }
+
+    /// Whether the refusal lists faults in files, as [`Rejection::of_problems`] does.
+    #[doc(hidden)]
+    pub fn has_problems(&self) -> bool {
+        self.details["problems"].is_array()
+    }
+
     /// Every fault in some files, one to a line, followed by what became of the request.
     #[doc(hidden)]
     pub fn of_problems(problems: &[Problem], consequence: &str) -> Self {
@@ -87,4 +102,10 @@ pub fn arguments<T: DeserializeOwned>(verb: &str, args: Value) -> Result<T, Reje
         let error = error.to_string();
         Code::InvalidArguments.because(format!("`{verb}`: {}", clip(&error, 400)))
     })
+}
+
+/// Turns a typed reply into the `data` of an answer.
+#[doc(hidden)]
+pub fn data<T: Serialize>(reply: Result<T, Rejection>) -> Answer {
+    serde_json::to_value(reply?).map_err(|error| Code::Internal.because(error))
 }

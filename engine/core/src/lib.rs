@@ -6,6 +6,9 @@
 
 #![deny(clippy::disallowed_methods, clippy::disallowed_types)]
 
+#[macro_use]
+mod macros;
+
 pub mod answer;
 pub mod decide;
 pub mod input;

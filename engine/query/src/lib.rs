@@ -7,6 +7,7 @@
 pub mod brief;
 mod machine;
 pub mod replay;
+pub mod verbs;
 pub mod view;
 
 pub use self::machine::{Machine, OutputPiece};

@@ -1,4 +1,15 @@
-//! Talking to a daemon, and starting one when there is none.
+//! A client for a repository's daemon.
+//!
+//! [`Client::ask`] sends one of the [verbs](crate::verbs) and returns its typed reply. Calls block,
+//! and a reply to a command means that its events are on disk.
+//!
+//! # Example
+//!
+//! This is `examples/client.rs`.
+//!
+//! ```no_run
+#![doc = include_str!("../../examples/client.rs")]
+//! ```
 
 use std::io::{self, BufRead, BufReader, Write};
 use std::os::unix::net::UnixStream;
@@ -11,6 +22,7 @@ use assize_effects::process::launch::inherited_environment;
 use assize_effects::process::linux::Identity;
 use assize_host::paths::RepoPaths;
 use assize_host::random_hex;
+use assize_query::verbs::{RestartArgs, Verb};
 use serde_json::Value;
 
 use super::protocol::{self, REQUEST_LIMIT, Reply, Request, VERSION};
@@ -23,13 +35,29 @@ const WORKER_PATIENCE: Duration = Duration::from_secs(60 * 60);
 const LONGEST_REPLY: Duration = Duration::from_secs(5 * 60);
 const LONGEST_PAUSE: Duration = Duration::from_millis(250);
 
+/// The `assize` command that a client runs to start a daemon.
+enum Program {
+    ThisOne,
+    At(PathBuf),
+}
+
 enum Role {
-    Operator { repo: RepoPaths, starts_daemon: bool },
-    Worker { socket: PathBuf, token: String },
+    /// Without a `program`, the client never starts a daemon.
+    Operator {
+        repo: RepoPaths,
+        program: Option<Program>,
+    },
+    Worker {
+        socket: PathBuf,
+        token: String,
+    },
 }
 
 /// A connection that outlasts restarts of the daemon. A request that was cut off is sent again
 /// under the same idempotency key, so it takes effect once.
+///
+/// While the daemon is away, an operator's call keeps trying for a minute and a worker's for an
+/// hour. After that it fails with [`Code::DaemonUnavailable`].
 pub struct Client {
     role: Role,
     connection: Option<BufReader<UnixStream>>,
@@ -39,11 +67,30 @@ pub struct Client {
 }
 
 impl Client {
-    /// Starts the daemon if need be, by running this program with `daemon --foreground --detach`.
-    pub fn operator(repo: RepoPaths) -> Self {
-        Self::new(Role::Operator { repo, starts_daemon: true })
+    /// An operator's client for the daemon that is running for `repo`. It never starts one, and
+    /// fails at once with [`Code::DaemonUnavailable`] if there is none.
+    pub fn attach(repo: RepoPaths) -> Result<Self, Rejection> {
+        let client = Self::new(Role::Operator { repo, program: None });
+        match client.daemon_exists() {
+            true => Ok(client),
+            false => Err(client.unreachable(&io::Error::other("it is not running"))),
+        }
     }
 
+    /// An operator's client that starts the daemon whenever a call finds none. `program` is the
+    /// `assize` command: an absolute path, or a name to look for on the `PATH`.
+    pub fn starting(repo: RepoPaths, program: impl Into<PathBuf>) -> Self {
+        Self::new(Role::Operator { repo, program: Some(Program::At(program.into())) })
+    }
+
+    /// Like [`Client::starting`], with the running program as the `assize` command.
+    #[doc(hidden)]
+    pub fn operator(repo: RepoPaths) -> Self {
+        Self::new(Role::Operator { repo, program: Some(Program::ThisOne) })
+    }
+
+    /// A client inside a run, from the values of `ASSIZE_SOCKET` and `ASSIZE_TOKEN`. It may say
+    /// only a worker's verbs.
     pub fn worker(socket: PathBuf, token: String) -> Self {
         Self::new(Role::Worker { socket, token })
     }
@@ -52,14 +99,16 @@ impl Client {
         Self { role, connection: None, requests: 0, started_daemon: false }
     }
 
-    /// From now on, wait for a daemon instead of starting one. A follower must not undo a `stop`.
+    /// From now on, wait for a daemon instead of starting one. A client that polls should call
+    /// this, or it would undo a `stop`.
     pub fn never_start_daemon(&mut self) {
-        if let Role::Operator { starts_daemon, .. } = &mut self.role {
-            *starts_daemon = false;
+        if let Role::Operator { program, .. } = &mut self.role {
+            *program = None;
         }
     }
 
-    /// Whether any daemon holds the state, be it starting, restarting or stopping.
+    /// Whether the repository has a daemon, even one that is starting, restarting or stopping.
+    /// A worker's client cannot tell, and says yes.
     pub fn daemon_exists(&self) -> bool {
         match &self.role {
             Role::Operator { repo, .. } => {
@@ -71,14 +120,16 @@ impl Client {
     }
 
     /// Whether the last daemon was ended by anything but `stop`, and so may have left agents at work.
+    #[doc(hidden)]
     pub fn may_have_orphans(&self) -> bool {
         let Role::Operator { repo, .. } = &self.role else { return false };
-        // One that started on a full disk could not record itself.
+        // A daemon that started on a full disk could not record itself, but it left its socket.
         last_server(repo).is_some() || repo.operator_socket().exists()
     }
 
     /// How the running daemon differs from this program, and what to do, if it is another release
     /// or its binary has been installed over.
+    #[doc(hidden)]
     pub fn mismatch(&self) -> Option<String> {
         let Role::Operator { repo, .. } = &self.role else { return None };
         let (Server { process, version }, own) = (last_server(repo)?, env!("CARGO_PKG_VERSION"));
@@ -91,7 +142,8 @@ impl Client {
         process.is_alive().then(|| format!("the daemon {difference}; {advice}"))
     }
 
-    /// Has the daemon become this program, wherever its own was. The answer describes the old one.
+    /// Replaces the daemon with the running program. The answer describes the old daemon.
+    #[doc(hidden)]
     pub fn restart(&mut self) -> Answer {
         if let Role::Operator { repo, .. } = &self.role
             && self.daemon_exists()
@@ -99,14 +151,21 @@ impl Client {
             let linked = std::env::current_exe().and_then(|program| link_program(repo, &program));
             linked.map_err(|error| Code::Internal.because(format!("cannot upgrade: {error}")))?;
         }
-        self.call("restart", Value::Null)
+        self.call(RestartArgs::NAME, Value::Null)
     }
 
     /// The id of the last request.
+    #[doc(hidden)]
     pub fn request_id(&self) -> Value {
         format!("req-{}-{}", std::process::id(), self.requests).into()
     }
 
+    /// Sends a verb, and returns its reply or the daemon's refusal.
+    pub fn ask<V: Verb>(&mut self, verb: &V) -> Result<V::Reply, Rejection> {
+        V::read_reply(self.call(V::NAME, verb.to_args()?)?)
+    }
+
+    /// Like [`Client::ask`], with the verb's name and JSON as they are on the socket.
     pub fn call(&mut self, verb: &str, args: Value) -> Answer {
         self.requests += 1;
         let (token, patience) = match &self.role {
@@ -150,7 +209,7 @@ impl Client {
         }
     }
 
-    /// The outer error is final. The one inside may pass, if a daemon is on its way.
+    /// Sends one line and reads the reply. The outer error is final, and the inner one is worth a retry.
     fn exchange(&mut self, line: &str) -> Result<io::Result<Answer>, Rejection> {
         let connection = match self.connection.take() {
             Some(connection) => Ok(connection),
@@ -176,14 +235,17 @@ impl Client {
                 }
                 connected => Ok(connected),
             },
-            Role::Operator { repo, starts_daemon } => {
+            Role::Operator { repo, program } => {
                 if repo.operator_socket().exists() {
                     repo.make_private_dirs().map_err(|error| self.unreachable(&error))?;
                 }
                 match UnixStream::connect(repo.operator_socket()) {
                     Err(error) if !is_absence(&error) => Err(self.unreachable(&error)),
-                    Err(_) if *starts_daemon && !self.daemon_exists() => {
-                        self.started_daemon = start_daemon(repo)?;
+                    Err(_)
+                        if let Some(program) = program
+                            && !self.daemon_exists() =>
+                    {
+                        self.started_daemon = start_daemon(repo, program)?;
                         Ok(UnixStream::connect(repo.operator_socket()))
                     }
                     connected => Ok(connected),
@@ -217,11 +279,14 @@ fn read_reply(from: &mut impl BufRead) -> io::Result<Reply> {
     }
 }
 
-/// Whether the new daemon is the one that serves. Another client's may have got there first.
-fn start_daemon(repo: &RepoPaths) -> Result<bool, Rejection> {
+/// Starts a daemon, and says whether that one now serves. Another client may have been quicker.
+fn start_daemon(repo: &RepoPaths, program: &Program) -> Result<bool, Rejection> {
     let failed =
         |error| Code::DaemonUnavailable.because(format!("the daemon did not start: {error}"));
-    let mut command = Command::new(std::env::current_exe().map_err(failed)?);
+    let mut command = Command::new(match program {
+        Program::ThisOne => std::env::current_exe().map_err(failed)?,
+        Program::At(path) => path.clone(),
+    });
     command.args(["--json", "daemon", "--foreground", "--detach"]).current_dir(&repo.root);
     command.env_clear().envs(inherited_environment());
     let mut child = command
@@ -239,6 +304,7 @@ fn start_daemon(repo: &RepoPaths) -> Result<bool, Rejection> {
 }
 
 /// Waits a bounded time for the process `pid` to end, and says whether it has.
+#[doc(hidden)]
 pub fn await_exit(pid: i32) -> bool {
     let (process, began) = (Identity::of(pid), Instant::now());
     while process.as_ref().is_some_and(Identity::is_alive) {
@@ -250,12 +316,14 @@ pub fn await_exit(pid: i32) -> bool {
     true
 }
 
-/// The program that a daemon which restarts is to become.
+/// The program with which a restarting daemon replaces itself.
+#[doc(hidden)]
 pub fn successor(repo: &RepoPaths) -> io::Result<PathBuf> {
     repo.bin_dir().join("assize").read_link()
 }
 
 /// Leaves the terminal's session, so that closing the terminal does not end this process.
+#[doc(hidden)]
 pub fn detach() {
     // This fails only for a process that has already left, as after a restart.
     let _ = rustix::process::setsid();

@@ -14,23 +14,25 @@ use super::{Daemon, verbs};
 /// Something that starts and stops with the daemon, and adds verbs to the operator's socket.
 /// Its methods may block.
 pub trait Extension: Send + Sync {
+    /// The names of the verbs that [`Extension::answer`] is called for.
     fn verbs(&self) -> &'static [&'static str];
 
-    /// An error goes to the daemon's log, and the daemon serves all the same.
+    /// Called once the sockets answer. An error goes to the daemon's log, and the daemon serves
+    /// all the same.
     fn start(&self, operator: Operator) -> Result<(), Rejection>;
 
     fn answer(&self, operator: Operator, verb: &str, args: Value) -> Answer;
 
-    /// When this returns, it must have dropped every [`Operator`].
+    /// When this returns, the extension must have dropped every [`Operator`].
     fn stop(&self);
 }
 
-/// May do what a client of the operator's socket may. It works on any tokio runtime.
+/// A handle with the rights of a client of the operator's socket. It works on any tokio runtime.
 #[derive(Clone)]
 pub struct Operator(pub(super) Arc<Daemon>);
 
 impl Operator {
-    /// A verb that changes something must be awaited to its end.
+    /// Sends a verb. If the verb changes something, the future must be awaited to its end.
     pub async fn call(&self, verb: &str, args: Value, idempotency_key: Option<String>) -> Answer {
         protocol::check_key(idempotency_key.as_deref())?;
         let (id, verb) = (Value::Null, verb.into());
@@ -51,7 +53,7 @@ impl Operator {
         self.0.config()
     }
 
-    /// Has GitHub polled soon, and not only when its time comes.
+    /// Asks for the next poll of GitHub to happen soon, instead of at its usual time.
     pub fn hasten_github_poll(&self) {
         self.0.clients.github_has_news.notify_one();
     }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use assize_config::{self as config, TICKET_LIMIT};
 use assize_core::answer::{Code, Rejection, arguments};
-use assize_core::input::{Command, Start, Submission, When, one_or_many};
+use assize_core::input::{Command, Start, Submission, When};
 use assize_core::text::clip;
 use assize_core::with_fields;
 use assize_effects::hook;
@@ -15,9 +15,10 @@ use assize_host::clock;
 use assize_host::clock::now_ms;
 use assize_host::paths::RepoPaths;
 use assize_projections::config::{Config, Problem};
-use assize_projections::event::{Place, TicketKind};
+use assize_projections::event::Place;
 use assize_projections::flow::AgentRequest;
 use assize_projections::ids::TicketId;
+use assize_query::verbs::{AddArgs, EditArgs, PostArgs, ReindexArgs, Verb};
 use jiff::tz::TimeZone;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -26,43 +27,6 @@ use super::protocol::REPORT_LIMIT;
 
 /// One `post` is one commit, which must stay a size that can be held in memory.
 const POST_LIMIT: usize = 32 << 20;
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct PostArgs {
-    file: Option<PathBuf>,
-    #[serde(default)]
-    files: Vec<PathBuf>,
-    project: Option<String>,
-    flow: Option<String>,
-    /// Overrides what the files say.
-    trigger: Option<Start>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-struct AddArgs {
-    title: String,
-    body: Option<String>,
-    #[serde(deserialize_with = "one_or_many")]
-    after: Vec<String>,
-    priority: Option<i32>,
-    key: Option<String>,
-    project: Option<String>,
-    flow: Option<String>,
-    target: Option<String>,
-    model: Option<String>,
-    effort: Option<String>,
-    goal: bool,
-    max_turns: Option<u32>,
-    kind: Option<TicketKind>,
-    #[serde(rename = "ref")]
-    git_ref: Option<String>,
-    workspace: Option<String>,
-    at: Option<String>,
-    manual: bool,
-    hold: bool,
-}
 
 /// A ticket as `sources.tickets.exec` prints it.
 #[derive(Deserialize)]
@@ -82,9 +46,10 @@ struct Pulled {
 
 /// Whether [`command`] may block for this verb.
 pub fn reads_the_world(verb: &str) -> bool {
-    matches!(verb, "post" | "reindex")
+    matches!(verb, PostArgs::NAME | ReindexArgs::NAME)
 }
 
+/// Makes the command that the log stores from the arguments that a client sent.
 pub fn command(
     repo: &RepoPaths,
     config: &Config,
@@ -92,7 +57,7 @@ pub fn command(
     args: Value,
 ) -> Result<Command, Rejection> {
     let (what, limit) = match verb {
-        "add" | "edit" | "post" => ("ticket", TICKET_LIMIT as usize),
+        AddArgs::NAME | EditArgs::NAME | PostArgs::NAME => ("ticket", TICKET_LIMIT as usize),
         _ => ("text", REPORT_LIMIT),
     };
     let size = |value: &Value| value.as_str().map_or_else(|| value.to_string().len(), str::len);
@@ -103,9 +68,9 @@ pub fn command(
         )));
     }
     let mut command = match verb {
-        "post" => post(repo, arguments(verb, args)?)?,
-        "add" => Command::Add { ticket: Box::new(add(repo, arguments(verb, args)?)?) },
-        "reindex" => Command::Reindex { tickets: reindex(repo, config)? },
+        PostArgs::NAME => post(repo, arguments(verb, args)?)?,
+        AddArgs::NAME => Command::Add { ticket: Box::new(add(repo, arguments(verb, args)?)?) },
+        ReindexArgs::NAME => Command::Reindex { tickets: reindex(repo, config)? },
         _ => Command::parse(verb, args)?,
     };
     if let Command::Run { trigger: When::At { local_time, at_ms }, .. } = &mut command {
@@ -139,7 +104,7 @@ fn post(repo: &RepoPaths, mut args: PostArgs) -> Result<Command, Rejection> {
     Ok(Command::Post { tickets })
 }
 
-/// The files are relative to the repository unless absolute.
+/// Reads ticket files, whose paths are absolute or from the repository's root.
 fn read_files<'a>(
     repo: &RepoPaths,
     files: impl Iterator<Item = &'a PathBuf>,
@@ -169,7 +134,7 @@ fn read_files<'a>(
     Ok(tickets)
 }
 
-/// Gives a ticket's folder its one true name, by which two tickets are seen to share it.
+/// Makes the path of a ticket's folder canonical, so that the rules can tell when two share one.
 fn find_folder(repo: &RepoPaths, ticket: &mut Submission) {
     let Place::Folder(folder) = &mut ticket.place else { return };
     match repo
@@ -228,7 +193,8 @@ fn reindex(repo: &RepoPaths, config: &Config) -> Result<Vec<Submission>, Rejecti
     Ok(tickets)
 }
 
-/// In order of name. Links to folders are not followed, so there can be no loop.
+/// The Markdown files in `directory` and below it. Links to folders are not followed, so the search
+/// cannot loop.
 fn markdown_below(directory: &Path) -> BTreeSet<PathBuf> {
     let entries = std::fs::read_dir(directory).into_iter().flatten().flatten();
     let visible = entries.filter(|entry| !entry.file_name().as_encoded_bytes().starts_with(b"."));
@@ -258,7 +224,7 @@ fn pull(repo: &RepoPaths, config: &Config, argv: &[String]) -> Result<Vec<Submis
     let tickets = pulled.into_iter().map(|it| match it.body.len() as u64 > TICKET_LIMIT {
         true => Err(refuse(format!("gave a ticket over the limit of {} MiB", TICKET_LIMIT >> 20))),
         false => Ok(with_fields!(Submission::default(), {
-            // In place of a path, by which the next pull finds a ticket that has no id.
+            // This stands in for a path, so that the next pull finds a ticket that has no id.
             file: Some(format!(
                 "source:{}",
                 it.id.as_ref().map_or(it.name.as_str(), TicketId::as_str)

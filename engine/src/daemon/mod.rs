@@ -1,4 +1,6 @@
 //! The daemon: one for each repository, joining the rules, the log, the effects and the sockets.
+//!
+//! The `assize` command runs it. Other programs talk to it through a [`client::Client`].
 
 pub mod client;
 mod extension;
@@ -7,6 +9,7 @@ mod membership;
 mod merges;
 mod notify;
 mod perform;
+#[doc(hidden)]
 pub mod protocol;
 mod queries;
 mod server;
@@ -26,23 +29,30 @@ use std::path::Path;
 use std::sync::Arc;
 
 use assize_core::answer::{Code, Rejection};
+use assize_core::with_fields;
+#[doc(hidden)]
 pub use assize_effects::agents::openhands::bridge;
+#[doc(hidden)]
 pub use assize_effects::process::supervisor::supervise;
 use assize_effects::redact::Redactor;
+#[doc(hidden)]
 pub use assize_effects::redact::TOKEN_PREFIX;
 use assize_host::clock::now_ms;
 use assize_host::paths::RepoPaths;
 use assize_projections::State;
 use assize_projections::config::Config;
+use assize_query::verbs::DaemonInfo;
 use serde_json::{Value, json};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::{Mutex, watch};
 
+#[doc(hidden)]
 pub use self::extension::{Extension, Operator};
 use self::membership::Membership;
 use self::server::SocketKind;
 use self::start::Started;
 use self::storage::Opened;
+#[doc(hidden)]
 pub use self::storage::Storage;
 use self::token::Tokens;
 use self::upkeep::ConfigFiles;
@@ -50,10 +60,11 @@ use self::writer::Writer;
 use crate::log::Log;
 
 /// Why [`serve`] returned. Either way, executions carry on under their supervisors.
+#[doc(hidden)]
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Exit {
     Stop,
-    /// The caller should start the binary that is installed now in this one's place.
+    /// The caller should replace its process with the binary that is installed now.
     Restart,
 }
 
@@ -78,7 +89,7 @@ impl Daemon {
         self.membership.as_ref().is_some_and(|it| it.in_cluster)
     }
 
-    /// The latest that is durable.
+    /// The latest state that is durable.
     fn state(&self) -> State {
         self.writer.now().state.clone()
     }
@@ -87,7 +98,7 @@ impl Daemon {
         self.writer.now().state.settings.config().cloned().unwrap_or_default()
     }
 
-    /// For whatever comes from outside and is bound for the log.
+    /// Removes secrets from text that comes from outside and is bound for the log.
     fn redactor(&self) -> Redactor {
         Redactor::new(&self.writer.now().state.settings.secrets)
     }
@@ -96,16 +107,16 @@ impl Daemon {
         self.redactor().redact(text)
     }
 
-    fn describe(&self) -> Value {
-        json!({
-            "pid": std::process::id(),
-            "version": env!("CARGO_PKG_VERSION"),
-            "started_at_ms": self.started_at_ms,
-            "active_runs": self.writer.now().state.runs_on(&self.node).count(),
-        "node": self.node,
-            "socket": self.repo.operator_socket().to_string_lossy(),
-            "state_dir": self.repo.state_dir.to_string_lossy(),
-            "log": self.repo.daemon_log().to_string_lossy(),
+    fn describe(&self) -> DaemonInfo {
+        with_fields!(DaemonInfo::default(), {
+            pid: std::process::id(),
+            version: env!("CARGO_PKG_VERSION").into(),
+            started_at_ms: self.started_at_ms,
+            active_runs: self.writer.now().state.runs_on(&self.node).count(),
+            node: self.node.clone(),
+            socket: self.repo.operator_socket().to_string_lossy().into(),
+            state_dir: self.repo.state_dir.to_string_lossy().into(),
+            log: self.repo.daemon_log().to_string_lossy().into(),
         })
     }
 }
@@ -123,7 +134,9 @@ fn cannot_start(error: impl ToString) -> Rejection {
     Code::DaemonUnavailable.because(error)
 }
 
-/// Takes the lock that makes its holder the only user of the state. `conflict` if it is taken.
+/// Takes the lock that makes its holder the only user of the state directory. If another process
+/// holds it, the error is a `conflict`.
+#[doc(hidden)]
 pub fn lock_state(repo: &RepoPaths) -> Result<File, Rejection> {
     repo.make_private_dirs().map_err(cannot_start)?;
     let lock = File::create(repo.daemon_lock()).map_err(cannot_start)?;
@@ -137,6 +150,7 @@ pub fn lock_state(repo: &RepoPaths) -> Result<File, Rejection> {
 
 /// Serves `repo` until it is told to stop. `program` is what workers run as `assize`. `ready` is
 /// called once the sockets answer.
+#[doc(hidden)]
 pub fn serve(
     repo: RepoPaths,
     program: &Path,
@@ -205,20 +219,23 @@ async fn run(daemon: &Arc<Daemon>, ready: impl FnOnce(Value)) -> io::Result<Exit
         tracing::warn!(%error, "the extension did not start");
     }
     tracing::info!(pid = std::process::id(), seq = daemon.log.head().seq, "serving");
-    ready(daemon.describe());
+    ready(json!(daemon.describe()));
 
     let mut exit = daemon.exit.subscribe();
     Ok(tokio::select! {
-            asked = exit.wait_for(Option::is_some) => asked.ok().and_then(|exit| *exit).unwrap_or(Exit::Stop),
-            () = perform::follow_the_state(Arc::clone(daemon)) => Exit::Stop,
-            () = upkeep::watch_files(Arc::clone(daemon)) => Exit::Stop,
-            () = membership::keep(Arc::clone(daemon)) => Exit::Stop,
-    _ = terminate.recv() => Exit::Stop,
-            _ = interrupt.recv() => Exit::Stop,
-        })
+        asked = exit.wait_for(Option::is_some) => {
+            asked.ok().and_then(|exit| *exit).unwrap_or(Exit::Stop)
+        }
+        () = perform::follow_the_state(Arc::clone(daemon)) => Exit::Stop,
+        () = upkeep::watch_files(Arc::clone(daemon)) => Exit::Stop,
+        () = membership::keep(Arc::clone(daemon)) => Exit::Stop,
+        _ = terminate.recv() => Exit::Stop,
+        _ = interrupt.recv() => Exit::Stop,
+    })
 }
 
-/// Workers that outlive this daemon keep these paths, so each link is replaced in one step.
+/// Points the links that workers run as `assize` and `sloop` at `program`. Workers outlive a daemon
+/// and keep using these paths, so each link is replaced in one step.
 fn link_program(repo: &RepoPaths, program: &Path) -> io::Result<()> {
     fs::create_dir_all(repo.bin_dir().join("compatible"))?;
     for link in ["assize", "compatible/sloop"].map(|name| repo.bin_dir().join(name)) {

@@ -7,16 +7,16 @@ use serde_json::{Value, json};
 
 pub const VERSION: u64 = 1;
 pub const REQUEST_LIMIT: usize = 8 << 20;
-/// For a report, a value, a comment, and whatever else is not a ticket.
+/// The most bytes in a report, a value, a comment, or any other argument that is not a ticket.
 pub const REPORT_LIMIT: usize = 1 << 20;
-/// The largest value, and room for the request around it.
+/// The most bytes of JSON structure in a request: the largest value, and the request around it.
 const STRUCTURE_LIMIT: usize = REPORT_LIMIT + 1024;
 const KEY_LIMIT: usize = 256;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) struct Request {
     pub v: u64,
-    /// Only pairs a reply with its request.
+    /// The reply repeats this. The daemon makes no other use of it.
     #[serde(default)]
     pub id: Value,
     pub verb: String,
@@ -26,6 +26,7 @@ pub(super) struct Request {
     pub idempotency_key: Option<String>,
 }
 
+/// The envelope around an answer.
 #[derive(Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Reply {
@@ -54,9 +55,9 @@ impl Reply {
     }
 }
 
-/// The request's id, as far as it can be read, and the request.
+/// Reads a request. Its id comes separately, so that even a refusal can repeat it.
 pub(super) fn parse(line: &[u8]) -> (Value, Result<Request, Rejection>) {
-    /// Read on its own, because a request of another version may have any other shape.
+    /// These are read first, because a request of another version may have any other shape.
     #[derive(Deserialize)]
     struct Outline {
         v: Option<u64>,
@@ -101,7 +102,8 @@ pub(super) fn check_key(key: Option<&str>) -> Result<(), Rejection> {
 }
 
 /// Refuses a request that is over a limit before it is parsed, since a list or an object takes up to
-/// a hundred times its length in memory. The refusal comes with the request's id, if that is plain.
+/// a hundred times its length in memory. The refusal comes with the request's id, if that is a
+/// string or an integer.
 pub fn check_size(line: &[u8]) -> Result<(), (Value, Rejection)> {
     #[derive(Deserialize)]
     struct Named<T> {
@@ -121,7 +123,7 @@ pub fn check_size(line: &[u8]) -> Result<(), (Value, Rejection)> {
     Err((id.unwrap_or_default(), rejection))
 }
 
-/// The bytes of `json` without its white space and what its strings hold.
+/// The length of `json`, not counting white space or the contents of strings.
 fn structure_len(json: &[u8]) -> usize {
     let (mut bytes, mut length, mut in_string) = (json.iter(), 0, false);
     while let Some(byte) = bytes.next() {

@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use assize_core::answer::{Answer, Rejection};
 use assize_host::clock::now_ms;
+use assize_query::verbs::{EventsQuery, Verb};
 use assize_query::view::Reader;
-use serde::Serialize;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::{Daemon, blocking};
 use crate::view::ThisMachine;
@@ -15,27 +15,20 @@ use crate::view::ThisMachine;
 const LONGEST_POLL: Duration = Duration::from_secs(60);
 
 pub async fn answer(daemon: &Arc<Daemon>, verb: String, args: Value) -> Answer {
-    if let ("events", Some(wait_ms), Some(after)) =
+    if let (EventsQuery::NAME, Some(wait_ms), Some(after)) =
         (verb.as_str(), args["wait_ms"].as_u64(), args["after"].as_u64())
     {
         let patience = Duration::from_millis(wait_ms).min(LONGEST_POLL);
         daemon.writer.wait_until(patience, |state| state.seq > after).await;
     }
-    with_reader(daemon, move |reader| reader.answer(&verb, args)).await
-}
-
-pub async fn read<T: Serialize>(
-    daemon: &Arc<Daemon>,
-    view: impl FnOnce(&Reader) -> Result<T, Rejection> + Send + 'static,
-) -> Answer {
-    with_reader(daemon, |reader| Ok(json!(view(reader)?))).await
+    read(daemon, move |reader| reader.answer(&verb, args)).await
 }
 
 /// Runs `view` on the durable state, off the thread that serves the sockets.
-async fn with_reader(
+pub async fn read<T: Send + 'static>(
     daemon: &Arc<Daemon>,
-    view: impl FnOnce(&Reader) -> Answer + Send + 'static,
-) -> Answer {
+    view: impl FnOnce(&Reader) -> Result<T, Rejection> + Send + 'static,
+) -> Result<T, Rejection> {
     let (daemon, durable) = (Arc::clone(daemon), daemon.writer.now());
     blocking(move || {
         let machine = ThisMachine(&daemon.repo);

@@ -1,26 +1,26 @@
-//! Who may say which verb, and where each one goes: to the rules, to a reader, or to the daemon.
+//! Checks who may say a verb, and sends it where the table of verbs says: to the rules, to a view,
+//! to the extension, or to the daemon itself.
 
 use std::sync::Arc;
 
-use assize_core::answer::{Answer, Code, Rejection};
-use assize_core::input::{Caller, Command, Stimulus};
+use assize_core::answer::{Answer, Code, Rejection, data};
+use assize_core::input::{Caller, Stimulus};
 use assize_core::text::{clip, list, suggest};
+use assize_core::with_fields;
 use assize_effects::process::linux::GRACE;
 use assize_projections::Json;
-use assize_projections::ids::{ExecutionId, RunId};
+use assize_projections::ids::RunId;
 use assize_query::brief::{self, Brief};
-use assize_query::view::{self, Reader, Shown};
-use serde::Deserialize;
+use assize_query::verbs::{
+    self, BlockArgs, BriefArgs, CancelArgs, ClaimArgs, DaemonArgs, Handler, KvSetArgs, LogVerified,
+    LogVerifyArgs, RestartArgs, ReviewArgs, ShowQuery, Spec, StopArgs, Stopped, Verb,
+};
 use serde_json::{Value, json};
-use strum::VariantNames;
 
 use super::protocol::Request;
 use super::queries::{self, read};
 use super::server::SocketKind;
 use super::{Daemon, Exit, Operator, blocking, intake};
-
-const OF_THE_DAEMON: [&str; 4] = ["daemon", "restart", "brief", "log_verify"];
-const WORKER_COMMANDS: [&str; 6] = ["note", "verdict", "report", "comment", "block", "add"];
 
 /// The answer, and whether the daemon should exit once it has been sent.
 pub async fn answer(
@@ -31,145 +31,108 @@ pub async fn answer(
 ) -> (Answer, Option<Exit>) {
     // `kv get` on the command line is `kv_get` here.
     request.verb = request.verb.replace([' ', '.'], "_");
-    let verb = request.verb.clone();
-    let others = view::VERBS.iter().chain(daemon.extension.verbs());
-    let known = || Command::VARIANTS.iter().chain(&OF_THE_DAEMON).chain(others.clone()).copied();
-    let answer = if !known().any(|name| name == verb) {
-        let message =
-            format!("there is no verb `{}`; {}", clip(&verb, 80), suggest(&verb, known()));
-        Err(Code::UnknownVerb.because(message).with(json!({ "verbs": Vec::from_iter(known()) })))
-    } else if socket_kind == SocketKind::Worker {
-        for_worker(daemon, peer, request).await
-    } else {
-        for_operator(daemon, request).await
-    };
-    let exit = match verb.as_str() {
-        "stop" => Some(Exit::Stop),
-        "restart" => Some(Exit::Restart),
+    let exit = match request.verb.as_str() {
+        StopArgs::NAME => Some(Exit::Stop),
+        RestartArgs::NAME => Some(Exit::Restart),
         _ => None,
+    };
+    let answer = match (handler(daemon, &request.verb), socket_kind) {
+        (Err(unknown), _) => Err(unknown),
+        (Ok(handler), SocketKind::Worker) => for_worker(daemon, handler, peer, request).await,
+        (Ok(handler), SocketKind::Operator) => for_operator(daemon, handler, request).await,
     };
     let exit = exit.filter(|_| answer.is_ok());
     (answer, exit)
 }
 
-async fn for_operator(daemon: &Arc<Daemon>, request: Request) -> Answer {
-    let verb = request.verb.clone();
-    if request.token.is_some() || verb == "brief" {
+/// The extension's verbs are those that it lists, whether or not the table describes them.
+fn handler(daemon: &Daemon, verb: &str) -> Result<Handler, Rejection> {
+    let own = verbs::all().iter().filter(|spec| spec.handler != Handler::Extension);
+    let added = daemon.extension.verbs().iter().map(|name| (*name, Handler::Extension));
+    let known = own.map(|spec| (spec.name, spec.handler)).chain(added);
+    // An extension may take over a command or a view, but none of the daemon's own verbs.
+    let named = known.clone().filter(|(name, _)| *name == verb).map(|(_, handler)| handler);
+    let chosen = named.reduce(|own, added| if own == Handler::Daemon { own } else { added });
+    chosen.ok_or_else(|| {
+        let names = Vec::from_iter(known.map(|(name, _)| name));
+        let hint = suggest(verb, names.iter().copied());
+        let message = format!("there is no verb `{}`; {hint}", clip(verb, 80));
+        Code::UnknownVerb.because(message).with(json!({ "verbs": names }))
+    })
+}
+
+async fn for_operator(daemon: &Arc<Daemon>, handler: Handler, request: Request) -> Answer {
+    // A worker's command goes on to the rules, which refuse it on the record.
+    let is_a_workers = verbs::find(&request.verb).is_some_and(|spec| !spec.for_operator);
+    if request.token.is_some() || (is_a_workers && handler != Handler::Rules) {
         return Err(Code::Unauthorized.because("tokens and briefs belong on the worker socket"));
     }
     daemon.refresh_config().await;
-    if verb == "log_verify" {
-        let daemon = Arc::clone(daemon);
-        return Ok(json!(blocking(move || daemon.storage.verify()).await?));
-    }
-    if OF_THE_DAEMON.contains(&verb.as_str()) {
-        return Ok(daemon.describe());
-    }
-    if daemon.extension.verbs().contains(&verb.as_str()) {
-        let (extension, operator) = (Arc::clone(&daemon.extension), Operator(Arc::clone(daemon)));
-        return blocking(move || extension.answer(operator, &verb, request.args)).await;
-    }
-    if view::VERBS.contains(&verb.as_str()) {
-        daemon.see_the_latest().await;
-        return queries::answer(daemon, verb, request.args).await;
-    }
-    match decide(daemon, Caller::Operator, request).await {
-        Ok(data) => follow_through(daemon, &verb, data).await,
-        Err(mut lost)
-            if verb == "kv_set"
-                && let Some(seq) = lost.details["seq"].as_u64() =>
-        {
-            lost.details["value"] =
-                read(daemon, move |reader| reader.kv_at(seq)).await?["value"].take();
-            Err(lost)
+    match (handler, request.verb.as_str()) {
+        (Handler::Rules, _) => operators_command(daemon, request).await,
+        (Handler::Views, _) => {
+            daemon.see_the_latest().await;
+            queries::answer(daemon, request.verb, request.args).await
         }
-        // With nothing to cancel, a daemon need not wait for its database in order to stop.
-        Err(away)
-            if verb == "stop"
-                && away.code == Code::StorageUnavailable
-                && daemon.writer.now().state.runs_on(&daemon.node).next().is_none() =>
-        {
-            Ok(json!({ "stopping": true, "cancelled_runs": [], "pid": std::process::id() }))
+        (Handler::Extension, _) => {
+            let (extension, operator) =
+                (Arc::clone(&daemon.extension), Operator(Arc::clone(daemon)));
+            blocking(move || extension.answer(operator, &request.verb, request.args)).await
         }
-        Err(rejection) => Err(rejection),
+        (_, DaemonArgs::NAME | RestartArgs::NAME) => data(Ok(daemon.describe())),
+        (_, LogVerifyArgs::NAME) => data(verify(Arc::clone(daemon)).await),
+        (_, verb) => Err(unhandled(verb)),
     }
 }
 
-/// Adds to an answer what the rules cannot know. What a verb stops is really gone by the time it
-/// answers, unless it cannot be killed.
-async fn follow_through(daemon: &Arc<Daemon>, verb: &str, mut data: Value) -> Answer {
-    let named =
-        [&data["run"]["id"], &data["run"], &data["id"]].map(|id| RunId::deserialize(id).ok());
-    match (verb, named.into_iter().flatten().next()) {
-        ("stop", _) => {
-            daemon
-                .writer
-                .wait_until(6 * GRACE, |state| {
-                    !state.is_stopping(&daemon.node) || state.runs_on(&daemon.node).next().is_none()
-                })
-                .await;
-            data["pid"] = std::process::id().into();
-        }
-        ("cancel" | "block", Some(run)) => {
-            daemon.writer.wait_until(2 * GRACE, |state| state.run(&run).is_none()).await;
-            data["worktree"] =
-                read(daemon, move |reader| reader.run(&run)).await?["worktree"].take();
-        }
-        ("claim", Some(run)) => {
-            data["context"] =
-                read(daemon, move |reader| brief::for_outsider(reader, &run.ticket)).await?
-        }
-        _ => {}
-    }
-    Ok(data)
-}
-
-async fn for_worker(daemon: &Arc<Daemon>, peer: Option<i32>, mut request: Request) -> Answer {
+async fn for_worker(
+    daemon: &Arc<Daemon>,
+    handler: Handler,
+    peer: Option<i32>,
+    mut request: Request,
+) -> Answer {
     let state = daemon.state();
     let id = daemon.tokens.identify(&daemon.repo, &state, request.token.as_deref(), peer)?;
-    if WORKER_COMMANDS.contains(&request.verb.as_str()) {
+    let is_allowed = verbs::find(&request.verb).is_some_and(Spec::for_worker);
+    if is_allowed && handler == Handler::Rules {
         daemon.redactor().redact_json(&mut request.args);
         return decide(daemon, Caller::Worker(id), request).await;
     }
     if !state.execution(&id).is_some_and(|(_, execution)| execution.is_working()) {
         return Err(Rejection::bad_token());
     }
+    // Each verb that reads has an arm of its own, since a worker must not see the whole board.
     match request.verb.as_str() {
-        "brief" => {
-            read(daemon, move |reader| Brief::read(reader.machine, reader.log, reader.state, &id))
-                .await
+        verb if !is_allowed => {
+            let yours = list(Spec::tools().iter().map(|(spec, _)| spec.name), usize::MAX);
+            let message = format!("`{verb}` is not for a worker; yours are {yours}");
+            Err(Code::Unauthorized.because(message))
         }
-        "show" => {
-            read(daemon, move |reader| own_ticket(reader, &id, request.args["ref"].as_str())).await
+        BriefArgs::NAME => {
+            data(read(daemon, move |it| Brief::read(it.machine, it.log, it.state, &id)).await)
         }
-        verb => {
-            let yours = list(["brief", "show"].into_iter().chain(WORKER_COMMANDS), 8);
-            Err(Code::Unauthorized
-                .because(format!("`{verb}` is not for a worker; yours are {yours}")))
+        ShowQuery::NAME => {
+            data(read(daemon, move |it| it.show_to_worker(&id, request.args["ref"].as_str())).await)
         }
+        verb => Err(unhandled(verb)),
     }
 }
 
-/// Without its runs, notes and comments, from which one seat could learn what another has said.
-fn own_ticket(reader: &Reader, id: &ExecutionId, reference: Option<&str>) -> Answer {
-    let own = &id.run.ticket;
-    let ticket =
-        reader.state.board.find(reference.unwrap_or(own.as_str())).filter(|t| t.id == *own);
-    let ticket = ticket.ok_or_else(|| {
-        Code::Unauthorized.because(format!("a worker sees only its own ticket, {own}"))
-    })?;
-    let mut value = Box::new(reader.ticket(ticket)?);
-    (value.runs, value.notes) = Default::default();
-    value.comments.retain(|_| id.key.role.seat().is_none());
-    let mut data = json!(Shown::Ticket { value });
-    data["ref"] = json!(own);
-    Ok(data)
+fn unhandled(verb: &str) -> Rejection {
+    Code::Internal.because(format!("`{verb}` is in the table of verbs, but nothing answers it"))
+}
+
+async fn verify(daemon: Arc<Daemon>) -> Result<LogVerified, Rejection> {
+    let found = blocking(move || daemon.storage.verify()).await?;
+    Ok(
+        with_fields!(LogVerified::default(), { seq: found.seq, hash: found.hash, healed: found.healed }),
+    )
 }
 
 async fn decide(daemon: &Arc<Daemon>, caller: Caller, request: Request) -> Answer {
     let Request { verb, args, idempotency_key, .. } = request;
     let config = daemon.config();
-    let command = if verb == "review" {
+    let command = if verb == ReviewArgs::NAME {
         super::services::review_command(daemon, args).await?
     } else if intake::reads_the_world(&verb) {
         let repo = daemon.repo.clone();
@@ -182,4 +145,65 @@ async fn decide(daemon: &Arc<Daemon>, caller: Caller, request: Request) -> Answe
         .submit(Stimulus::Command { caller, command: Json::new(command), idempotency_key })
         .await?;
     answer.unwrap_or_else(|| Err(Code::Internal.because("the rules gave no answer")))
+}
+
+async fn operators_command(daemon: &Arc<Daemon>, request: Request) -> Answer {
+    let verb = request.verb.clone();
+    match (verb.as_str(), decide(daemon, Caller::Operator, request).await) {
+        (verb, Ok(reply)) => follow_through(daemon, verb, reply).await,
+        (KvSetArgs::NAME, Err(mut lost)) if let Some(seq) = lost.details["seq"].as_u64() => {
+            lost.details["value"] = read(daemon, move |reader| reader.kv_at(seq)).await?.value;
+            Err(lost)
+        }
+        // With nothing to cancel, a daemon need not wait for its database in order to stop.
+        (StopArgs::NAME, Err(away))
+            if away.code == Code::StorageUnavailable
+                && daemon.writer.now().state.runs_on(&daemon.node).next().is_none() =>
+        {
+            data(Ok(with_fields!(Stopped::new(Vec::new()), { pid: Some(std::process::id()) })))
+        }
+        (_, refused) => refused,
+    }
+}
+
+/// Adds to a reply what the rules cannot know. It also waits for whatever the verb stops, so that
+/// those processes are gone when the caller hears, unless they cannot be killed.
+async fn follow_through(daemon: &Arc<Daemon>, verb: &str, mut reply: Value) -> Answer {
+    // A key that was first used with another verb gets that verb's reply, which is passed on as it is.
+    match verb {
+        StopArgs::NAME => {
+            let node = &daemon.node;
+            let is_idle = |state: &assize_projections::State| {
+                !state.is_stopping(node) || state.runs_on(node).next().is_none()
+            };
+            daemon.writer.wait_until(6 * GRACE, is_idle).await;
+            reply["pid"] = std::process::id().into();
+            Ok(reply)
+        }
+        CancelArgs::NAME
+            if let Ok(mut cancelled) = CancelArgs::read_reply(reply.clone())
+                && let Some(run) = cancelled.alias.clone() =>
+        {
+            cancelled.worktree = Some(worktree_once_ended(daemon, run).await?);
+            data(Ok(cancelled))
+        }
+        BlockArgs::NAME
+            if let Ok(mut blocked) = BlockArgs::read_reply(reply.clone())
+                && let Some(run) = blocked.run.clone() =>
+        {
+            blocked.worktree = Some(worktree_once_ended(daemon, run).await?);
+            data(Ok(blocked))
+        }
+        ClaimArgs::NAME if let Ok(mut claimed) = ClaimArgs::read_reply(reply.clone()) => {
+            let ticket = claimed.ticket.id.clone();
+            claimed.context = Some(read(daemon, move |it| brief::for_outsider(it, &ticket)).await?);
+            data(Ok(claimed))
+        }
+        _ => Ok(reply),
+    }
+}
+
+async fn worktree_once_ended(daemon: &Arc<Daemon>, run: RunId) -> Result<String, Rejection> {
+    daemon.writer.wait_until(2 * GRACE, |state| state.run(&run).is_none()).await;
+    Ok(read(daemon, move |reader| reader.run(&run)).await?.worktree)
 }

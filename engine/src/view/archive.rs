@@ -2,16 +2,18 @@
 
 use std::path::Path;
 
-use assize_core::answer::{Answer, Code, Rejection};
+use assize_core::answer::{Answer, Code, Rejection, data};
+use assize_core::with_fields;
 use assize_host::paths::RepoPaths;
 use assize_projections::State;
-use assize_query::view::{Reader, TRAVELLERS, VERBS, usage};
+use assize_query::verbs::{self, Handler, LogVerified, LogVerifyArgs, Verb};
+use assize_query::view::{Reader, usage};
 use serde_json::{Value, json};
 
 use super::ThisMachine;
 use crate::log::{self, FileLog, Log};
 
-/// It answers as its daemon would have at its last event.
+/// A log that is open for reading. It answers as its daemon would have at its last event.
 pub struct Archive {
     repo: RepoPaths,
     log: Box<dyn Log>,
@@ -28,26 +30,32 @@ impl Archive {
         Self::of(Box::new(FileLog::open(path).map_err(unreadable)?), path)
     }
 
-    /// `path` is what messages call it.
+    /// Folds `log`. Messages call it by the name `path`.
     pub fn of(log: Box<dyn Log>, path: &Path) -> Result<Self, Rejection> {
         let state = log::catch_up(&*log, log.load_snapshot().unwrap_or_default())?;
         Ok(Self { repo: RepoPaths::of_export(path), log, state })
     }
 
-    /// Answers a verb that only reads. `verb` and `args` are those of the socket.
+    /// Answers a verb that only reads.
+    pub fn ask<V: Verb>(&self, verb: &V) -> Result<V::Reply, Rejection> {
+        V::read_reply(self.answer(V::NAME, verb.to_args()?)?)
+    }
+
+    /// Like [`Archive::ask`], with the verb's name and JSON as they are on the socket.
     pub fn answer(&self, verb: &str, args: Value) -> Answer {
-        if verb == "log_verify" {
+        if verb == LogVerifyArgs::NAME {
             let head = self.log.head();
-            return Ok(json!({ "seq": head.seq, "hash": head.hash.to_string(), "healed": [] }));
+            let (seq, hash) = (head.seq, head.hash.to_string());
+            return data(Ok(with_fields!(LogVerified::default(), { seq, hash })));
         }
-        if !VERBS.contains(&verb) {
+        let Some(spec) = verbs::find(verb).filter(|spec| spec.handler == Handler::Views) else {
             let verb = verb.replace('_', " ");
             return Err(usage(format!("`{verb}` needs a daemon, and --log only reads a file")));
-        }
+        };
         let machine = ThisMachine(&self.repo);
         let reader = Reader::new(&machine, &*self.log, &self.state, self.state.now_ms);
         let mut data = reader.answer(verb, args)?;
-        if let Some(fields) = data.as_object_mut().filter(|_| TRAVELLERS.contains(&verb)) {
+        if let Some(fields) = data.as_object_mut().filter(|_| spec.takes_as_of) {
             fields
                 .entry("as_of")
                 .or_insert(json!({ "seq": self.state.seq, "at_ms": self.state.now_ms }));

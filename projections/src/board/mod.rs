@@ -6,13 +6,16 @@ mod fold;
 use std::sync::Arc;
 
 use imbl::{OrdMap, OrdSet};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::event::{Block, RunEnd, TicketSpec, Trigger, display_as_word};
 use crate::ids::{RunId, Seq, TicketId};
 
 /// A column of the board.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
 #[serde(rename_all = "snake_case")]
 pub enum TicketState {
     Ready,

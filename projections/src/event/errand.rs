@@ -3,6 +3,7 @@
 use std::fmt;
 
 use bincode::{Decode, Encode};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Workspace;
@@ -10,7 +11,7 @@ use crate::ids::CommitId;
 use crate::services::Publisher;
 
 /// What a ticket was made for, if somebody waits for its answer.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "kind", rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Request {
@@ -22,7 +23,7 @@ pub enum Request {
 }
 
 /// The head of a pull request that a ticket is to review.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Pull {
     pub repository: String,
@@ -38,7 +39,7 @@ pub struct Pull {
 }
 
 /// What asked for a review.
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum PullTrigger {
@@ -74,7 +75,7 @@ impl Vouch {
 }
 
 /// A conversation in Slack.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Thread {
     pub channel: String,
@@ -90,7 +91,9 @@ impl Thread {
 }
 
 /// Slack's `ts`, which is both a message's time and its name within a channel.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, Encode, Decode)]
+#[derive(
+    Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, Encode, Decode,
+)]
 #[serde(transparent)]
 pub struct MessageId(pub String);
 

@@ -1,5 +1,6 @@
 //! The results of git tasks, as events record them.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::ids::CommitId;
@@ -31,7 +32,7 @@ impl Tree {
 }
 
 /// A summary of a run's work. Each list holds only the first few entries.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Work {
     /// The commits that the target branch lacks, each as its short id and its subject.
@@ -78,7 +79,7 @@ impl Evidence {
 }
 
 /// Why git could not do a run's task.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct GitFailure {
     pub kind: GitFailureKind,
@@ -95,7 +96,7 @@ impl GitFailure {
 }
 
 /// The kind of a git failure. Only a conflict or a refused fast-forward can be repaired.
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum GitFailureKind {

@@ -1,6 +1,7 @@
 //! The events of a ticket outside its runs, and the values that they carry.
 
 use bincode::{Decode, Encode};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Errand, Receipt, Request, Thread, display_as_word};
@@ -90,7 +91,7 @@ pub enum TicketEvent {
 }
 
 /// Why a ticket may not run until a person says so.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Block {
     pub kind: BlockKind,
@@ -104,7 +105,7 @@ impl Block {
 }
 
 /// A label for what stands in the way. Only a person lifts a block, whatever its kind.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum BlockKind {
@@ -143,7 +144,7 @@ pub enum Channel {
 }
 
 /// Whether a ticket asks for work or for a verdict. This is decided once, when it is registered.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum TicketKind {
     #[default]
@@ -244,7 +245,7 @@ impl Trigger {
 }
 
 /// What queued a trigger.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum TriggerKind {

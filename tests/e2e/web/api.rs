@@ -93,7 +93,7 @@ fn the_description_has_every_verb_with_the_arguments_that_it_takes() {
     assert_eq!(
         BTreeSet::from_iter(operations.clone().map(|(verb, _)| verb).chain(NOT_OVER_HTTP)),
         BTreeSet::from_iter(items(&known).iter().map(text)),
-        "cli/web/verbs.tsv needs a line for each verb"
+        "the description needs a path for each verb"
     );
 
     for (verb, operation) in operations.filter(|(verb, _)| !READ_NO_ARGUMENTS.contains(verb)) {

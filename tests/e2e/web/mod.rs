@@ -50,7 +50,7 @@ impl Ui {
     }
 
     /// With the token.
-    fn send(&self, line: &str, headers: &[(&str, &str)], body: &str) -> Response {
+    pub fn send(&self, line: &str, headers: &[(&str, &str)], body: &str) -> Response {
         let bearer = format!("Bearer {}", self.token);
         request(&self.address, line, &[&[("Authorization", &*bearer)], headers].concat(), body)
     }

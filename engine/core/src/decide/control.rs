@@ -8,8 +8,48 @@ use serde_json::json;
 
 use super::cluster::nodes;
 use super::{Transaction, board};
-use crate::answer::{Answer, Code, Rejection};
+use crate::answer::{Code, Rejection};
 use crate::text::list;
+
+replies! {
+    /// The reply to `cancel`. A trigger has only `id` and `state`.
+    pub struct Cancelled {
+        /// The run or the trigger.
+        pub id: String,
+        /// `cancelling` for a run, and `cancelled` for a trigger.
+        pub state: String,
+        /// The run's id again, where clients of sloop look for it.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub alias: Option<RunId>,
+        /// Whether the run's work is kept.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub preserved: Option<bool>,
+        /// Where the run's work is kept, or empty if it has none. The daemon adds this.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub worktree: Option<String>,
+    }
+
+    /// The reply to `pause` and `resume`.
+    pub struct Paused {
+        pub paused: bool,
+    }
+
+    /// The reply to `stop`.
+    pub struct Stopped {
+        pub stopping: bool,
+        pub cancelled_runs: Vec<RunId>,
+        /// The process that is about to exit. The daemon adds this.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub pid: Option<u32>,
+    }
+}
+
+impl Stopped {
+    #[doc(hidden)]
+    pub fn new(cancelled_runs: Vec<RunId>) -> Self {
+        Self { stopping: true, cancelled_runs, pid: None }
+    }
+}
 
 /// Whether `cancel` and `block` would be obeyed for this live run.
 pub fn can_be_stopped(run: &Run) -> bool {
@@ -32,31 +72,34 @@ pub(crate) fn stoppable<'a>(
         .because(format!("{id} {why} and can no longer be {participle}; see `assize show {id}`")))
 }
 
-pub(crate) fn cancel(tx: &mut Transaction, reference: &str) -> Answer {
+pub(crate) fn cancel(tx: &mut Transaction, reference: &str) -> Result<Cancelled, Rejection> {
     let id = match (tx.run_id(reference), board::trigger_number(reference)) {
         (Err(_), Some(number)) => return board::cancel_trigger(tx, number),
         (id, _) => id?,
     };
     let run = stoppable(tx, &id, "cancelled")?;
-    let answer = json!({
-        "id": id, "alias": id, "state": "cancelling",
-        "preserved": true,
-    });
+    let answer = Cancelled {
+        id: id.to_string(),
+        state: "cancelling".into(),
+        alias: Some(id.clone()),
+        preserved: Some(true),
+        worktree: None,
+    };
     if !run.cancelled {
         tx.emit_run(None, &id, RunEvent::CancelRequested {});
     }
     Ok(answer)
 }
 
-pub(crate) fn set_paused(tx: &mut Transaction, paused: bool) -> Answer {
+pub(crate) fn set_paused(tx: &mut Transaction, paused: bool) -> Paused {
     if tx.state.settings.paused != paused {
         tx.emit_system(if paused { SystemEvent::Paused {} } else { SystemEvent::Resumed {} });
     }
-    Ok(json!({ "paused": paused }))
+    Paused { paused }
 }
 
 /// The walk cancels each run once it sees that the daemon is stopping.
-pub(crate) fn stop(tx: &mut Transaction, force: bool) -> Answer {
+pub(crate) fn stop(tx: &mut Transaction, force: bool) -> Result<Stopped, Rejection> {
     // A run that waits for people or for a service has no process, and the next daemon finds it there.
     // In a cluster it goes to another node.
     let active = tx.state.runs_on(tx.node).filter(|run| {
@@ -78,5 +121,5 @@ pub(crate) fn stop(tx: &mut Transaction, force: bool) -> Answer {
         (false, false) => _ = tx.emit_system(SystemEvent::DaemonStopping {}),
         (false, true) => {}
     }
-    Ok(json!({ "stopping": true, "cancelled_runs": runs }))
+    Ok(Stopped::new(runs))
 }

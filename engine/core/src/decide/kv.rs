@@ -2,15 +2,30 @@
 
 use assize_projections::Json;
 use assize_projections::event::SystemEvent;
+use assize_projections::ids::Seq;
 use serde_json::{Value, json};
 
 use super::Transaction;
 use super::goal::report::too_deep;
-use crate::answer::{Answer, Code};
+use crate::answer::{Code, Rejection};
 
 const KEY_LIMIT: usize = 512;
 
-pub(crate) fn set(tx: &mut Transaction, key: &str, value: &Value, if_absent: bool) -> Answer {
+replies! {
+    /// The reply to `kv_set`.
+    pub struct KvWritten {
+        pub key: String,
+        /// The event that holds the value.
+        pub seq: Seq,
+    }
+}
+
+pub(crate) fn set(
+    tx: &mut Transaction,
+    key: &str,
+    value: &Value,
+    if_absent: bool,
+) -> Result<KvWritten, Rejection> {
     if !(1..=KEY_LIMIT).contains(&key.len()) {
         return Err(Code::InvalidArguments
             .because(format!("a key has 1 to {KEY_LIMIT} bytes, which is the limit")));
@@ -28,5 +43,5 @@ pub(crate) fn set(tx: &mut Transaction, key: &str, value: &Value, if_absent: boo
     }
     let seq = tx
         .emit_system(SystemEvent::KvRecorded { key: key.into(), value: Json::new(value.clone()) });
-    Ok(json!({ "key": key, "seq": seq }))
+    Ok(KvWritten { key: key.into(), seq })
 }

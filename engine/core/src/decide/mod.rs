@@ -27,12 +27,12 @@ use assize_projections::event::{Fact, Refusal, Subject, Verdict};
 
 #[doc(hidden)]
 pub use self::admission::{WaitReason, slots_in_use, wait_reason, why_not_started};
-use self::board::register::{self, Sender};
+use self::board::register::{self, Registered, Sender};
+#[doc(hidden)]
+pub use self::board::require_project;
 #[doc(hidden)]
 pub use self::board::spec::MOST_TURNS;
 use self::board::{block, edit};
-#[doc(hidden)]
-pub use self::board::{require_project, trigger_json};
 use self::cluster::nodes;
 #[doc(hidden)]
 pub use self::control::can_be_stopped;
@@ -57,9 +57,25 @@ use self::transaction::Transaction;
 pub use self::versions::RULES_VERSION;
 #[doc(hidden)]
 pub use self::versions::Rules;
-use crate::answer::{Answer, Code};
+use crate::answer::{Answer, Code, data};
 use crate::input::{Caller, Command, Commit, Input, Stimulus, earlier_answer};
 use crate::text::clip;
+
+pub mod reply {
+    //! What the rules reply to commands. Each type is declared beside the rule that builds it.
+
+    pub use super::board::block::{Blocked, GateAnswered};
+    pub use super::board::edit::{CommentStamp, Commented, Removed};
+    pub use super::board::register::{Registered, Registration, SuppressedTrigger, TicketSummary};
+    pub use super::board::{ErrandsRetried, Moved, QueuedTrigger, Retried, RunQueued};
+    pub use super::cluster::nodes::Drained;
+    pub use super::control::{Cancelled, Paused, Stopped};
+    pub use super::kv::KvWritten;
+    pub use super::run::outside::{Claimed, ClaimedRun, Renewed, RunEnded};
+    pub use super::run::worker::{
+        Noted, RecordedNote, RecordedVerdict, TurnRecorded, VerdictRecorded,
+    };
+}
 
 const REFUSAL_LIMIT: usize = 2048;
 
@@ -131,63 +147,63 @@ fn obey_or_refuse(tx: &mut Transaction, caller: &Caller, command: &Command) -> A
 fn obey_operator(tx: &mut Transaction, command: &Command) -> Answer {
     match command {
         Command::Reindex { tickets } if tickets.is_empty() => {
-            Ok(serde_json::json!({ "tickets": [], "warnings": [] }))
+            data(Ok(Registered::new(Vec::new(), Vec::new())))
         }
-        Command::Post { tickets } => register::submit(tx, tickets, Sender::Person),
-        Command::Reindex { tickets } => register::submit(tx, tickets, Sender::Index),
+        Command::Post { tickets } => data(register::submit(tx, tickets, Sender::Person)),
+        Command::Reindex { tickets } => data(register::submit(tx, tickets, Sender::Index)),
         Command::Add { ticket } => {
-            register::submit(tx, std::slice::from_ref(ticket), Sender::Person)
+            data(register::submit(tx, std::slice::from_ref(ticket), Sender::Person))
         }
         Command::Run { ticket: Some(ticket), project: None, only, trigger } if only.is_empty() => {
-            board::run_ticket(tx, ticket, trigger)
+            data(board::run_ticket(tx, ticket, trigger))
         }
         Command::Run { ticket: Some(_), .. } => {
             Err(Code::InvalidArguments
                 .because("name a ticket, or use --project or --only, not both"))
         }
         Command::Run { project, only, trigger, .. } => {
-            board::run_any(tx, project.as_deref(), only, trigger)
+            data(board::run_any(tx, project.as_deref(), only, trigger))
         }
-        Command::Retry { ticket, from } => board::retry(tx, ticket, from.as_deref()),
-        Command::Hold { ticket } => board::hold(tx, ticket),
-        Command::Ready { ticket } => board::release(tx, ticket),
-        Command::Cancel { run } => control::cancel(tx, run),
-        Command::Pause {} => control::set_paused(tx, true),
-        Command::Resume {} => control::set_paused(tx, false),
-        Command::Stop { force } => control::stop(tx, *force),
-        Command::Edit(changes) => edit::edit(tx, changes),
-        Command::Link { ticket, after } => edit::link(tx, ticket, after, true),
-        Command::Unlink { ticket, after } => edit::link(tx, ticket, after, false),
-        Command::Remove { ticket, .. } => edit::archive(tx, ticket),
+        Command::Retry { ticket, from } => data(board::retry(tx, ticket, from.as_deref())),
+        Command::Hold { ticket } => data(board::hold(tx, ticket)),
+        Command::Ready { ticket } => data(board::release(tx, ticket)),
+        Command::Cancel { run } => data(control::cancel(tx, run)),
+        Command::Pause {} => data(Ok(control::set_paused(tx, true))),
+        Command::Resume {} => data(Ok(control::set_paused(tx, false))),
+        Command::Stop { force } => data(control::stop(tx, *force)),
+        Command::Edit(changes) => data(edit::edit(tx, changes)),
+        Command::Link { ticket, after } => data(edit::link(tx, ticket, after, true)),
+        Command::Unlink { ticket, after } => data(edit::link(tx, ticket, after, false)),
+        Command::Remove { ticket, .. } => data(edit::archive(tx, ticket)),
         Command::Comment { ticket: Some(ticket), text, author } => {
-            comment(tx, ticket, author.as_deref(), text)
+            data(edit::operators_comment(tx, ticket, author.as_deref(), text))
         }
         Command::Block { ticket: Some(ticket), kind, reason } => {
-            block::block(tx, ticket, block::checked(*kind, reason)?)
+            data(block::block(tx, ticket, block::checked(*kind, reason)?))
         }
         Command::Comment { .. } => Err(Code::InvalidArguments
             .because("give the ticket and the text: `assize comment TICKET TEXT`")),
         Command::Block { .. } => {
             Err(Code::InvalidArguments.because("name the ticket or the run to block"))
         }
-        Command::Unblock { ticket } => block::unblock(tx, ticket),
+        Command::Unblock { ticket } => data(block::unblock(tx, ticket)),
         Command::Approve { run, reason } => {
-            block::answer_gate(tx, run, Verdict::Pass, reason.as_deref())
+            data(block::answer_gate(tx, run, Verdict::Pass, reason.as_deref()))
         }
         Command::Reject { run, reason } => {
-            block::answer_gate(tx, run, Verdict::Fail, reason.as_deref())
+            data(block::answer_gate(tx, run, Verdict::Fail, reason.as_deref()))
         }
         Command::Claim { ticket, worker, ttl } => {
-            outside::claim(tx, ticket.as_deref(), worker, ttl.as_deref())
+            data(outside::claim(tx, ticket.as_deref(), worker, ttl.as_deref()))
         }
-        Command::Heartbeat { run, ttl } => outside::heartbeat(tx, run, ttl.as_deref()),
-        Command::Complete { run, summary } => outside::complete(tx, run, summary),
-        Command::Reclaim { run } => outside::reclaim(tx, run),
-        Command::KvSet { key, value, if_absent } => kv::set(tx, key, value, *if_absent),
-        Command::NodesDrain { node } => nodes::set_draining(tx, node, true),
-        Command::NodesResume { node } => nodes::set_draining(tx, node, false),
+        Command::Heartbeat { run, ttl } => data(outside::heartbeat(tx, run, ttl.as_deref())),
+        Command::Complete { run, summary } => data(outside::complete(tx, run, summary)),
+        Command::Reclaim { run } => data(outside::reclaim(tx, run)),
+        Command::KvSet { key, value, if_absent } => data(kv::set(tx, key, value, *if_absent)),
+        Command::NodesDrain { node } => data(nodes::set_draining(tx, node, true)),
+        Command::NodesResume { node } => data(nodes::set_draining(tx, node, false)),
         Command::Review { pull_request, again } => {
-            services::pull::review_now(tx, pull_request, *again)
+            data(services::pull::review_now(tx, pull_request, *again))
         }
         Command::Note { .. } | Command::Verdict { .. } | Command::Report { .. } => {
             Err(Code::Unauthorized.because(format!(
@@ -196,13 +212,6 @@ fn obey_operator(tx: &mut Transaction, command: &Command) -> Answer {
             )))
         }
     }
-}
-
-fn comment(tx: &mut Transaction, ticket: &str, author: Option<&str>, text: &str) -> Answer {
-    let author = outside::check_name(author.unwrap_or("operator"))?;
-    let ticket =
-        tx.run_id(ticket).map(|run| run.ticket).or_else(|_| tx.ticket(ticket).map(|it| it.id))?;
-    edit::comment(tx, None, &ticket, author, text)
 }
 
 fn subject(state: &State, caller: &Caller, command: &Command) -> Subject {

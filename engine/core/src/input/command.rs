@@ -1,3 +1,5 @@
+//! The commands that the log stores, and the arguments with which clients send them.
+
 use std::collections::BTreeMap;
 
 use assize_projections::config::Problem;
@@ -10,166 +12,195 @@ use serde_json::{Value, json};
 use super::Sighting;
 use crate::answer::{Rejection, arguments};
 
-/// A verb that may change state, with its arguments. Files have been read by now.
-///
-/// Most verbs may gain arguments, so other crates make them with [`Command::parse`].
-#[derive(
-    Debug, Clone, PartialEq, Serialize, Deserialize, strum::IntoStaticStr, strum::VariantNames,
-)]
-#[strum(serialize_all = "snake_case")]
-#[serde(tag = "verb", content = "args", rename_all = "snake_case", deny_unknown_fields)]
-#[non_exhaustive]
-pub enum Command {
-    Post {
-        tickets: Vec<Submission>,
-    },
-    Add {
-        ticket: Box<Submission>,
-    },
+commands! {
+    /// A verb that may change state, as the log stores it. Files have been read by now.
+    ///
+    /// Most verbs may gain arguments, so other crates make them with [`Command::parse`].
+    #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+    #[derive(strum::IntoStaticStr, strum::VariantNames)]
+    #[strum(serialize_all = "snake_case")]
+    #[serde(tag = "verb", content = "args", rename_all = "snake_case", deny_unknown_fields)]
     #[non_exhaustive]
-    Run {
-        ticket: Option<String>,
-        project: Option<String>,
-        #[serde(default)]
-        only: Vec<String>,
-        #[serde(default)]
-        trigger: When,
-    },
-    #[non_exhaustive]
-    Retry {
-        ticket: String,
-        from: Option<String>,
-    },
-    #[non_exhaustive]
-    Hold {
-        ticket: String,
-    },
-    #[non_exhaustive]
-    Ready {
-        ticket: String,
-    },
-    #[non_exhaustive]
-    Cancel {
-        run: String,
-    },
-    Pause {},
-    Resume {},
-    #[non_exhaustive]
-    Stop {
-        #[serde(default)]
-        force: bool,
-    },
-    #[non_exhaustive]
-    Note {
-        text: String,
-    },
-    #[non_exhaustive]
-    Verdict {
-        verdict: Verdict,
-        reason: Option<String>,
-        confidence: Option<Confidence>,
-    },
-    #[non_exhaustive]
-    Report {
-        report: Value,
-    },
-    /// Like `post`, but it queues nothing and may have no tickets.
-    Reindex {
-        tickets: Vec<Submission>,
-    },
-    Edit(Box<Edit>),
-    #[non_exhaustive]
-    Link {
-        ticket: String,
-        #[serde(deserialize_with = "one_or_many")]
-        after: Vec<String>,
-    },
-    #[non_exhaustive]
-    Unlink {
-        ticket: String,
-        #[serde(deserialize_with = "one_or_many")]
-        after: Vec<String>,
-    },
-    /// A worker may leave out its own ticket.
-    #[non_exhaustive]
-    Comment {
-        ticket: Option<String>,
-        text: String,
-        #[serde(rename = "as")]
-        author: Option<String>,
-    },
-    #[non_exhaustive]
-    Block {
-        #[serde(alias = "run", alias = "ref")]
-        ticket: Option<String>,
-        kind: Option<BlockKind>,
-        reason: String,
-    },
-    #[non_exhaustive]
-    Unblock {
-        ticket: String,
-    },
-    #[non_exhaustive]
-    Remove {
-        ticket: String,
-        #[serde(default)]
-        force: bool,
-    },
-    #[non_exhaustive]
-    Claim {
-        ticket: Option<String>,
-        #[serde(rename = "as")]
-        worker: String,
-        ttl: Option<String>,
-    },
-    #[non_exhaustive]
-    Heartbeat {
-        run: String,
-        ttl: Option<String>,
-    },
-    #[non_exhaustive]
-    Complete {
-        run: String,
-        #[serde(default)]
-        summary: String,
-    },
-    #[non_exhaustive]
-    Reclaim {
-        run: String,
-    },
-    #[non_exhaustive]
-    Approve {
-        run: String,
-        reason: Option<String>,
-    },
-    #[non_exhaustive]
-    Reject {
-        run: String,
-        reason: Option<String>,
-    },
-    #[non_exhaustive]
-    KvSet {
-        key: String,
-        value: Value,
-        #[serde(default)]
-        if_absent: bool,
-    },
-    /// A pull request, as the daemon has just found it. A local branch is reviewed by an `Add`.
-    #[non_exhaustive]
-    Review {
-        pull_request: Box<Sighting>,
-        again: bool,
-    },
-    NodesDrain {
-        node: String,
-    },
-    NodesResume {
-        node: String,
-    },
+    pub enum Command {
+        Post {
+            tickets: Vec<Submission>,
+        },
+        Add {
+            ticket: Box<Submission>,
+        },
+        #[non_exhaustive]
+        Run as RunArgs {
+            /// Without one, whichever ticket is ready.
+            ticket: Option<String>,
+            /// Choose only from this project.
+            project: Option<String>,
+            /// Choose only from these tickets.
+            #[serde(default)]
+            only: Vec<String>,
+            /// When to run it.
+            #[serde(default)]
+            trigger: When,
+        },
+        #[non_exhaustive]
+        Retry as RetryArgs {
+            ticket: String,
+            /// Continue at this stage, on the branch that the last run left.
+            from: Option<String>,
+        },
+        #[non_exhaustive]
+        Hold as HoldArgs {
+            ticket: String,
+        },
+        #[non_exhaustive]
+        Ready as ReadyArgs {
+            ticket: String,
+        },
+        #[non_exhaustive]
+        Cancel as CancelArgs {
+            /// A run, a ticket for its latest run, or a trigger such as `TR3`.
+            run: String,
+        },
+        Pause as PauseArgs {},
+        Resume as ResumeArgs {},
+        #[non_exhaustive]
+        Stop as StopArgs {
+            /// Cancel active runs first.
+            #[serde(default)]
+            force: bool,
+        },
+        #[non_exhaustive]
+        Note as NoteArgs {
+            /// The note.
+            text: String,
+        },
+        #[non_exhaustive]
+        Verdict as VerdictArgs {
+            /// Whether the work may go on as it is.
+            verdict: Verdict = Verdict::Fail,
+            /// Why; for `fail`, what must change.
+            reason: Option<String>,
+            /// Recorded, never weighed.
+            confidence: Option<Confidence>,
+        },
+        #[non_exhaustive]
+        Report {
+            report: Value,
+        },
+        /// Like `post`, but it queues nothing and may have no tickets.
+        Reindex {
+            tickets: Vec<Submission>,
+        },
+        Edit(Box<Edit>),
+        #[non_exhaustive]
+        Link as LinkArgs {
+            ticket: String,
+            /// The tickets that come first.
+            #[serde(deserialize_with = "one_or_many")]
+            after: Vec<String>,
+        },
+        #[non_exhaustive]
+        Unlink as UnlinkArgs {
+            ticket: String,
+            /// The tickets that it need no longer wait for.
+            #[serde(deserialize_with = "one_or_many")]
+            after: Vec<String>,
+        },
+        #[non_exhaustive]
+        Comment as CommentArgs {
+            /// A worker may leave out its own ticket.
+            ticket: Option<String>,
+            /// The comment.
+            text: String,
+            /// Who is speaking. The default is `operator`.
+            #[serde(rename = "as")]
+            author: Option<String>,
+        },
+        #[non_exhaustive]
+        Block as BlockArgs {
+            /// A ticket or a run. A worker may leave out its own.
+            #[serde(alias = "run", alias = "ref")]
+            ticket: Option<String>,
+            /// The default is needs_input.
+            kind: Option<BlockKind>,
+            /// What you need.
+            reason: String,
+        },
+        #[non_exhaustive]
+        Unblock as UnblockArgs {
+            ticket: String,
+        },
+        #[non_exhaustive]
+        Remove as RemoveArgs {
+            ticket: String,
+            /// With this, the `assize` command deletes the ticket's file. The daemon never does.
+            #[serde(default)]
+            force: bool,
+        },
+        #[non_exhaustive]
+        Claim as ClaimArgs {
+            /// Without one, the first ticket that is ready.
+            ticket: Option<String>,
+            /// The name of the worker.
+            #[serde(rename = "as")]
+            worker: String,
+            /// How long the lease lasts without a heartbeat. The default is `15m`.
+            ttl: Option<String>,
+        },
+        #[non_exhaustive]
+        Heartbeat as HeartbeatArgs {
+            run: String,
+            /// How long the lease lasts from now. The default is the claim's `ttl`.
+            ttl: Option<String>,
+        },
+        #[non_exhaustive]
+        Complete as CompleteArgs {
+            run: String,
+            /// What was done. Tickets that wait for this one read it.
+            #[serde(default)]
+            summary: String,
+        },
+        #[non_exhaustive]
+        Reclaim as ReclaimArgs {
+            run: String,
+        },
+        #[non_exhaustive]
+        Approve as ApproveArgs {
+            run: String,
+            reason: Option<String>,
+        },
+        #[non_exhaustive]
+        Reject as RejectArgs {
+            run: String,
+            /// What is wrong. An agent that is sent back reads it.
+            reason: Option<String>,
+        },
+        #[non_exhaustive]
+        KvSet as KvSetArgs {
+            key: String,
+            /// Any JSON value.
+            value: Value,
+            /// Refuse if the key is set, so that the first writer wins.
+            #[serde(default)]
+            if_absent: bool,
+        },
+        /// A pull request, as the daemon has just found it. A local branch is reviewed by an `Add`.
+        #[non_exhaustive]
+        Review {
+            pull_request: Box<Sighting>,
+            again: bool,
+        },
+        NodesDrain as NodesDrainArgs {
+            node: String,
+        },
+        NodesResume as NodesResumeArgs {
+            node: String,
+        },
+    }
 }
 
 /// What `edit` changes. `None` leaves a field as it is.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "wire", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Edit {
@@ -185,7 +216,7 @@ pub struct Edit {
     pub max_turns: Option<u32>,
 }
 
-/// A flag that may be repeated, which a client may well send as one string.
+/// Reads a list of strings, or one string, which is how a client may send a repeatable flag.
 #[doc(hidden)]
 pub fn one_or_many<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<String>, D::Error> {
     match Value::deserialize(from)? {
@@ -202,12 +233,12 @@ impl Command {
         arguments(verb, json!({ "verb": verb, "args": args }))
     }
 
-    /// Its name on the socket.
+    /// The verb's name on the socket.
     pub fn verb(&self) -> &'static str {
         self.into()
     }
 
-    /// The ticket or run that it names, as it was typed.
+    /// The ticket or run that the command names, as it was typed.
     #[doc(hidden)]
     pub fn reference(&self) -> Option<&str> {
         match self {
@@ -236,6 +267,7 @@ impl Command {
 
 /// When a `run` is wanted.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "wire", derive(schemars::JsonSchema))]
 #[serde(tag = "kind", rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum When {
@@ -255,6 +287,7 @@ pub enum When {
 
 /// Whether registering a ticket also asks for a run of it.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "wire", derive(schemars::JsonSchema))]
 #[serde(tag = "kind", rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Start {
@@ -262,7 +295,7 @@ pub enum Start {
     Auto,
     Manual,
     Hold,
-    /// As for [`When::At`].
+    /// The daemon works out `at_ms`, the next time that the clock shows `time`.
     At {
         time: String,
         #[serde(default)]
@@ -279,7 +312,7 @@ pub struct Submission {
     pub id: Option<TicketId>,
     pub name: String,
     pub body: String,
-    /// For an edit that leaves the body as it is.
+    /// Set by an edit that leaves the body as it is.
     pub keeps_body: bool,
     pub project: Option<String>,
     pub blocked_by: Vec<String>,
@@ -288,7 +321,7 @@ pub struct Submission {
     pub priority: i32,
     pub start: Start,
     pub key: Option<String>,
-    /// `None` has it inferred.
+    /// With `None`, the kind is inferred from the text.
     pub kind: Option<TicketKind>,
     pub goal: bool,
     pub max_turns: Option<u32>,

@@ -9,6 +9,7 @@ use assize_projections::board::{Ticket, TicketState};
 use assize_projections::event::Outcome;
 use assize_projections::history::History;
 use assize_projections::ids::{RunId, Seq, TicketId};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::view::NextCommand;
@@ -19,7 +20,7 @@ const MOST_COMMENTS: usize = 30;
 const MOST_PARENTS: usize = 20;
 const TEXT_LIMIT: usize = 2048;
 
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Context {
     /// The ticket's finished runs. These and the comments are listed oldest first.
@@ -30,7 +31,7 @@ pub struct Context {
     pub omitted: usize,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct EarlierRun {
     pub run: RunId,
@@ -45,14 +46,14 @@ pub struct EarlierRun {
     pub summary: Option<String>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Remark {
     pub author: String,
     pub body: String,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Parent {
     pub id: TicketId,

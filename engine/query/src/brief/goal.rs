@@ -6,13 +6,14 @@ use assize_projections::event::{TicketKind, Work};
 use assize_projections::flow::Goal;
 use assize_projections::ids::Role;
 use assize_projections::run::{Run, Turn};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 const MOST_REJECTIONS: usize = 10;
 const TEXT_LIMIT: usize = 4096;
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct GoalBrief {
     pub turn: u32,
@@ -26,7 +27,7 @@ pub struct GoalBrief {
     pub under_judgement: Option<Submitted>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct RejectedTurn {
     pub turn: u32,
@@ -34,7 +35,7 @@ pub struct RejectedTurn {
     pub reason: String,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Submitted {
     /// The worker's report, which is a claim and not evidence.

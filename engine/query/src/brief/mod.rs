@@ -18,6 +18,7 @@ use assize_projections::history::History;
 use assize_projections::ids::{CommitId, ExecutionId, Role, RunId, TicketId};
 use assize_projections::panel::Tally;
 use assize_projections::run::{Attempt, Run};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use self::context::*;
@@ -26,7 +27,7 @@ pub use self::prompt::Room;
 use crate::Machine;
 use crate::view::Reader;
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Brief {
     pub run: RunId,
@@ -48,7 +49,7 @@ pub struct Brief {
     pub context: Context,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Assignment {
     pub id: TicketId,
@@ -61,7 +62,7 @@ pub struct Assignment {
     pub effort: Option<String>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct StageBrief {
     pub name: String,
@@ -69,7 +70,7 @@ pub struct StageBrief {
     pub result_check: String,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Failure {
     pub stage: String,

@@ -13,6 +13,7 @@ use assize_projections::board::{Ticket, TicketState};
 use assize_projections::event::{Outcome, Report, RunEnd, Wait};
 use assize_projections::ids::{RunId, Seq};
 use assize_projections::run::{Attempt, Landing, Run};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -21,7 +22,7 @@ use super::timeline::Timeline;
 const QUOTE_LIMIT: usize = 120;
 
 /// How one subject differs between two states.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Change {
     /// The kind of subject: `ticket`, `key` or `installation`.

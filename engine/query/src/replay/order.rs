@@ -6,10 +6,11 @@ use assize_core::input::{Caller, Command, Commit, Observation, Stimulus};
 use assize_core::text::clip;
 use assize_projections::event::{Fact, RunEvent, TicketEvent};
 use assize_projections::ids::{ExecutionId, RunId, Seq, TicketId};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 /// One input of a pair.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Contender {
     /// The first event that the input led to.

@@ -9,6 +9,7 @@ use assize_log::{self as log, Log, LogError, Topic};
 use assize_projections::State;
 use assize_projections::event::{Fact, RunEvent};
 use assize_projections::ids::Seq;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::order::{Contender, needed_by, prerequisites};
@@ -39,7 +40,7 @@ impl Default for RaceQuery {
 }
 
 /// Two inputs whose order decided something.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Race {
     pub first: Contender,
@@ -51,7 +52,7 @@ pub struct Race {
 }
 
 /// What `races` answers.
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Races {
     pub races: Vec<Race>,

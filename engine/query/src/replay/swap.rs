@@ -8,6 +8,7 @@ use assize_core::decide::{Effect, STOP_GRACE_MS, next_deadline, wanted_anywhere}
 use assize_core::input::{Caller, Commit, Input, Observation, Stimulus};
 use assize_log::{self as log, Log, LogError, Topic};
 use assize_projections::ids::Seq;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::meaning::{Change, changes};
@@ -42,7 +43,7 @@ impl Swapped {
 }
 
 /// A recorded input that has no place in the other order.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Impossible {
     #[serde(flatten)]

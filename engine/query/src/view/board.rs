@@ -3,20 +3,23 @@ use std::collections::BTreeMap;
 use assize_core::answer::Rejection;
 use assize_core::decide::require_project;
 use assize_projections::board::TicketState;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Reader, TicketRow};
 
-#[derive(Deserialize)]
+/// The arguments of `board`.
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub(super) struct BoardQuery {
-    project: Option<String>,
+#[non_exhaustive]
+pub struct BoardQuery {
+    pub project: Option<String>,
     /// The most rows in a column.
-    limit: Option<usize>,
+    pub limit: Option<usize>,
 }
 
 /// What `board` answers.
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct BoardView {
     /// Open columns are in the order in which their tickets would run, settled ones newest first.
@@ -26,7 +29,7 @@ pub struct BoardView {
 }
 
 impl Reader<'_> {
-    pub(super) fn board(&self, query: &BoardQuery) -> Result<BoardView, Rejection> {
+    pub(crate) fn board(&self, query: &BoardQuery) -> Result<BoardView, Rejection> {
         if let Some(config) = self.state.settings.config() {
             require_project(config, query.project.as_deref())?;
         }

@@ -11,6 +11,7 @@ use assize_projections::board::{Ticket, TicketState};
 use assize_projections::event::Wait;
 use assize_projections::ids::{Seq, TicketId};
 use assize_projections::run::{Landing, Run};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Reader, Referent, RunView, TicketRow};
@@ -20,9 +21,13 @@ const CARDS_IN_A_LANE: usize = 25;
 const MOST_CARDS_IN_A_LANE: usize = 1000;
 const MOST_IN_A_GRAPH: usize = 120;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+/// A column of the web board.
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
 #[serde(rename_all = "snake_case")]
-enum Lane {
+#[non_exhaustive]
+pub enum Lane {
     NeedsYou,
     Waiting,
     Ready,
@@ -31,62 +36,72 @@ enum Lane {
     Archived,
 }
 
-#[derive(Serialize)]
-struct Card {
+/// A ticket with all that the web board shows of it.
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Card {
     #[serde(flatten)]
-    row: TicketRow,
-    lane: Lane,
-    blocked_by: Vec<TicketId>,
+    pub row: TicketRow,
+    pub lane: Lane,
+    pub blocked_by: Vec<TicketId>,
     /// Whether it lets those that wait for it go ahead.
-    succeeded: bool,
+    pub succeeded: bool,
     /// Its own, or else the default.
-    target: Option<String>,
-    cost_usd: Option<f64>,
-    last_run: Option<RunView>,
+    pub target: Option<String>,
+    pub cost_usd: Option<f64>,
+    pub last_run: Option<RunView>,
     /// The verbs that would move it, the likeliest first.
-    actions: Vec<&'static str>,
+    pub actions: Vec<String>,
 }
 
-#[derive(Deserialize)]
+/// The arguments of `cards`.
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub(super) struct CardsQuery {
+#[non_exhaustive]
+pub struct CardsQuery {
     /// Words that its id or its title must hold, in any letter case.
-    search: Option<String>,
-    project: Option<String>,
-    target: Option<String>,
+    pub search: Option<String>,
+    pub project: Option<String>,
+    pub target: Option<String>,
     /// The most cards in a lane.
-    limit: Option<usize>,
+    pub limit: Option<usize>,
 }
 
-#[derive(Default, Serialize)]
-pub(super) struct Cards {
-    lanes: BTreeMap<Lane, Vec<Card>>,
+/// What `cards` answers.
+#[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Cards {
+    pub lanes: BTreeMap<Lane, Vec<Card>>,
     /// Before the limit.
-    counts: BTreeMap<Lane, usize>,
+    pub counts: BTreeMap<Lane, usize>,
 }
 
-#[derive(Deserialize)]
+/// The arguments of `graph`.
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub(super) struct GraphQuery {
+#[non_exhaustive]
+pub struct GraphQuery {
     /// Only this ticket, and those that are linked to it however remotely.
     #[serde(rename = "ref")]
-    reference: Option<String>,
+    pub reference: Option<String>,
 }
 
-#[derive(Serialize)]
-pub(super) struct Graph {
+/// What `graph` answers.
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Graph {
     /// Each names its edges in `blocked_by`.
-    tickets: Vec<Card>,
+    pub tickets: Vec<Card>,
     /// How many more there are.
-    elided: usize,
-    landing_queue: Vec<Card>,
+    pub elided: usize,
+    pub landing_queue: Vec<Card>,
 }
 
 /// The tickets that wait for a person.
 type Attention<'a> = BTreeSet<&'a TicketId>;
 
 impl Reader<'_> {
-    pub(super) fn cards(&self, query: &CardsQuery) -> Result<Cards, Rejection> {
+    pub(crate) fn cards(&self, query: &CardsQuery) -> Result<Cards, Rejection> {
         use Lane::*;
         let attention: Attention = self.attention().into_iter().map(|it| &it.id).collect();
         let search = query.search.as_deref().unwrap_or_default().to_lowercase();
@@ -122,7 +137,7 @@ impl Reader<'_> {
         Ok(view)
     }
 
-    pub(super) fn graph(&self, query: &GraphQuery) -> Result<Graph, Rejection> {
+    pub(crate) fn graph(&self, query: &GraphQuery) -> Result<Graph, Rejection> {
         let board = &self.state.board;
         let mut links = BTreeMap::<&TicketId, Vec<&TicketId>>::new();
         for ticket in board.newest_first().filter(|it| it.state() != TicketState::Archived) {
@@ -191,7 +206,11 @@ impl Reader<'_> {
                 target: self.target_of(ticket).cloned(),
                 cost_usd: self.state.spend.of_ticket(&ticket.id).cost_micro_usd.map(usd),
                 last_run: last_run.map(|run| self.run_view(run)),
-                actions: live.map_or_else(|| idle_actions(ticket), live_actions),
+                actions: live
+                    .map_or_else(|| idle_actions(ticket), live_actions)
+                    .into_iter()
+                    .map(Into::into)
+                    .collect(),
             })
         };
         tickets.map(card).collect()

@@ -1,18 +1,20 @@
 use std::collections::BTreeMap;
 
-use assize_core::decide::{next_deadline, trigger_json};
+use assize_core::decide::next_deadline;
+use assize_core::decide::reply::QueuedTrigger;
 use assize_projections::board::{Ticket, TicketState};
 use assize_projections::config::Problem;
 use assize_projections::ids::RunId;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{Dispatch, NodeRow, Reader, RunView, TicketRow, rfc3339};
 
 const RECENT: usize = 10;
 
 /// What `show` answers without a reference.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Dashboard {
     pub daemon: DaemonStatus,
@@ -29,6 +31,7 @@ pub struct Dashboard {
     /// Empty on a single machine.
     #[serde(default)]
     pub nodes: Vec<NodeRow>,
+    #[schemars(with = "Vec<QueuedTrigger>")]
     pub queued_triggers: Vec<Value>,
     pub next_wake: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -41,7 +44,7 @@ pub struct Dashboard {
 }
 
 /// The process that answered, and whether it starts runs.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct DaemonStatus {
     pub pid: u32,
@@ -50,7 +53,7 @@ pub struct DaemonStatus {
 }
 
 /// What decides whether a queued run may start.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Gate {
     pub active_agents: usize,
@@ -62,7 +65,7 @@ pub struct Gate {
 }
 
 /// A target on which nothing starts for now.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Cooldown {
     pub target: String,
@@ -72,7 +75,7 @@ pub struct Cooldown {
 }
 
 /// A repository or a channel, and why it cannot be served.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct ServiceProblem {
     pub subject: String,
@@ -80,7 +83,7 @@ pub struct ServiceProblem {
 }
 
 /// Whether the log can be written.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Storage {
     pub writable: bool,
@@ -93,9 +96,9 @@ impl Reader<'_> {
         let limit = limit.unwrap_or(RECENT);
 
         let queued = TicketState::ALL.into_iter().flat_map(|state| board.queued_in_state(state));
-        let pinned =
-            queued.filter_map(|t| Some(trigger_json(&t.trigger.as_ref()?.trigger, Some(&t.id))));
-        let open = board.open_triggers().map(|queued| trigger_json(&queued.trigger, None));
+        let pinned = queued
+            .filter_map(|t| Some(QueuedTrigger::of(&t.trigger.as_ref()?.trigger, Some(&t.id))));
+        let open = board.open_triggers().map(|queued| QueuedTrigger::of(&queued.trigger, None));
 
         Dashboard {
             daemon: DaemonStatus {
@@ -111,7 +114,7 @@ impl Reader<'_> {
             runs: state.runs.values().map(|run| self.run_view(run)).collect(),
             landing_queue: state.landing_queue.to_vec(),
             nodes: self.nodes().nodes,
-            queued_triggers: pinned.chain(open).collect(),
+            queued_triggers: pinned.chain(open).map(|trigger| json!(trigger)).collect(),
             next_wake: next_deadline(state).map(rfc3339),
             dispatch: self.dispatch(),
             attention: self.attention().into_iter().map(|ticket| self.row(ticket)).collect(),

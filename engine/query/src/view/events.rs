@@ -8,6 +8,7 @@ use assize_log::{self as log, LogError};
 use assize_projections::board::TicketState;
 use assize_projections::event::{Event, Fact, Outcome, Stamp, event_types};
 use assize_projections::ids::{RunId, Seq, TicketId};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -20,9 +21,9 @@ const SHORT_SCAN: u64 = 256;
 /// A scope with more events than this is met often enough by a scan.
 const SPARSE_SCOPE: u64 = 10_000;
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+/// The arguments of `events`.
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-#[doc(hidden)]
 pub struct EventsQuery {
     /// A ticket, run, project or pattern.
     #[serde(alias = "ref")]
@@ -52,7 +53,7 @@ impl EventsQuery {
 }
 
 /// What `events` answers: some events, and where to go on.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct EventsPage {
     pub events: Vec<EventView>,
@@ -64,7 +65,7 @@ pub struct EventsPage {
 }
 
 /// Where a followed ticket or run stands.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Standing {
     pub id: String,
@@ -87,7 +88,8 @@ pub struct Standing {
 }
 
 /// One event, as `assize events --json` prints it.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "Event")]
 #[non_exhaustive]
 pub struct EventView {
     pub seq: Seq,
@@ -98,6 +100,7 @@ pub struct EventView {
     pub run: Option<RunId>,
     pub node: String,
     pub cause: Option<Seq>,
+    #[schemars(extend("type" = "object"))]
     pub data: Value,
 }
 

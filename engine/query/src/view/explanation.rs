@@ -3,11 +3,12 @@
 use std::fmt::Display;
 
 use assize_projections::ids::{RunId, TicketId};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 /// A command that would move a ticket or a run.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct NextCommand {
     /// The verb, as the socket and HTTP take it.

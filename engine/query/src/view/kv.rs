@@ -2,13 +2,14 @@ use assize_core::answer::{Code, Rejection};
 use assize_core::text::clip;
 use assize_log as log;
 use assize_projections::ids::Seq;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::Reader;
 
 /// A key and its value.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct KvEntry {
     pub key: String,

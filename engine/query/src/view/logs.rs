@@ -6,6 +6,7 @@ use assize_projections::config::Driver;
 use assize_projections::event::Output;
 use assize_projections::ids::{ExecutionId, ExecutionKey, RunId};
 use assize_projections::run::{Execution, Run};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Reader, rfc3339, usage};
@@ -15,9 +16,9 @@ use crate::OutputPiece;
 const PAGE_ENTRIES: usize = 1000;
 const PAGE_BYTES: u64 = 1 << 20;
 
-#[derive(Debug, Default, Serialize, Deserialize)]
+/// The arguments of `logs`.
+#[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-#[doc(hidden)]
 pub struct LogsQuery {
     pub run: String,
     /// `build` for every attempt, or `build#2` for one.
@@ -27,7 +28,7 @@ pub struct LogsQuery {
 }
 
 /// What `logs` answers: some output, and where to go on.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct LogsPage {
     pub id: RunId,
@@ -48,7 +49,7 @@ pub struct LogsPage {
 }
 
 /// One piece of what a process printed. It need not end with a line.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct LogEntry {
     pub sequence: u64,

@@ -33,9 +33,11 @@ use assize_projections::board::Ticket;
 use assize_projections::history::History;
 use assize_projections::ids::{RunId, TicketId};
 use regex_lite::RegexBuilder;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use self::board::*;
+pub use self::cards::*;
 pub use self::dashboard::*;
 pub use self::events::*;
 use self::explanation::Explanation;
@@ -46,6 +48,7 @@ pub use self::moment::Moment;
 pub use self::nodes::*;
 pub use self::overview::Overview;
 pub use self::past::AsOf;
+pub use self::patch::*;
 pub use self::project::*;
 pub use self::replay::*;
 pub use self::result::*;
@@ -54,13 +57,11 @@ pub use self::sloop::*;
 pub use self::spend::*;
 pub use self::stage::*;
 pub use self::ticket::*;
-#[doc(hidden)]
-pub use self::verbs::{TRAVELLERS, VERBS};
 pub use self::why::*;
 use crate::Machine;
 
 /// What `show` answers.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "kind", rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Shown {

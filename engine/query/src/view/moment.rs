@@ -1,5 +1,6 @@
 //! A place in the log, as a user names it.
 
+use std::borrow::Cow;
 use std::str::FromStr;
 
 use assize_core::text::{clip, parse_duration};
@@ -8,6 +9,7 @@ use assize_projections::ids::Seq;
 use jiff::civil::{DateTime, Time};
 use jiff::tz::TimeZone;
 use jiff::{Timestamp, ToSpan};
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
 
@@ -93,6 +95,19 @@ impl<'de> Deserialize<'de> for Moment {
             other => other.to_string().parse(),
         }
         .map_err(serde::de::Error::custom)
+    }
+}
+
+impl JsonSchema for Moment {
+    fn schema_name() -> Cow<'static, str> {
+        "Moment".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        json_schema!({
+            "type": ["integer", "string"],
+            "description": "A sequence number, or a time such as `15m` or `2027-01-31T03:20:00Z`",
+        })
     }
 }
 

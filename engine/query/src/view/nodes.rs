@@ -1,19 +1,20 @@
 use assize_core::decide::slots_in_use;
 use assize_projections::ids::RunId;
 use assize_projections::nodes::Presence;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Reader;
 
 /// What `nodes` answers.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct NodesView {
     /// By name. Empty on a single machine.
     pub nodes: Vec<NodeRow>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct NodeRow {
     pub name: String,
@@ -33,7 +34,7 @@ pub struct NodeRow {
 }
 
 impl Reader<'_> {
-    pub(super) fn nodes(&self) -> NodesView {
+    pub(crate) fn nodes(&self) -> NodesView {
         let state = self.state;
         let slots = state.settings.config().map_or(0, |config| config.max_parallel_tasks);
         let rows = state.nodes.all().filter(|_| state.cluster().is_some()).map(|node| NodeRow {

@@ -6,12 +6,13 @@ use assize_projections::board::TicketState;
 use assize_projections::config::Problem;
 use assize_projections::event::event_types;
 use assize_projections::ids::Seq;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Gate, Reader, ServiceProblem};
 
 /// What `overview` answers.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Overview {
     /// The log's last event, also when the question is about the past.
@@ -37,7 +38,7 @@ pub struct Overview {
 }
 
 impl Reader<'_> {
-    pub(super) fn overview(&self) -> Overview {
+    pub(crate) fn overview(&self) -> Overview {
         let (state, settings) = (self.state, &self.state.settings);
         let config = settings.config().cloned().unwrap_or_default();
         Overview {

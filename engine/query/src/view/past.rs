@@ -4,6 +4,7 @@ use assize_core::answer::{Answer, Code};
 use assize_log::{self as log, LogError, Topic};
 use assize_projections::State;
 use assize_projections::ids::Seq;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -11,7 +12,7 @@ use super::{Moment, Reader};
 use crate::replay::state_around;
 
 /// The last event that an answer about the past takes in.
-#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct AsOf {
     /// The last event taken into account.

@@ -7,29 +7,34 @@ use assize_core::input::Commit;
 use assize_log as log;
 use assize_projections::event::{Fact, GitFailure, RunEvent};
 use assize_projections::ids::{CommitId, RunId};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Reader;
 
-#[derive(Deserialize)]
+/// The arguments of `patch`.
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub(super) struct PatchQuery {
-    run: String,
+#[non_exhaustive]
+pub struct PatchQuery {
+    pub run: String,
 }
 
-#[derive(Serialize)]
-pub(super) struct Patch {
-    run: RunId,
+/// What `patch` answers.
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Patch {
+    pub run: RunId,
     /// The patch is from where `head` left this. Both are null for a run without a worktree.
-    base: Option<String>,
-    head: Option<CommitId>,
-    text: String,
+    pub base: Option<String>,
+    pub head: Option<CommitId>,
+    pub text: String,
     /// Whether `text` is all of it.
-    complete: bool,
+    pub complete: bool,
 }
 
 impl Reader<'_> {
-    pub(super) fn patch(&self, query: &PatchQuery) -> Result<Patch, Rejection> {
+    pub(crate) fn patch(&self, query: &PatchQuery) -> Result<Patch, Rejection> {
         let run = self.find_run(&query.run)?;
         let Some((base, head)) = self.ends_of_work(&run)? else {
             return Ok(Patch { run, base: None, head: None, text: String::new(), complete: true });

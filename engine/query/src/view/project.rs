@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 
 use assize_core::answer::Rejection;
 use assize_projections::ids::{CommitId, RunId};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{NoteView, Reader, TicketRow, notes};
 
 /// What `show PROJECT` answers.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct ProjectView {
     pub id: String,
@@ -20,7 +21,7 @@ pub struct ProjectView {
 }
 
 /// A ticket, as its project lists it.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct ProjectTicket {
     #[serde(flatten)]
@@ -31,7 +32,7 @@ pub struct ProjectTicket {
 }
 
 /// A commit that a run made.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct CommitView {
     pub hash: String,

@@ -5,13 +5,14 @@ use assize_core::input::Commit;
 use assize_core::text::{clip, parse_duration};
 use assize_log::Topic;
 use assize_projections::ids::Seq;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{AsOf, EventView, Moment, Reader, Referent, usage};
 use crate::replay::{self, Change, Contender, Impossible, RaceQuery, Races};
 
 /// What `log head` answers.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct HeadView {
     pub seq: Seq,
@@ -21,7 +22,7 @@ pub struct HeadView {
 }
 
 /// What `replay` answers.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct ReplayView {
     #[serde(flatten)]
@@ -39,7 +40,7 @@ pub struct ReplayView {
 }
 
 /// An input, with the events that it led to then and would lead to now.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct DifferenceView {
     #[serde(flatten)]
@@ -49,7 +50,7 @@ pub struct DifferenceView {
 }
 
 /// What `replay --swap` answers.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct SwapView {
     pub first: Contender,
@@ -68,7 +69,7 @@ pub struct SwapView {
 }
 
 /// What `diff` answers.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct DiffView {
     pub from: AsOf,
@@ -76,13 +77,15 @@ pub struct DiffView {
     pub changes: Vec<Change>,
 }
 
-#[derive(Deserialize)]
+/// The arguments of `races`.
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub(super) struct RacesQuery {
+#[non_exhaustive]
+pub struct RacesQuery {
     #[serde(rename = "ref")]
-    reference: Option<String>,
-    since: Option<Moment>,
-    window: Option<String>,
+    pub reference: Option<String>,
+    pub since: Option<Moment>,
+    pub window: Option<String>,
 }
 
 fn events<'a>(commits: impl IntoIterator<Item = &'a Commit>) -> Vec<EventView> {
@@ -92,7 +95,7 @@ fn events<'a>(commits: impl IntoIterator<Item = &'a Commit>) -> Vec<EventView> {
 }
 
 impl Reader<'_> {
-    pub(super) fn head(&self) -> Result<HeadView, Rejection> {
+    pub(crate) fn head(&self) -> Result<HeadView, Rejection> {
         let (seq, state_hash) = (self.state.seq, replay::state_hash(self.state));
         Ok(HeadView { seq, hash: self.log.hash_at(seq)?.to_string(), state_hash })
     }
@@ -129,13 +132,13 @@ impl Reader<'_> {
         })
     }
 
-    pub(super) fn diff(&self, from: Moment, to: Option<Moment>) -> Result<DiffView, Rejection> {
+    pub(crate) fn diff(&self, from: Moment, to: Option<Moment>) -> Result<DiffView, Rejection> {
         let (from, to) =
             (self.as_of(from)?, self.as_of(to.unwrap_or(Moment::Event(self.state.seq)))?);
         Ok(DiffView { changes: replay::diff(self.log, from.seq, to.seq)?, from, to })
     }
 
-    pub(super) fn races(&self, query: &RacesQuery) -> Result<Races, Rejection> {
+    pub(crate) fn races(&self, query: &RacesQuery) -> Result<Races, Rejection> {
         let mut search = RaceQuery::default();
         if let Some(window) = &query.window {
             let fault =

@@ -1,11 +1,12 @@
 use assize_projections::event::{Outcome, ReviewVerdict};
 use assize_projections::history::History;
 use assize_projections::ids::Role;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 /// What a ticket's successful run reported.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct TicketResult {
     /// As the worker gave it.
@@ -15,7 +16,7 @@ pub struct TicketResult {
 }
 
 /// How a result came about.
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct ResultMetadata {
     pub goal_turn: Option<u32>,

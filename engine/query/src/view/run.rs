@@ -5,6 +5,7 @@ use assize_projections::account::{Failure, Provenance};
 use assize_projections::event::{Ending, Halt, Place};
 use assize_projections::ids::{CommitId, ExecutionKey, RunId, TicketId};
 use assize_projections::run::{Execution, Fate, Landing, Run};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -12,7 +13,7 @@ use super::{
 };
 
 /// What `show RUN` answers.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct RunView {
     pub id: RunId,
@@ -66,7 +67,7 @@ pub struct RunView {
 }
 
 /// One process of a run.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct ExecutionRow {
     pub id: ExecutionKey,

@@ -5,13 +5,14 @@ use assize_projections::account::FailureClass;
 use assize_projections::board::TicketState;
 use assize_projections::event::Ending;
 use assize_projections::run::Run;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{Reader, rfc3339};
 
 /// The next moment at which the clock lets queued work start.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Dispatch {
     pub at: String,
@@ -26,7 +27,7 @@ pub struct Dispatch {
 }
 
 /// A provider's refusal that ended a run.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Classification {
     pub class: String,
@@ -35,7 +36,7 @@ pub struct Classification {
 }
 
 /// The silence that ended a run.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Stall {
     pub stage: String,

@@ -3,19 +3,22 @@ use std::collections::BTreeMap;
 
 use assize_projections::account::{Usage, usd};
 use assize_projections::spend::{Budget, Total};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Reader, rfc3339};
 
-#[derive(Deserialize)]
+/// The arguments of `spend`.
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub(super) struct SpendQuery {
+#[non_exhaustive]
+pub struct SpendQuery {
     /// Only this many of the dearest tickets.
-    limit: Option<usize>,
+    pub limit: Option<usize>,
 }
 
 /// What `spend` answers.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct SpendView {
     pub total: SpendRow,
@@ -29,7 +32,7 @@ pub struct SpendView {
 }
 
 /// What one day, target or ticket has used.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct SpendRow {
     pub executions: u64,
@@ -40,7 +43,7 @@ pub struct SpendRow {
 }
 
 /// `None` is unknown.
-#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct UsageView {
     pub input_tokens: Option<u64>,
@@ -49,7 +52,7 @@ pub struct UsageView {
 }
 
 /// `None` is no limit.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct BudgetView {
     pub usd: Option<f64>,
@@ -75,7 +78,7 @@ impl From<Budget> for BudgetView {
 }
 
 impl Reader<'_> {
-    pub(super) fn spend(&self, query: &SpendQuery) -> SpendView {
+    pub(crate) fn spend(&self, query: &SpendQuery) -> SpendView {
         let (spend, config) = (&self.state.spend, self.state.settings.config());
         let mut tickets = Vec::from_iter(&spend.by_ticket);
         if let Some(limit) = query.limit.filter(|limit| *limit < tickets.len()) {

@@ -7,12 +7,13 @@ use assize_projections::flow::{Action, Check, Duty, FailAction, Panel, Stage};
 use assize_projections::ids::{CommitId, ExecutionId, Role};
 use assize_projections::panel::Tally;
 use assize_projections::run::{Attempt, Run, Turn};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Reader;
 
 /// How an attempt at a stage stands.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum StageState {
@@ -30,7 +31,7 @@ pub enum StageState {
 }
 
 /// One attempt at a stage, or a stage that has had none.
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct StageRow {
     pub stage: String,
@@ -58,7 +59,7 @@ pub struct StageRow {
 }
 
 /// One reviewer of a panel.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct SeatRow {
     pub reviewer: u32,
@@ -72,7 +73,7 @@ pub struct SeatRow {
 }
 
 /// One turn of a goal.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct TurnRow {
     pub turn: u32,
@@ -84,7 +85,7 @@ pub struct TurnRow {
 }
 
 /// Changes that were taken out of the worktree, and the commit that keeps them.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct SetAside {
     pub by: Duty,

@@ -3,12 +3,13 @@ use assize_projections::board::{Ticket, TicketState};
 use assize_projections::event::{Block, BlockKind, Request, TicketKind};
 use assize_projections::history::History;
 use assize_projections::ids::{RunId, TicketId};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Explanation, NextCommand, Reader, RunView, TicketResult};
 
 /// A ticket on one line.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct TicketRow {
     pub id: TicketId,
@@ -34,7 +35,7 @@ pub struct TicketRow {
 }
 
 /// What `show TICKET` answers.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct TicketView {
     #[serde(flatten)]
@@ -65,7 +66,7 @@ pub struct TicketView {
 }
 
 /// A comment on a ticket.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct CommentView {
     pub author: String,
@@ -74,7 +75,7 @@ pub struct CommentView {
 }
 
 /// A note that a worker left on its run.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct NoteView {
     pub id: String,

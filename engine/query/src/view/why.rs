@@ -7,6 +7,7 @@ use assize_log::{self as log, LogError, Topic};
 use assize_projections::board::Ticket;
 use assize_projections::event::{Ending, Fact, RunEvent, SystemEvent, TicketEvent, Verdict};
 use assize_projections::ids::{Seq, TicketId};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{EventView, Explanation, NextCommand, Reader, Referent, RunView};
@@ -16,7 +17,7 @@ const MOST_LINKS: usize = 1000;
 const MOST_PARENTS: usize = 16;
 
 /// What `why` answers.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Why {
     /// A ticket, a run, a key or `event N`.
@@ -39,7 +40,7 @@ pub struct Why {
 }
 
 /// One event in a chain of causes.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Link {
     #[serde(flatten)]
@@ -55,7 +56,7 @@ pub struct Link {
 }
 
 impl Reader<'_> {
-    pub(super) fn why(&self, reference: &str) -> Result<Why, Rejection> {
+    pub(crate) fn why(&self, reference: &str) -> Result<Why, Rejection> {
         let why = |subject, state, Explanation { reason, cause, advice, next }| Why {
             subject,
             state,

@@ -1,6 +1,5 @@
 //! The `review` verb: from what a person typed to a command.
 
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -12,25 +11,13 @@ use assize_effects::git::Repository;
 use assize_projections::event::{Request, TicketKind};
 use assize_projections::flow::AgentRequest;
 use assize_projections::services::REVIEW_FLOW;
-use serde::Deserialize;
+use assize_query::verbs::ReviewArgs;
 use serde_json::Value;
 
 use crate::daemon::{Daemon, blocking};
 
-#[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-struct Arguments {
-    #[serde(rename = "ref")]
-    reference: Option<String>,
-    /// The checkout whose `HEAD` is meant.
-    directory: Option<PathBuf>,
-    flow: Option<String>,
-    target: Option<String>,
-    again: bool,
-}
-
 pub async fn review_command(daemon: &Arc<Daemon>, args: Value) -> Result<Command, Rejection> {
-    let args: Arguments = arguments("review", args)?;
+    let args: ReviewArgs = arguments("review", args)?;
     let Some((name, number)) = args.reference.as_deref().and_then(pull_request_in) else {
         return of_branch(daemon, args).await;
     };
@@ -88,7 +75,7 @@ fn pull_request_in(text: &str) -> Option<(&str, u64)> {
 }
 
 /// The commit is fixed now, so the verdict is about what the person saw.
-async fn of_branch(daemon: &Arc<Daemon>, args: Arguments) -> Result<Command, Rejection> {
+async fn of_branch(daemon: &Arc<Daemon>, args: ReviewArgs) -> Result<Command, Rejection> {
     let (repo, timeout) =
         (daemon.repo.clone(), Duration::from_millis(daemon.config().git_timeout_ms));
     let (typed, at) =

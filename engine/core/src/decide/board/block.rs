@@ -4,16 +4,37 @@ use assize_projections::board::{Ticket, TicketState};
 use assize_projections::event::{
     Block, BlockKind, Report, RunEvent, TicketEvent, Trigger, TriggerKind, Verdict, Wait,
 };
-use assize_projections::ids::{RunId, Seq};
-use serde_json::json;
+use assize_projections::ids::{RunId, Seq, TicketId};
 
-use crate::answer::{Answer, Code, Rejection};
-use crate::decide::board::{moved, queue, require};
+use crate::answer::{Code, Rejection};
+use crate::decide::board::{Moved, moved, queue, require};
 use crate::decide::{Transaction, control};
 use crate::text::{clip, list};
 
 /// The longest reason for a block, since the ticket's row keeps it and must stay small.
 const REASON_LIMIT: usize = 4096;
+
+replies! {
+    /// The reply to `block`.
+    pub struct Blocked {
+        pub ticket: TicketId,
+        pub state: TicketState,
+        pub block: Block,
+        /// The live run that the block ends, if there is one.
+        pub run: Option<RunId>,
+        /// Where that run's work is kept. The daemon adds this for an operator.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub worktree: Option<String>,
+    }
+
+    /// The reply to `approve` and `reject`.
+    pub struct GateAnswered {
+        pub run: RunId,
+        pub stage: String,
+        pub attempt: u32,
+        pub verdict: Verdict,
+    }
+}
 
 pub(crate) fn checked(kind: Option<BlockKind>, reason: &str) -> Result<Block, Rejection> {
     if !(1..=REASON_LIMIT).contains(&reason.trim().len()) {
@@ -25,12 +46,15 @@ pub(crate) fn checked(kind: Option<BlockKind>, reason: &str) -> Result<Block, Re
 
 /// Blocks a ticket or a run. A run's id works only while that run is live, which fences a stale
 /// outside worker. A ticket's id, as a person gives it, blocks whatever is current.
-pub(crate) fn block(tx: &mut Transaction, reference: &str, block: Block) -> Answer {
+pub(crate) fn block(
+    tx: &mut Transaction,
+    reference: &str,
+    block: Block,
+) -> Result<Blocked, Rejection> {
     let run = match tx.state.board.find(reference).cloned() {
         Some(ticket) if ticket.live_run().is_none() => {
             require(tx, &ticket, "blocked", &[TicketState::Ready, TicketState::Blocked])?;
-            let answer =
-                json!({ "ticket": ticket.id, "state": "blocked", "block": block, "run": null });
+            let answer = blocked(&ticket.id, &block, None);
             tx.emit_ticket(None, &ticket.id, TicketEvent::TicketBlocked(block));
             return Ok(answer);
         }
@@ -46,16 +70,21 @@ pub(crate) fn block_run(
     id: &RunId,
     block: Block,
     grace_ms: u64,
-) -> Answer {
+) -> Result<Blocked, Rejection> {
     if control::stoppable(tx, id, "blocked")?.is_ending() {
         return Err(Code::Conflict.because(format!("{id} is already ending")));
     }
-    let answer = json!({ "ticket": id.ticket, "state": "blocked", "block": block, "run": id });
+    let answer = blocked(&id.ticket, &block, Some(id));
     tx.emit_run(cause, id, RunEvent::BlockRequested { block, grace_ms });
     Ok(answer)
 }
 
-pub(crate) fn unblock(tx: &mut Transaction, reference: &str) -> Answer {
+fn blocked(ticket: &TicketId, block: &Block, run: Option<&RunId>) -> Blocked {
+    let (ticket, block, run) = (ticket.clone(), block.clone(), run.cloned());
+    Blocked { ticket, state: TicketState::Blocked, block, run, worktree: None }
+}
+
+pub(crate) fn unblock(tx: &mut Transaction, reference: &str) -> Result<Moved, Rejection> {
     let ticket = tx.ticket(reference)?;
     require(tx, &ticket, "unblocked", &[TicketState::Blocked])?;
     if ticket.block.is_none() {
@@ -92,7 +121,7 @@ pub(crate) fn answer_gate(
     reference: &str,
     verdict: Verdict,
     reason: Option<&str>,
-) -> Answer {
+) -> Result<GateAnswered, Rejection> {
     let (id, reason) = (tx.run_id(reference)?, reason.filter(|reason| !reason.trim().is_empty()));
     if verdict == Verdict::Fail && reason.is_none() {
         return Err(
@@ -107,8 +136,12 @@ pub(crate) fn answer_gate(
     };
     let report =
         Report::new(attempt.stage.clone(), attempt.number, verdict, reason.map(Into::into));
-    let answer =
-        json!({ "run": id, "stage": report.stage, "attempt": report.attempt, "verdict": verdict });
+    let answer = GateAnswered {
+        run: id.clone(),
+        stage: report.stage.clone(),
+        attempt: report.attempt,
+        verdict,
+    };
     let cause = tx.emit_run(None, &id, RunEvent::VerdictReported(report));
     tx.emit_run(Some(cause), &id, RunEvent::WaitEnded {});
     Ok(answer)

@@ -4,13 +4,35 @@ use assize_projections::board::{Ticket, TicketState};
 use assize_projections::event::{Comment, TicketEvent};
 use assize_projections::flow::AgentRequest;
 use assize_projections::ids::{Seq, TicketId};
-use serde_json::json;
 
-use super::register::{self, Sender};
-use crate::answer::{Answer, Code};
+use super::register::{self, Registered, Sender};
+use crate::answer::{Code, Rejection};
 use crate::decide::Transaction;
-use crate::decide::board::{moved, require};
+use crate::decide::board::{Moved, moved, require};
+use crate::decide::run::outside::check_name;
 use crate::input::{Edit, Start, Submission};
+
+replies! {
+    /// The reply to `comment`.
+    pub struct Commented {
+        pub ticket: TicketId,
+        pub comment: CommentStamp,
+    }
+
+    /// Who made a comment, and when.
+    pub struct CommentStamp {
+        pub author: String,
+        pub at_ms: u64,
+    }
+
+    /// The reply to `remove`.
+    pub struct Removed {
+        #[serde(flatten)]
+        pub moved: Moved,
+        /// The file that the ticket was posted from.
+        pub file: Option<String>,
+    }
+}
 
 fn resubmission(ticket: &Ticket) -> Submission {
     let spec = &ticket.spec;
@@ -32,7 +54,7 @@ fn resubmission(ticket: &Ticket) -> Submission {
     }
 }
 
-pub(crate) fn edit(tx: &mut Transaction, edit: &Edit) -> Answer {
+pub(crate) fn edit(tx: &mut Transaction, edit: &Edit) -> Result<Registered, Rejection> {
     if *edit == (Edit { ticket: edit.ticket.clone(), ..Edit::default() }) {
         return Err(
             Code::InvalidArguments.because("name something to change; see `assize edit --help`")
@@ -59,7 +81,7 @@ pub(crate) fn link(
     reference: &str,
     parents: &[String],
     linked: bool,
-) -> Answer {
+) -> Result<Registered, Rejection> {
     let ticket = tx.ticket(reference)?;
     let mut submission = resubmission(&ticket);
     for parent in parents {
@@ -73,29 +95,40 @@ pub(crate) fn link(
     register::submit(tx, &[submission], Sender::Editor)
 }
 
+/// The operator may name the ticket by one of its runs, and speak under another name.
+pub(crate) fn operators_comment(
+    tx: &mut Transaction,
+    reference: &str,
+    author: Option<&str>,
+    text: &str,
+) -> Result<Commented, Rejection> {
+    let author = check_name(author.unwrap_or("operator"))?;
+    let of_run = tx.run_id(reference).map(|run| run.ticket);
+    let ticket = of_run.or_else(|_| tx.ticket(reference).map(|ticket| ticket.id))?;
+    comment(tx, None, &ticket, author, text)
+}
+
 pub(crate) fn comment(
     tx: &mut Transaction,
     cause: Option<Seq>,
     ticket: &TicketId,
     author: String,
     text: &str,
-) -> Answer {
+) -> Result<Commented, Rejection> {
     if text.trim().is_empty() {
         return Err(Code::InvalidArguments.because("the comment is empty"));
     }
-    let answer = json!({ "ticket": ticket, "comment": { "author": author, "at_ms": tx.now_ms } });
+    let comment = CommentStamp { author: author.clone(), at_ms: tx.now_ms };
     tx.emit_ticket(cause, ticket, TicketEvent::CommentAdded(Comment::new(author, text.into())));
-    Ok(answer)
+    Ok(Commented { ticket: ticket.clone(), comment })
 }
 
-pub(crate) fn archive(tx: &mut Transaction, reference: &str) -> Answer {
+pub(crate) fn archive(tx: &mut Transaction, reference: &str) -> Result<Removed, Rejection> {
     let ticket = tx.ticket(reference)?;
     let idle = TicketState::ALL.into_iter().filter(|state| *state != TicketState::Claimed);
     require(tx, &ticket, "removed", &idle.collect::<Vec<_>>())?;
     if ticket.state() != TicketState::Archived {
         tx.emit_ticket(None, &ticket.id, TicketEvent::TicketArchived {});
     }
-    let mut answer = moved(tx, &ticket);
-    answer["file"] = json!(ticket.spec.file);
-    Ok(answer)
+    Ok(Removed { moved: moved(tx, &ticket), file: ticket.spec.file.clone() })
 }

@@ -11,25 +11,80 @@ use assize_projections::config::Config;
 use assize_projections::event::{Fact, Place, SystemEvent, TicketEvent, Trigger, TriggerKind};
 use assize_projections::flow::Duty;
 use assize_projections::ids::{Seq, TicketId};
-use serde_json::{Value, json};
+use serde_json::json;
 
-use crate::answer::{Answer, Code, Rejection};
+use crate::answer::{Code, Rejection};
 use crate::decide::Transaction;
+use crate::decide::control::Cancelled;
 use crate::input::When;
 use crate::text::{clip, list, suggest};
 
-pub(crate) fn run_ticket(tx: &mut Transaction, reference: &str, when: &When) -> Answer {
+replies! {
+    /// The reply to a verb that moves a ticket to another column.
+    pub struct Moved {
+        pub ticket: TicketId,
+        pub previous_state: TicketState,
+        pub state: TicketState,
+        /// Whether a run of the ticket is queued.
+        pub queued: bool,
+    }
+
+    /// The reply to `run`.
+    pub struct RunQueued {
+        pub trigger: QueuedTrigger,
+    }
+
+    /// A request for a run that has not started yet.
+    pub struct QueuedTrigger {
+        /// Such as `TR3`, which `cancel` takes.
+        pub id: String,
+        pub kind: TriggerKind,
+        /// Always `queued`.
+        pub state: String,
+        /// Without one, the trigger takes whichever ticket is ready.
+        pub ticket: Option<TicketId>,
+        pub project: Option<String>,
+        pub due_at_ms: Option<u64>,
+        pub interval_ms: Option<u64>,
+    }
+
+    /// The reply to `retry`.
+    #[serde(untagged)]
+    pub enum Retried {
+        /// The ticket had stopped, and a new run of it is queued.
+        #[non_exhaustive]
+        Run {
+            #[serde(flatten)]
+            moved: Moved,
+            trigger: QueuedTrigger,
+        },
+        Errands(ErrandsRetried),
+    }
+
+    /// The ticket's requests to GitHub or Slack were waiting after a failure, and are sent again now.
+    pub struct ErrandsRetried {
+        pub ticket: TicketId,
+        pub state: TicketState,
+        pub errands_retried: usize,
+    }
+}
+
+pub(crate) fn run_ticket(
+    tx: &mut Transaction,
+    reference: &str,
+    when: &When,
+) -> Result<RunQueued, Rejection> {
     let ticket = tx.ticket(reference)?;
     if !ticket.waits_for_others() {
         require(tx, &ticket, "run", &[TicketState::Ready, TicketState::Claimed])?;
     }
     let trigger = match &ticket.trigger {
         Some(queued) if *when == When::Now && queued.not_before_ms.is_none() => {
-            trigger_json(&queued.trigger, Some(&ticket.id))
+            QueuedTrigger::of(&queued.trigger, Some(&ticket.id))
         }
         _ => queue(tx, None, &ticket.id, timed(tx.now_ms, when)?),
     };
-    Ok(json!({ "trigger": trigger }))
+    Ok(RunQueued { trigger })
 }
 
 pub(crate) fn timed(now_ms: u64, when: &When) -> Result<Trigger, Rejection> {
@@ -56,7 +111,7 @@ pub(crate) fn run_any(
     project: Option<&str>,
     only: &[String],
     when: &When,
-) -> Answer {
+) -> Result<RunQueued, Rejection> {
     require_project(&*tx.config()?, project)?;
     let open = Vec::from_iter(TicketState::ALL.into_iter().filter(|state| !state.settled()));
     let only = only.iter().map(|text| {
@@ -66,7 +121,7 @@ pub(crate) fn run_any(
     let (only, mut trigger) = (only.collect::<Result<_, _>>()?, timed(tx.now_ms, when)?);
     trigger.number = tx.state.board.next_trigger_number();
     (trigger.project, trigger.only) = (project.map(Into::into), only);
-    let answer = json!({ "trigger": trigger_json(&trigger, None) });
+    let answer = RunQueued { trigger: QueuedTrigger::of(&trigger, None) };
     tx.emit_system(SystemEvent::OpenTriggerQueued { trigger: Json::new(trigger) });
     Ok(answer)
 }
@@ -79,12 +134,16 @@ pub fn require_project(config: &Config, project: Option<&str>) -> Result<(), Rej
     Err(Code::NotFound.because(format!("there is no project `{}`; {hint}", clip(unknown, 80))))
 }
 
-pub(crate) fn retry(tx: &mut Transaction, reference: &str, from: Option<&str>) -> Answer {
+pub(crate) fn retry(
+    tx: &mut Transaction,
+    reference: &str,
+    from: Option<&str>,
+) -> Result<Retried, Rejection> {
     let ticket = tx.ticket(reference)?;
     let can_run_again = ticket.block.is_some()
         || matches!(ticket.state(), TicketState::Failed | TicketState::NeedsReview);
     if !can_run_again && let Some(answer) = crate::decide::services::errand::hurry(tx, &ticket.id) {
-        return answer;
+        return Ok(Retried::Errands(answer));
     }
     if ticket.block.is_none() {
         require(tx, &ticket, "retried", &[TicketState::Failed, TicketState::NeedsReview])?;
@@ -100,9 +159,7 @@ pub(crate) fn retry(tx: &mut Transaction, reference: &str, from: Option<&str>) -
     let cause = tx.emit_ticket(None, &ticket.id, event);
     let trigger = Trigger::new(TriggerKind::Retry, from.map(Into::into));
     let trigger = queue(tx, Some(cause), &ticket.id, trigger);
-    let mut answer = moved(tx, &ticket);
-    answer["trigger"] = trigger;
-    Ok(answer)
+    Ok(Retried::Run { moved: moved(tx, &ticket), trigger })
 }
 
 fn check_resumable(tx: &Transaction, ticket: &Ticket, stage: &str) -> Result<(), Rejection> {
@@ -127,7 +184,7 @@ fn check_resumable(tx: &Transaction, ticket: &Ticket, stage: &str) -> Result<(),
     }
 }
 
-pub(crate) fn hold(tx: &mut Transaction, reference: &str) -> Answer {
+pub(crate) fn hold(tx: &mut Transaction, reference: &str) -> Result<Moved, Rejection> {
     let ticket = tx.ticket(reference)?;
     if ticket.state() != TicketState::Held {
         if !ticket.waits_for_others() {
@@ -138,7 +195,7 @@ pub(crate) fn hold(tx: &mut Transaction, reference: &str) -> Answer {
     Ok(moved(tx, &ticket))
 }
 
-pub(crate) fn release(tx: &mut Transaction, reference: &str) -> Answer {
+pub(crate) fn release(tx: &mut Transaction, reference: &str) -> Result<Moved, Rejection> {
     let ticket = tx.ticket(reference)?;
     if ticket.state() != TicketState::Ready {
         require(tx, &ticket, "released", &[TicketState::Held])?;
@@ -153,9 +210,9 @@ pub(crate) fn queue(
     cause: Option<Seq>,
     id: &TicketId,
     mut trigger: Trigger,
-) -> Value {
+) -> QueuedTrigger {
     trigger.number = tx.state.board.next_trigger_number();
-    let described = trigger_json(&trigger, Some(id));
+    let described = QueuedTrigger::of(&trigger, Some(id));
     tx.emit_ticket(cause, id, TicketEvent::TriggerQueued { trigger: Json::new(trigger) });
     described
 }
@@ -165,7 +222,7 @@ pub(crate) fn trigger_number(reference: &str) -> Option<u64> {
     reference.to_ascii_uppercase().strip_prefix("TR")?.parse().ok()
 }
 
-pub(crate) fn cancel_trigger(tx: &mut Transaction, number: u64) -> Answer {
+pub(crate) fn cancel_trigger(tx: &mut Transaction, number: u64) -> Result<Cancelled, Rejection> {
     let board = &tx.state.board;
     let is_it = |queued: &Queued| queued.trigger.number == number;
     let mut queued = TicketState::ALL.into_iter().flat_map(|state| board.queued_in_state(state));
@@ -182,7 +239,8 @@ pub(crate) fn cancel_trigger(tx: &mut Transaction, number: u64) -> Answer {
     };
     drop(queued);
     tx.emit(None, fact);
-    Ok(json!({ "id": format!("TR{number}"), "state": "cancelled" }))
+    let (id, state) = (format!("TR{number}"), "cancelled".into());
+    Ok(Cancelled { id, state, alias: None, preserved: None, worktree: None })
 }
 
 /// Withdraws each `run --only` whose tickets will never be ready again.
@@ -199,24 +257,29 @@ pub(crate) fn drop_spent_triggers(tx: &mut Transaction) {
     }
 }
 
-pub fn trigger_json(trigger: &Trigger, ticket: Option<&TicketId>) -> Value {
-    json!({
-        "id": format!("TR{}", trigger.number),
-        "kind": trigger.kind,
-        "state": "queued",
-        "ticket": ticket,
-        "project": trigger.project, "due_at_ms": trigger.due_at_ms, "interval_ms": trigger.every_ms,
-    })
+impl QueuedTrigger {
+    #[doc(hidden)]
+    pub fn of(trigger: &Trigger, ticket: Option<&TicketId>) -> Self {
+        Self {
+            id: format!("TR{}", trigger.number),
+            kind: trigger.kind,
+            state: "queued".into(),
+            ticket: ticket.cloned(),
+            project: trigger.project.clone(),
+            due_at_ms: trigger.due_at_ms,
+            interval_ms: trigger.every_ms,
+        }
+    }
 }
 
-pub(crate) fn moved(tx: &Transaction, before: &Ticket) -> Value {
+pub(crate) fn moved(tx: &Transaction, before: &Ticket) -> Moved {
     let after = tx.state.board.get(&before.id).unwrap_or(before);
-    json!({
-        "ticket": before.id,
-        "previous_state": before.state(),
-        "state": after.state(),
-        "queued": after.trigger.is_some(),
-    })
+    Moved {
+        ticket: before.id.clone(),
+        previous_state: before.state(),
+        state: after.state(),
+        queued: after.trigger.is_some(),
+    }
 }
 
 /// Refuses unless the ticket is in one of the `allowed` states, and names the command that helps.

@@ -2,15 +2,63 @@
 
 use assize_projections::Json;
 use assize_projections::board::{Ticket, TicketState};
-use assize_projections::event::{Place, TicketEvent, TicketSpec, Trigger};
+use assize_projections::event::{Block, Place, TicketEvent, TicketKind, TicketSpec, Trigger};
 use assize_projections::ids::{RunId, Seq, TicketId};
-use serde_json::{Value, json};
 
 use super::spec::{Batch, NO_SUCH_FLOW};
-use crate::answer::{Answer, Code, Rejection};
+use crate::answer::{Code, Rejection};
 use crate::decide::Transaction;
-use crate::decide::board::{queue, timed, trigger_json};
+use crate::decide::board::{QueuedTrigger, queue, timed};
 use crate::input::{Start, Submission, When};
+
+replies! {
+    /// The reply to a verb that registers or updates tickets.
+    pub struct Registered {
+        /// The first of `tickets` again. In JSON its fields are at the top, for a client that sent one.
+        #[serde(flatten)]
+        pub first: Option<Registration>,
+        pub tickets: Vec<Registration>,
+        pub warnings: Vec<String>,
+    }
+
+    /// What became of one ticket that was sent.
+    pub struct Registration {
+        pub ticket: TicketSummary,
+        pub created: bool,
+        pub changed: bool,
+        /// The tickets that must still succeed before this one runs.
+        pub waits_for: Vec<TicketId>,
+        /// Always false, since Assize never writes to a ticket's file. Clients of sloop read it.
+        pub file_rewritten: bool,
+        pub queued: bool,
+        /// The queued run, if one was asked for.
+        pub trigger: Option<QueuedTrigger>,
+        pub trigger_suppressed: Option<SuppressedTrigger>,
+    }
+
+    /// Why no run was queued, though one was asked for.
+    pub struct SuppressedTrigger {
+        pub reason: String,
+        pub state: TicketState,
+    }
+
+    /// A ticket without its text or its history.
+    pub struct TicketSummary {
+        pub id: TicketId,
+        pub name: String,
+        pub project: String,
+        pub state: TicketState,
+        pub file: Option<String>,
+        pub blocked_by: Vec<TicketId>,
+        pub flow: String,
+        pub kind: TicketKind,
+        pub priority: i32,
+        pub target: Option<String>,
+        pub model: Option<String>,
+        pub effort: Option<String>,
+        pub block: Option<Block>,
+    }
+}
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Sender<'a> {
@@ -22,14 +70,21 @@ pub(crate) enum Sender<'a> {
     Worker(&'a RunId, Seq),
 }
 
-pub(crate) fn submit(tx: &mut Transaction, submissions: &[Submission], sender: Sender) -> Answer {
+pub(crate) fn submit(
+    tx: &mut Transaction,
+    submissions: &[Submission],
+    sender: Sender,
+) -> Result<Registered, Rejection> {
     let Some(first) = submissions.first() else {
         return Err(Code::InvalidArguments.because("name at least one ticket file"));
     };
     // An `add` with a key that is taken returns that ticket unchanged. A file would update it.
     let taken = first.key.as_ref().filter(|_| first.file.is_none());
     if let Some(ticket) = taken.and_then(|key| tx.state.board.by_key(key)) {
-        return Ok(answer(vec![entry(tx, ticket, false, false, &first.start)], Vec::new()));
+        return Ok(Registered::new(
+            vec![entry(tx, ticket, false, false, &first.start)],
+            Vec::new(),
+        ));
     }
     let config = tx.config()?;
     let mut batch = Batch::new(tx.rules, &tx.state.board, &config, submissions)?;
@@ -54,7 +109,7 @@ pub(crate) fn submit(tx: &mut Transaction, submissions: &[Submission], sender: S
         return Err(Rejection::of_problems(&problems, consequence));
     }
 
-    let mut entries = vec![Value::Null; submissions.len()];
+    let mut entries = Vec::from_iter(submissions.iter().map(|_| None));
     for n in order {
         let (mut cause, mut hold) = (None, submissions[n].start == Start::Hold);
         match sender {
@@ -72,24 +127,20 @@ pub(crate) fn submit(tx: &mut Transaction, submissions: &[Submission], sender: S
                 .filter(|it| (&it.place, &it.git_ref) == (&specs[n].place, &specs[n].git_ref));
             specs[n].node = before.and_then(|it| it.node.clone()).or_else(|| Some(tx.node.into()));
         }
-        entries[n] = enter(tx, cause, &ids[n], &specs[n], &submissions[n], hold)?;
+        entries[n] = Some(enter(tx, cause, &ids[n], &specs[n], &submissions[n], hold)?);
     }
     let warnings = submissions.iter().flat_map(|submission| &submission.warnings);
     let warnings = warnings.chain(tx.state.settings.problems.iter());
-    Ok(answer(entries, warnings.map(ToString::to_string).collect()))
+    Ok(Registered::new(
+        entries.into_iter().flatten().collect(),
+        warnings.map(ToString::to_string).collect(),
+    ))
 }
 
 /// Whether `spec` names a folder or a ref on this node only. Any node can fetch a pull request.
 fn names_something_local(spec: &TicketSpec) -> bool {
     let is_a_pull = spec.request.as_ref().is_some_and(|request| request.pull().is_some());
     matches!(spec.place, Place::Folder(_)) || (spec.git_ref.is_some() && !is_a_pull)
-}
-
-/// Builds the reply. It repeats the first ticket's fields at the top, for a client that sent one.
-fn answer(entries: Vec<Value>, warnings: Vec<String>) -> Value {
-    let mut answer = entries[0].clone();
-    (answer["tickets"], answer["warnings"]) = (entries.into(), warnings.into());
-    answer
 }
 
 /// Registers or updates one ticket. With `hold`, it keeps any trigger but waits to be released.
@@ -100,7 +151,7 @@ fn enter(
     spec: &TicketSpec,
     submission: &Submission,
     hold: bool,
-) -> Answer {
+) -> Result<Registration, Rejection> {
     let (before, stored) =
         (tx.state.board.get(id).map(|ticket| ticket.spec.clone()), Json::new(spec.clone()));
     let event = match &before {
@@ -133,28 +184,52 @@ fn enter(
     Ok(entry(tx, &tx.ticket(id.as_str())?, before.is_none(), changed, &submission.start))
 }
 
-fn entry(tx: &Transaction, ticket: &Ticket, created: bool, changed: bool, start: &Start) -> Value {
+fn entry(
+    tx: &Transaction,
+    ticket: &Ticket,
+    created: bool,
+    changed: bool,
+    start: &Start,
+) -> Registration {
     let (state, asked) = (ticket.state(), matches!(start, Start::Auto | Start::At { .. }));
     let trigger = ticket.trigger.as_ref().filter(|_| asked);
-    json!({
-        "ticket": ticket_json(ticket),
-        "created": created,
-        "changed": changed,
-        "waits_for": Vec::from_iter(tx.state.board.blockers(ticket).map(|parent| &parent.id)),
-        "file_rewritten": false,
-        "queued": ticket.trigger.is_some(),
-        "trigger": trigger.map(|queued| trigger_json(&queued.trigger, Some(&ticket.id))),
-        "trigger_suppressed": (asked && state.settled())
-            .then(|| json!({ "reason": "terminal_ticket", "state": state })),
-    })
+    Registration {
+        ticket: TicketSummary::of(ticket),
+        created,
+        changed,
+        waits_for: tx.state.board.blockers(ticket).map(|parent| parent.id.clone()).collect(),
+        file_rewritten: false,
+        queued: ticket.trigger.is_some(),
+        trigger: trigger.map(|queued| QueuedTrigger::of(&queued.trigger, Some(&ticket.id))),
+        trigger_suppressed: (asked && state.settled())
+            .then(|| SuppressedTrigger { reason: "terminal_ticket".into(), state }),
+    }
 }
 
-pub(crate) fn ticket_json(ticket: &Ticket) -> Value {
-    let spec = &ticket.spec;
-    json!({
-        "id": ticket.id, "name": spec.name, "project": spec.project, "state": ticket.state(),
-        "file": spec.file, "blocked_by": spec.blocked_by, "flow": spec.flow, "kind": spec.kind,
-        "priority": spec.priority, "target": spec.agent.target, "model": spec.agent.model,
-        "effort": spec.agent.effort, "block": ticket.block.as_deref(),
-    })
+impl Registered {
+    pub(crate) fn new(tickets: Vec<Registration>, warnings: Vec<String>) -> Self {
+        Self { first: tickets.first().cloned(), tickets, warnings }
+    }
+}
+
+impl TicketSummary {
+    pub(crate) fn of(ticket: &Ticket) -> Self {
+        let TicketSpec { name, project, file, blocked_by, flow, kind, priority, agent, .. } =
+            TicketSpec::clone(&ticket.spec);
+        Self {
+            id: ticket.id.clone(),
+            name,
+            project,
+            state: ticket.state(),
+            file,
+            blocked_by,
+            flow,
+            kind,
+            priority,
+            target: agent.target,
+            model: agent.model,
+            effort: agent.effort,
+            block: ticket.block.as_deref().cloned(),
+        }
+    }
 }

@@ -4,12 +4,12 @@
 //! reports and the remote refuses its landing, whatever any clock says.
 
 use assize_projections::event::{Fact, SystemEvent};
+use assize_projections::ids::RunId;
 use assize_projections::nodes::{Member, Node, Presence};
 use assize_projections::{Json, State};
-use serde_json::json;
 
 use super::stranded;
-use crate::answer::{Answer, Code};
+use crate::answer::{Code, Rejection};
 use crate::decide::Transaction;
 use crate::text::{clip, suggest};
 
@@ -84,7 +84,21 @@ pub(crate) fn may_report_config(tx: &Transaction) -> bool {
     tx.state.nodes.speaker().is_none_or(|speaker| speaker.name() == tx.node)
 }
 
-pub(crate) fn set_draining(tx: &mut Transaction, name: &str, draining: bool) -> Answer {
+replies! {
+    /// The reply to `nodes_drain` and `nodes_resume`.
+    pub struct Drained {
+        pub node: String,
+        pub draining: bool,
+        /// The runs that are live on the node.
+        pub runs: Vec<RunId>,
+    }
+}
+
+pub(crate) fn set_draining(
+    tx: &mut Transaction,
+    name: &str,
+    draining: bool,
+) -> Result<Drained, Rejection> {
     let state = &tx.state;
     if state.cluster().is_none() {
         let message = "this board has one machine; `assize pause` keeps it from starting runs";
@@ -94,8 +108,8 @@ pub(crate) fn set_draining(tx: &mut Transaction, name: &str, draining: bool) -> 
         let hint = suggest(name, state.nodes.all().map(Node::name));
         Code::NotFound.because(format!("there is no node `{}`; {hint}", clip(name, 80)))
     })?;
-    let runs = Vec::from_iter(state.runs_on(name).map(|run| &run.id));
-    let answer = json!({ "node": name, "draining": draining, "runs": runs });
+    let runs = Vec::from_iter(state.runs_on(name).map(|run| run.id.clone()));
+    let answer = Drained { node: name.into(), draining, runs };
     if known.draining != draining {
         let node = name.into();
         tx.emit_system(match draining {

@@ -6,11 +6,12 @@ use assize_projections::board::{Ticket, TicketState};
 use assize_projections::event::{
     Block, BlockKind, Outcome, Outside, RunEnd, RunEvent, TicketKind, Workspace,
 };
-use assize_projections::ids::RunId;
+use assize_projections::ids::{RunId, TicketId};
 use assize_projections::run::Run;
 use serde_json::json;
 
-use crate::answer::{Answer, Code, Rejection};
+use crate::answer::{Code, Rejection};
+use crate::decide::board::register::TicketSummary;
 use crate::decide::board::require;
 use crate::decide::goal::verdict::verdict_in;
 use crate::decide::{Transaction, schedule};
@@ -19,12 +20,45 @@ use crate::text::{clip, parse_duration};
 const DEFAULT_TTL_MS: u64 = 15 * 60 * 1000;
 const NAME_LIMIT: usize = 128;
 
+replies! {
+    /// The reply to `claim`.
+    pub struct Claimed {
+        pub ticket: TicketSummary,
+        pub run: ClaimedRun,
+        pub lease_expires_at_ms: u64,
+        /// The assignment and its background, in Markdown. The daemon adds this.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub context: Option<String>,
+    }
+
+    /// The run that a claim began.
+    pub struct ClaimedRun {
+        pub id: RunId,
+        /// The id again, where clients of sloop look for it.
+        pub alias: RunId,
+    }
+
+    /// The reply to `heartbeat`.
+    pub struct Renewed {
+        pub run: RunId,
+        pub lease_expires_at_ms: u64,
+    }
+
+    /// The reply to `complete` and `reclaim`.
+    pub struct RunEnded {
+        pub run: RunId,
+        pub ticket: TicketId,
+        /// The ticket's state now.
+        pub state: Option<TicketState>,
+    }
+}
+
 pub(crate) fn claim(
     tx: &mut Transaction,
     reference: Option<&str>,
     worker: &str,
     ttl: Option<&str>,
-) -> Answer {
+) -> Result<Claimed, Rejection> {
     let (worker, ttl_ms) = (check_name(worker)?, ttl_ms(ttl)?.unwrap_or(DEFAULT_TTL_MS));
     let ticket = reference.map_or_else(|| first_ready(tx), |reference| tx.ticket(reference))?;
     if let Some(run) = ticket.live_run().and_then(|id| tx.state.run(&id)) {
@@ -51,11 +85,12 @@ pub(crate) fn claim(
     (claim.workspace, claim.node) = (Workspace::default(), None);
     claim.outside = Some(Outside::new(worker, ttl_ms));
     tx.emit_run(None, &run, RunEvent::TicketClaimed(Json::new(claim)));
-    Ok(json!({
-        "ticket": crate::decide::board::register::ticket_json(&tx.ticket(ticket.id.as_str())?),
-        "run": { "id": run, "alias": run },
-        "lease_expires_at_ms": tx.now_ms.saturating_add(ttl_ms),
-    }))
+    Ok(Claimed {
+        ticket: TicketSummary::of(&tx.ticket(ticket.id.as_str())?),
+        run: ClaimedRun { id: run.clone(), alias: run },
+        lease_expires_at_ms: tx.now_ms.saturating_add(ttl_ms),
+        context: None,
+    })
 }
 
 fn first_ready(tx: &Transaction) -> Result<Ticket, Rejection> {
@@ -104,15 +139,23 @@ fn held<'a>(tx: &'a Transaction, reference: &str) -> Result<(&'a Run, &'a Outsid
     Ok((run, outside))
 }
 
-pub(crate) fn heartbeat(tx: &mut Transaction, reference: &str, ttl: Option<&str>) -> Answer {
+pub(crate) fn heartbeat(
+    tx: &mut Transaction,
+    reference: &str,
+    ttl: Option<&str>,
+) -> Result<Renewed, Rejection> {
     let (run, outside) = held(tx, reference)?;
     let (id, until_ms) =
         (run.id.clone(), tx.now_ms.saturating_add(ttl_ms(ttl)?.unwrap_or(outside.ttl_ms)));
     tx.emit_run(None, &id, RunEvent::LeaseRenewed { until_ms });
-    Ok(json!({ "run": id, "lease_expires_at_ms": until_ms }))
+    Ok(Renewed { run: id, lease_expires_at_ms: until_ms })
 }
 
-pub(crate) fn complete(tx: &mut Transaction, reference: &str, summary: &str) -> Answer {
+pub(crate) fn complete(
+    tx: &mut Transaction,
+    reference: &str,
+    summary: &str,
+) -> Result<RunEnded, Rejection> {
     let (run, _) = held(tx, reference)?;
     let verdict = verdict_in(summary).filter(|_| run.claim.kind == TicketKind::Review);
     let (id, reason) = (run.id.clone(), verdict.map(|verdict| format!("{verdict} verdict")));
@@ -122,7 +165,7 @@ pub(crate) fn complete(tx: &mut Transaction, reference: &str, summary: &str) -> 
     Ok(ended(tx, &id))
 }
 
-pub(crate) fn reclaim(tx: &mut Transaction, reference: &str) -> Answer {
+pub(crate) fn reclaim(tx: &mut Transaction, reference: &str) -> Result<RunEnded, Rejection> {
     let (run, outside) = held(tx, reference)?;
     let (id, reason) = (run.id.clone(), format!("taken back from {}", outside.worker));
     tx.emit_run(
@@ -133,9 +176,9 @@ pub(crate) fn reclaim(tx: &mut Transaction, reference: &str) -> Answer {
     Ok(ended(tx, &id))
 }
 
-fn ended(tx: &Transaction, run: &RunId) -> serde_json::Value {
+fn ended(tx: &Transaction, run: &RunId) -> RunEnded {
     let state = tx.state.board.get(&run.ticket).map(Ticket::state);
-    json!({ "run": run, "ticket": run.ticket, "state": state })
+    RunEnded { run: run.clone(), ticket: run.ticket.clone(), state }
 }
 
 /// The end of a run whose lease has run out. The circuit breaker counts it as a crash.

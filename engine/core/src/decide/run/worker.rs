@@ -3,12 +3,12 @@
 use assize_projections::Json;
 use assize_projections::event::{Confidence, Place, Report, RunEvent, Verdict};
 use assize_projections::flow::Check;
-use assize_projections::ids::{ExecutionId, Role, Seq};
-use serde_json::{Value, json};
+use assize_projections::ids::{ExecutionId, Role, RunId, Seq};
+use serde_json::Value;
 
-use crate::answer::{Answer, Code, Rejection};
+use crate::answer::{Answer, Code, Rejection, data};
 use crate::decide::Transaction;
-use crate::decide::board::register::{self, Sender};
+use crate::decide::board::register::{self, Registered, Sender};
 use crate::decide::board::{block, edit};
 use crate::decide::goal::report::{self, SHAPE};
 use crate::input::{Command, Submission};
@@ -20,6 +20,40 @@ const MOST_FOLLOW_UPS: u32 = 20;
 /// The longest chain of follow-ups that run without approval, so that they cannot go on for ever.
 const MOST_GENERATIONS: usize = 3;
 
+replies! {
+    /// The reply to `note`.
+    pub struct Noted {
+        pub note: RecordedNote,
+    }
+
+    /// A note, as the log has it.
+    pub struct RecordedNote {
+        pub id: String,
+        pub run: RunId,
+        pub text: String,
+    }
+
+    /// The reply to `verdict`.
+    pub struct VerdictRecorded {
+        pub verdict: RecordedVerdict,
+    }
+
+    /// A verdict, with the stage, attempt and seat that the worker's token gave it.
+    pub struct RecordedVerdict {
+        #[serde(flatten)]
+        pub report: Report,
+        pub run: RunId,
+    }
+
+    /// The reply to `report`.
+    pub struct TurnRecorded {
+        pub run: RunId,
+        pub turn: u32,
+        /// `completed`, `incomplete` or `blocked`.
+        pub status: String,
+    }
+}
+
 pub(crate) fn obey(tx: &mut Transaction, id: &ExecutionId, command: &Command) -> Answer {
     let working = tx.state.execution(id).filter(|(_, execution)| execution.is_working());
     let cause = working.ok_or_else(Rejection::bad_token)?.1.started.seq;
@@ -30,35 +64,31 @@ pub(crate) fn obey(tx: &mut Transaction, id: &ExecutionId, command: &Command) ->
         Command::Note { text } => {
             let seq =
                 tx.emit_run(Some(cause), &id.run, RunEvent::NoteRecorded { text: text.clone() });
-            Ok(json!({ "note": { "id": format!("N{seq}"), "run": id.run, "text": text } }))
+            let note =
+                RecordedNote { id: format!("N{seq}"), run: id.run.clone(), text: text.clone() };
+            data(Ok(Noted { note }))
         }
         Command::Verdict { verdict, reason, confidence } => {
             let reason = reason.as_deref().filter(|reason| !reason.trim().is_empty());
             let report = verdict_report(tx, id, *verdict, reason, confidence.unwrap_or_default())?;
-            let mut answer = json!({ "verdict": report });
-            answer["verdict"]["run"] = json!(id.run);
+            let verdict = RecordedVerdict { report: report.clone(), run: id.run.clone() };
             tx.emit_run(Some(cause), &id.run, RunEvent::VerdictReported(report));
-            Ok(answer)
+            data(Ok(VerdictRecorded { verdict }))
         }
-        Command::Report { report } => end_turn(tx, cause, id, report),
+        Command::Report { report } => data(end_turn(tx, cause, id, report)),
         Command::Comment { ticket, text, .. } => {
             own(tx, id, ticket.as_deref())?;
-            edit::comment(tx, Some(cause), &id.run.ticket, id.run.to_string(), text)
+            data(edit::comment(tx, Some(cause), &id.run.ticket, id.run.to_string(), text))
         }
         Command::Block { ticket, kind, reason } if id.key.role.acts() => {
             own(tx, id, ticket.as_deref())?;
-            block::block_run(
-                tx,
-                Some(cause),
-                &id.run,
-                block::checked(*kind, reason)?,
-                BLOCK_GRACE_MS,
-            )
+            let block = block::checked(*kind, reason)?;
+            data(block::block_run(tx, Some(cause), &id.run, block, BLOCK_GRACE_MS))
         }
         Command::Block { .. } => {
             Err(Code::Unauthorized.because("a reviewer has no veto; report `fail` instead"))
         }
-        Command::Add { ticket } => follow_up(tx, cause, id, ticket),
+        Command::Add { ticket } => data(follow_up(tx, cause, id, ticket)),
         _ => Err(Code::Unauthorized.because(format!("a worker may not `{}`", command.verb()))),
     }
 }
@@ -71,7 +101,12 @@ fn own(tx: &Transaction, id: &ExecutionId, reference: Option<&str>) -> Result<()
         .because(format!("a worker speaks only for its own ticket, {}", id.run.ticket)))
 }
 
-fn follow_up(tx: &mut Transaction, cause: Seq, id: &ExecutionId, ticket: &Submission) -> Answer {
+fn follow_up(
+    tx: &mut Transaction,
+    cause: Seq,
+    id: &ExecutionId,
+    ticket: &Submission,
+) -> Result<Registered, Rejection> {
     if matches!(ticket.place, Place::Folder(_)) {
         return Err(
             Code::Unauthorized.because("only a person may give a ticket a folder to work in")
@@ -100,7 +135,12 @@ fn follow_up(tx: &mut Transaction, cause: Seq, id: &ExecutionId, ticket: &Submis
     )
 }
 
-fn end_turn(tx: &mut Transaction, cause: Seq, id: &ExecutionId, report: &Value) -> Answer {
+fn end_turn(
+    tx: &mut Transaction,
+    cause: Seq,
+    id: &ExecutionId,
+    report: &Value,
+) -> Result<TurnRecorded, Rejection> {
     let Role::Turn(turn) = id.key.role else {
         return Err(Code::Unauthorized
             .because("only the worker of a goal's turn reports; see `assize brief`"));
@@ -111,7 +151,8 @@ fn end_turn(tx: &mut Transaction, cause: Seq, id: &ExecutionId, report: &Value) 
             .because(format!("the report is malformed: {complaint}. Report again, as {SHAPE}"))
     })?;
     tx.emit_run(Some(cause), &id.run, RunEvent::TurnReported { turn, report: report.clone() });
-    Ok(json!({ "run": id.run, "turn": turn, "status": report["status"] }))
+    let status = report["status"].as_str().unwrap_or_default().into();
+    Ok(TurnRecorded { run: id.run.clone(), turn, status })
 }
 
 fn verdict_report(

@@ -6,11 +6,10 @@ use assize_projections::event::{
 };
 use assize_projections::ids::{RunId, Seq, TicketId};
 use assize_projections::{Json, State};
-use serde_json::json;
 
 use super::{proposal, publish, pull};
-use crate::answer::Answer;
 use crate::decide::Transaction;
+use crate::decide::board::ErrandsRetried;
 use crate::input::{ErrandId, Setback, SetbackKind};
 use crate::text::clip;
 
@@ -195,12 +194,12 @@ pub(super) fn remark(tx: &mut Transaction, cause: Option<Seq>, ticket: &TicketId
 }
 
 /// `retry`, for a ticket with errands that wait for their next attempt. `None` if it has none.
-pub(crate) fn hurry(tx: &mut Transaction, ticket: &TicketId) -> Option<Answer> {
+pub(crate) fn hurry(tx: &mut Transaction, ticket: &TicketId) -> Option<ErrandsRetried> {
     let waiting = tx.state.errands.of(ticket).iter().filter(|it| it.retry_at_ms.is_some());
     let numbers: Vec<u32> = waiting.map(|pending| pending.errand.number).collect();
     for &errand in &numbers {
         tx.emit_ticket(None, ticket, TicketEvent::ErrandDue { errand });
     }
     let state = tx.state.board.get(ticket).filter(|_| !numbers.is_empty())?.state();
-    Some(Ok(json!({ "ticket": ticket, "state": state, "errands_retried": numbers.len() })))
+    Some(ErrandsRetried { ticket: ticket.clone(), state, errands_retried: numbers.len() })
 }

@@ -19,7 +19,8 @@ use assize_projections::event::{
 use assize_projections::ids::{RunId, Seq};
 use assize_projections::run::Run;
 
-use crate::answer::Answer;
+use super::board::register::Registered;
+use crate::answer::Rejection;
 use crate::decide::Transaction;
 use crate::input::News;
 use crate::text::clip;
@@ -62,7 +63,7 @@ fn note(tx: &mut Transaction, subject: &str, problem: Option<&str>) {
 }
 
 /// Nobody is at a terminal to hear that a request could not become a ticket, so `show` says it.
-fn note_registration(tx: &mut Transaction, answer: &Answer) {
+fn note_registration(tx: &mut Transaction, answer: &Result<Registered, Rejection>) {
     note(tx, REGISTRATION, answer.as_ref().err().map(|refusal| &*refusal.message));
 }
 

@@ -9,9 +9,9 @@ use assize_projections::services::Repository;
 use super::markup::{code, quoted};
 use super::trigger::{self, Step};
 use super::trust;
-use crate::answer::{Answer, Code};
+use crate::answer::{Code, Rejection};
 use crate::decide::Transaction;
-use crate::decide::board::register::{self, Sender};
+use crate::decide::board::register::{self, Registered, Sender};
 use crate::input::{Sighting, Submission};
 use crate::text::clip;
 
@@ -71,7 +71,11 @@ pub(super) fn seen(tx: &mut Transaction, seen: &Sighting) {
 }
 
 /// `review owner/repo#42`. A person has asked, so neither its checks nor its author matter.
-pub(crate) fn review_now(tx: &mut Transaction, seen: &Sighting, again: bool) -> Answer {
+pub(crate) fn review_now(
+    tx: &mut Transaction,
+    seen: &Sighting,
+    again: bool,
+) -> Result<Registered, Rejection> {
     let settings = settings(&tx.state, &seen.repository).ok_or_else(|| {
         Code::NotFound.because(format!("`github.repositories` does not list {}", seen.repository))
     })?;

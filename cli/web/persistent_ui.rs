@@ -1,61 +1,44 @@
-//! The board in the daemon's process. Once opened it comes back with every daemon, at the same
-//! address and with the same token, until it is closed.
+//! The persistent UI: the web board inside the daemon's process. Once it is opened, every later
+//! daemon serves it at the same address and with the same token, until it is closed.
 
 use std::io::{self, Write};
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use assize_engine::answer::{Answer, Code, Rejection, arguments};
+use assize_engine::answer::{Answer, Code, Rejection, arguments, data};
 use assize_engine::daemon::{Extension, Operator};
 use assize_engine::text::clip;
+use assize_engine::verbs::{UiArgs, UiLink, UiReply, Verb};
 use axum::http::uri::Authority;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::{Key, LOOPBACK, Server, Source, internal};
 
-pub const VERBS: &[&str] = &["ui"];
-
-#[derive(clap::Args, Default, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct UiArgs {
-    /// Where to listen [default: where it last did, or a free port on 127.0.0.1]
-    #[arg(long, value_name = "IP:PORT")]
-    pub listen: Option<SocketAddr>,
-    /// A name that it is reached by, as through a proxy; may be repeated
-    #[arg(long, value_name = "NAME")]
-    pub host: Vec<String>,
-    /// Stop serving, and make the token worthless
-    #[arg(long, conflicts_with_all = ["listen", "host"])]
-    pub close: bool,
-}
-
 /// What the next daemon needs to serve the same board.
 #[derive(Clone, Serialize, Deserialize)]
-struct Opening {
+struct Settings {
     listen: SocketAddr,
     hosts: Vec<String>,
     key: Key,
 }
 
 #[derive(Default)]
-pub struct Resident(Mutex<Option<(Server, Opening)>>);
+pub struct PersistentUi(Mutex<Option<(Server, Settings)>>);
 
-impl UiArgs {
-    pub fn checked_hosts(&self) -> Result<Vec<String>, Rejection> {
-        let is_name = |name: &&String| name.parse::<Authority>().is_ok_and(|it| it.host() == *name);
-        match self.host.iter().find(|name| !is_name(name)) {
-            None => Ok(self.host.clone()),
-            Some(other) => Err(Code::InvalidArguments.because(format!(
-                "`{}` is no host name; write it like `board.example.com`, without scheme or port",
-                clip(other, 80)
-            ))),
-        }
+pub fn checked_hosts(hosts: &[String]) -> Result<Vec<String>, Rejection> {
+    let is_name = |name: &&String| name.parse::<Authority>().is_ok_and(|it| it.host() == *name);
+    match hosts.iter().find(|name| !is_name(name)) {
+        None => Ok(hosts.to_vec()),
+        Some(other) => Err(Code::InvalidArguments.because(format!(
+            "`{}` is no host name; write it like `board.example.com`, without scheme or port",
+            clip(other, 80)
+        ))),
     }
 }
 
-impl Opening {
+impl Settings {
     fn path(operator: &Operator) -> PathBuf {
         operator.state_dir().join("ui.json")
     }
@@ -64,7 +47,7 @@ impl Opening {
         serde_json::from_slice(&std::fs::read(Self::path(operator)).ok()?).ok()
     }
 
-    /// In one step, and so that only this user can read it.
+    /// Replaces the file in one step, with permissions that let only this user read it.
     fn write(&self, operator: &Operator) -> io::Result<()> {
         let mut draft = tempfile::NamedTempFile::new_in(operator.state_dir())?;
         draft.write_all(&serde_json::to_vec(self)?)?;
@@ -81,19 +64,19 @@ impl Opening {
     }
 }
 
-impl Resident {
-    fn lock(&self) -> MutexGuard<'_, Option<(Server, Opening)>> {
+impl PersistentUi {
+    fn lock(&self) -> MutexGuard<'_, Option<(Server, Settings)>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn open(&self, operator: &Operator, args: &UiArgs) -> Answer {
-        let (mut open, hosts) = (self.lock(), args.checked_hosts()?);
-        // A board that could not come back starts afresh: its pages may have given their token to
-        // whatever has its port.
-        let now = open.as_ref().map(|(_, opening)| opening.clone());
+    fn open(&self, operator: &Operator, args: &UiArgs) -> Result<UiLink, Rejection> {
+        let (mut open, hosts) = (self.lock(), checked_hosts(&args.host)?);
+        // If the saved board could not be reopened, a new key is made. Open pages may have sent the
+        // old token to whichever program took the port.
+        let now = open.as_ref().map(|(_, settings)| settings.clone());
         let mut wanted = match now.clone() {
-            Some(opening) => opening,
-            None => Opening { listen: LOOPBACK, hosts: Vec::new(), key: Key::random()? },
+            Some(settings) => settings,
+            None => Settings { listen: LOOPBACK, hosts: Vec::new(), key: Key::random()? },
         };
         let is_elsewhere =
             |listen: &SocketAddr| listen.port() != 0 || listen.ip() != wanted.listen.ip();
@@ -106,9 +89,9 @@ impl Resident {
             }
             _ => {
                 *open = None;
-                let opened = wanted.serve(operator).and_then(|(server, opening)| {
-                    opening.write(operator).map_err(internal)?;
-                    Ok((server, opening))
+                let opened = wanted.serve(operator).and_then(|(server, settings)| {
+                    settings.write(operator).map_err(internal)?;
+                    Ok((server, settings))
                 });
                 match opened {
                     Ok(opened) => open.insert(opened).0.invite(),
@@ -121,32 +104,33 @@ impl Resident {
         }
     }
 
-    fn close(&self, operator: &Operator) -> Answer {
+    fn close(&self, operator: &Operator) -> Result<UiReply, Rejection> {
         let mut open = self.lock();
         let was_open = open.take().is_some();
-        match std::fs::remove_file(Opening::path(operator)) {
+        match std::fs::remove_file(Settings::path(operator)) {
             Err(error) if error.kind() != io::ErrorKind::NotFound => Err(internal(error)),
-            _ => Ok(json!({ "closed": was_open })),
+            _ => Ok(UiReply::Closed { closed: was_open }),
         }
     }
 }
 
-impl Extension for Resident {
+impl Extension for PersistentUi {
     fn verbs(&self) -> &'static [&'static str] {
-        VERBS
+        &[UiArgs::NAME]
     }
 
     fn start(&self, operator: Operator) -> Result<(), Rejection> {
-        let Some(opening) = Opening::read(&operator) else { return Ok(()) };
-        *self.lock() = Some(opening.serve(&operator)?);
+        let Some(settings) = Settings::read(&operator) else { return Ok(()) };
+        *self.lock() = Some(settings.serve(&operator)?);
         Ok(())
     }
 
     fn answer(&self, operator: Operator, verb: &str, args: Value) -> Answer {
-        match arguments(verb, args)? {
-            UiArgs { close: true, .. } => self.close(&operator),
-            args => self.open(&operator, &args),
-        }
+        let args: UiArgs = arguments(verb, args)?;
+        data(match args.close {
+            true => self.close(&operator),
+            false => self.open(&operator, &args).map(UiReply::Open),
+        })
     }
 
     fn stop(&self) {

@@ -1,0 +1,66 @@
+//! The verbs that examine the log itself.
+
+use assize_engine::verbs::{DiffQuery, RacesQuery, TakesAsOf, WhyQuery, args};
+use assize_engine::view::Moment;
+use clap::Subcommand;
+
+use super::AsOfFlag;
+use crate::commands::log::{self, Log, Replay};
+use crate::render;
+use crate::session::{Outcome, Session};
+
+#[derive(Subcommand)]
+pub enum Verb {
+    /// Follow the causes of a ticket's or run's state back to a command or an outside event
+    Why {
+        /// A ticket, a run, a key, or an event's number
+        #[arg(value_name = "REF")]
+        reference: String,
+        /// Print every link of the chain, not only its turns
+        #[arg(long)]
+        all: bool,
+        #[command(flatten)]
+        when: AsOfFlag,
+    },
+    /// Show what changed between two events or times
+    Diff {
+        /// An event's number, or a time
+        a: Moment,
+        /// Likewise [default: now]
+        b: Option<Moment>,
+    },
+    /// Find inputs that were close in time and whose order decided something
+    Races {
+        /// Only those on one ticket or key
+        #[arg(value_name = "REF")]
+        reference: Option<String>,
+        /// Only those after this event, or from this time on
+        #[arg(long, value_name = "SEQ|TIME")]
+        since: Option<Moment>,
+        /// How close in time two inputs must be [default: 5s]
+        #[arg(long, value_name = "DURATION")]
+        window: Option<String>,
+    },
+    /// Fold the log from its first event, check it against the rules, or try another order
+    Replay(Replay),
+    /// Hash, verify, export or import the log
+    Log {
+        #[command(subcommand)]
+        action: Log,
+    },
+}
+
+pub fn dispatch(session: &mut Session, verb: Verb) -> Outcome {
+    match verb {
+        Verb::Why { reference, all, when } => {
+            let query = args!(WhyQuery { reference }).as_of(when.as_of);
+            session.ask(&query, |dated| render::why::why(&dated.reply, all))
+        }
+        Verb::Diff { a, b } => session.ask(&args!(DiffQuery { a, b }), render::replay::diff),
+        Verb::Races { reference, since, window } => {
+            session.ask(&args!(RacesQuery { reference, since, window }), render::replay::races)
+        }
+        Verb::Replay(flags) => log::replay(session, flags),
+        Verb::Log { action } => log::log(session, action),
+    }
+}

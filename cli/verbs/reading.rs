@@ -1,0 +1,59 @@
+//! The verbs that show the board, its runs and their output.
+
+use assize_engine::verbs::SpendQuery;
+use clap::Subcommand;
+
+use crate::commands::follow::{self, Board, Events, Show};
+use crate::commands::logs::{self, Logs};
+use crate::commands::ui::{self, Ui};
+use crate::render;
+use crate::session::{Outcome, Session};
+
+#[derive(Subcommand)]
+pub enum Verb {
+    /// Show the tickets in columns
+    Board(Board),
+    /// Show the dashboard, a ticket, a run, a project, or the tickets that match a pattern
+    Show(Show),
+    /// Show the dashboard
+    Status,
+    /// Print what a run's processes printed
+    Logs(Logs),
+    /// Print the event log
+    Events(Events),
+    /// Total agents' tokens and cost by day, target and ticket
+    Spend,
+    /// Serve the board as a web page, with an HTTP API and metrics, and print a link to it
+    Ui(Ui),
+    /// sloop's name for `show --follow`
+    #[command(hide = true)]
+    Watch {
+        reference: Option<String>,
+        #[arg(long)]
+        tail: Option<usize>,
+    },
+    /// sloop's name for `show --follow --quiet`
+    #[command(hide = true)]
+    Wait {
+        run: String,
+        #[arg(long, value_name = "SECONDS", default_value_t = 3600)]
+        timeout: u64,
+    },
+    #[command(hide = true)]
+    List,
+}
+
+pub fn dispatch(session: &mut Session, verb: Verb) -> Outcome {
+    match verb {
+        Verb::Board(flags) => follow::board(session, flags),
+        Verb::Show(flags) => follow::show(session, flags),
+        Verb::Status => follow::show(session, Show::default()),
+        Verb::Logs(flags) => logs::logs(session, flags),
+        Verb::Events(flags) => follow::events(session, flags),
+        Verb::Spend => session.ask(&SpendQuery::default(), render::spend::spend),
+        Verb::Ui(flags) => ui::ui(session, flags),
+        Verb::Watch { reference, tail } => follow::watch(session, reference, tail),
+        Verb::Wait { run, timeout } => follow::wait(session, run, timeout),
+        Verb::List => follow::list(),
+    }
+}

@@ -1,0 +1,107 @@
+//! The verbs that start, end and steer runs.
+
+use assize_engine::input::When;
+use assize_engine::verbs::{
+    ApproveArgs, CancelArgs, PauseArgs, RejectArgs, ResumeArgs, RetryArgs, ReviewArgs, RunArgs,
+    Verb as _, args,
+};
+use clap::{Args, Subcommand};
+
+use crate::commands::register::{self, Review};
+use crate::render::ack;
+use crate::session::{Outcome, Session};
+
+#[derive(Subcommand)]
+pub enum Verb {
+    /// Queue a run of a ticket, or of whichever is ready
+    Run(Run),
+    #[command(about = ReviewArgs::SUMMARY)]
+    Review(Review),
+    /// Run a ticket again that failed or needs review
+    Retry {
+        ticket: String,
+        /// Continue at this stage, on the branch that the last run left
+        #[arg(long, value_name = "STAGE")]
+        from: Option<String>,
+    },
+    /// End a run and all its processes, keeping its worktree; or drop a trigger, such as TR3
+    Cancel {
+        /// A run, or a ticket for its latest run
+        run: String,
+    },
+    #[command(about = ApproveArgs::SUMMARY)]
+    Approve {
+        run: String,
+        #[arg(long, allow_hyphen_values = true)]
+        reason: Option<String>,
+    },
+    #[command(about = RejectArgs::SUMMARY)]
+    Reject {
+        run: String,
+        /// What is wrong; an agent that is sent back reads it
+        #[arg(long, allow_hyphen_values = true)]
+        reason: String,
+    },
+    #[command(about = PauseArgs::SUMMARY)]
+    Pause,
+    #[command(about = ResumeArgs::SUMMARY)]
+    Resume,
+}
+
+pub fn dispatch(session: &mut Session, verb: Verb) -> Outcome {
+    match verb {
+        Verb::Run(flags) => run(session, flags),
+        Verb::Review(flags) => register::review(session, flags),
+        Verb::Retry { ticket, from } => {
+            session.ask(&args!(RetryArgs { ticket, from }), ack::retried)
+        }
+        Verb::Cancel { run } => session.ask(&args!(CancelArgs { run }), ack::cancelled),
+        Verb::Approve { run, reason } => {
+            session.ask(&args!(ApproveArgs { run, reason }), ack::answered)
+        }
+        Verb::Reject { run, reason } => {
+            session.ask(&args!(RejectArgs { run, reason: Some(reason) }), ack::answered)
+        }
+        Verb::Pause => session.ask(&PauseArgs::default(), |_| {
+            "paused: live runs go on, and none starts until `assize resume`".into()
+        }),
+        Verb::Resume => session.ask(&ResumeArgs::default(), |_| "resumed".into()),
+    }
+}
+
+#[derive(Args)]
+pub struct Run {
+    #[arg(conflicts_with_all = ["project", "only"])]
+    pub ticket: Option<String>,
+    /// Choose only from this project
+    #[arg(long)]
+    pub project: Option<String>,
+    /// Choose only from these tickets
+    #[arg(long, value_name = "T1,T2", value_delimiter = ',')]
+    pub only: Vec<String>,
+    /// The next time that the clock shows HH:MM
+    #[arg(long, value_name = "HH:MM", group = "when")]
+    pub at: Option<String>,
+    /// Again and again, first after one interval, such as 30m
+    #[arg(long, value_name = "INTERVAL", group = "when", value_parser = duration)]
+    pub every: Option<u64>,
+    /// When the running hours are next open
+    #[arg(long, group = "when")]
+    pub overnight: bool,
+}
+
+fn duration(text: &str) -> Result<u64, &'static str> {
+    assize_engine::text::parse_duration(text).ok_or("write it like 30s, 15m, 2h or 7d")
+}
+
+fn run(session: &mut Session, flags: Run) -> Outcome {
+    let Run { ticket, project, only, at, every, overnight } = flags;
+    let trigger = match (at, every) {
+        (Some(local_time), _) => When::At { local_time, at_ms: 0 },
+        (_, Some(interval_ms)) => When::Every { interval_ms },
+        _ if overnight => When::Overnight,
+        _ => When::Now,
+    };
+    let run = args!(RunArgs { ticket, project, only, trigger });
+    session.ask(&run, |reply| ack::queued(&reply.trigger))
+}
