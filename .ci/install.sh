@@ -23,15 +23,16 @@ try() {
 cargo package --quiet --workspace --locked --no-verify --allow-dirty --target-dir "$scratch/made"
 cd "$scratch"
 mkdir sources
-for crate in assize assize-engine assize-projections; do
-    mkdir "sources/$crate"
-    tar -xzf "made/package/$crate"-[0-9]*.crate -C "sources/$crate" --strip-components 1
-    test -s "sources/$crate/LICENSE"
-done
 # The packaged libraries stand in for the registry's, while every other version stays as locked.
-install packaged --offline --path sources/assize \
-    --config "patch.crates-io.assize-engine.path='$scratch/sources/assize-engine'" \
-    --config "patch.crates-io.assize-projections.path='$scratch/sources/assize-projections'"
+echo '[patch.crates-io]' >patch.toml
+for package in made/package/*.crate; do
+    crate=$(basename "${package%-[0-9]*}")
+    mkdir "sources/$crate"
+    tar -xzf "$package" -C "sources/$crate" --strip-components 1
+    test -s "sources/$crate/LICENSE"
+    [ "$crate" = assize ] || echo "$crate.path = '$scratch/sources/$crate'" >>patch.toml
+done
+install packaged --offline --path sources/assize --config patch.toml
 rm -r sources
 try packaged
 

@@ -31,9 +31,9 @@ pub fn replayed(view: &ReplayView) -> String {
         );
     }
     let Some(checked) = view.checked else { return out };
-    out += &format!("today's rules decide {checked} commits alike\n");
+    out += &format!("the rules decide {checked} commits alike again\n");
     if view.other_rules > 0 {
-        out += &format!("{} were made under other rules, and are not compared\n", view.other_rules);
+        out += &format!("{} were made by a newer Assize, and are not compared\n", view.other_rules);
     }
     if let Some(difference) = &view.difference {
         let Contender { seq, summary, .. } = &difference.input;

@@ -25,6 +25,9 @@ pub struct Settings {
     pub problems: Arc<Vec<Problem>>,
     pub paused: bool,
     pub stopping: bool,
+    /// Whether the last input left work that could have started.
+    #[doc(hidden)]
+    pub deferred: bool,
     /// How many events are about the installation, so that a reader can tell that it has them all.
     #[doc(hidden)]
     pub events: u64,
@@ -59,6 +62,8 @@ impl Settings {
             SystemEvent::DaemonStopping {} => self.stopping = true,
             SystemEvent::Paused {} => self.paused = true,
             SystemEvent::Resumed {} => self.paused = false,
+            SystemEvent::SchedulingDeferred {} => self.deferred = true,
+            SystemEvent::SchedulingResumed {} => self.deferred = false,
             SystemEvent::ConfigRecorded { hash, config } => {
                 self.configs.insert(hash.clone(), Arc::clone(&config.0));
                 self.secrets.extend(config.secrets.iter().cloned());

@@ -198,6 +198,25 @@ fn a_branch_merged_by_hand_settles_its_ticket_and_releases_its_dependents() {
 }
 
 #[test]
+fn a_merge_by_hand_is_noticed_although_git_fails_at_first() {
+    let mut world = train(json!({}), COMMIT);
+    world.wrap_git(
+        r#"case "$*" in *--ignore-missing*)
+            if [ -e "$OUT/broken" ]; then mark failed yes; exit 128; fi
+        esac"#,
+    );
+    world.flow("unmerged", "stages: [{ name: build, action: agent }]");
+    let ticket = world.add(&["First", "--flow", "unmerged"]);
+    let branch = world.await_state(&ticket, "needs_review")["runs"][0]["branch"].take();
+    world.release("broken");
+    world.git(&format!("merge -q --no-ff -m 'By hand' {}", text(&branch)));
+    // By the third failure, the branch's files have long stopped changing.
+    wait_until("git has failed three times", || world.marks("failed").len() >= 3);
+    fs::remove_file(world.out("broken")).unwrap();
+    wait_until("the merge is noticed", || world.show(&ticket)["state"] == "merged");
+}
+
+#[test]
 fn work_on_an_agents_own_branch_or_a_detached_head_lands() {
     for leave in ["git checkout -qb feature", "git checkout -q --detach"] {
         let world = train(json!({}), &format!("{leave}\n{COMMIT}"));

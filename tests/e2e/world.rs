@@ -132,6 +132,20 @@ impl World {
         path.display().to_string()
     }
 
+    /// Has every later git command run the script `first`, with git's arguments, before git itself.
+    pub fn wrap_git(&mut self, first: &str) {
+        let (bin, path) = (self.directory.path().join("bin"), self.environment[0].1.clone());
+        let script = self.script("git", &format!("{first}\nPATH='{path}' exec git \"$@\""));
+        fs::create_dir(&bin).unwrap();
+        // Written by another process, since a file that this one has held open may not be run yet.
+        let install = r#"printf '#!/bin/sh\nexec sh %s "$@"\n' "$1" >"$2" && chmod +x "$2""#;
+        let mut sh = self.command("sh");
+        assert!(
+            sh.args(["-c", install, "", &script]).arg(bin.join("git")).status().unwrap().success()
+        );
+        self.environment[0].1 = format!("{}:{path}", bin.display());
+    }
+
     pub fn write(&self, path: &str, content: &str) -> PathBuf {
         let path = self.root.join(path);
         fs::create_dir_all(path.parent().unwrap()).unwrap();

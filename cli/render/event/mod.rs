@@ -137,6 +137,8 @@ fn of_system(event: &SystemEvent) -> Option<String> {
             let why = if *outage { "taken to be down" } else { "out of quota" };
             format!("{target} is {why} until {}", clock(*until_ms))
         }
+        SystemEvent::SchedulingDeferred {} => "more could start than one commit holds".into(),
+        SystemEvent::SchedulingResumed {} => "scheduling went on".into(),
         SystemEvent::DayBegan {} => "a new day began, with a new budget".into(),
         SystemEvent::TargetCooled { target } => format!("{target} may be tried again"),
         SystemEvent::KvRecorded { key, value } => {

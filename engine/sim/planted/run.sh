@@ -1,15 +1,15 @@
 #!/bin/sh
-# Shows that the checkers bite: plants each bug of bugs.tsv in a scratch copy of the rules, and
-# fails unless the simulator catches it, with the checker that the table names.
+# Shows that the checkers bite: plants each bug of bugs.tsv in a scratch copy of the source, and
+# fails unless the simulator catches it, with the checker that the table names. An argument selects
+# the rows that match it.
 #
 # Every bug sits behind a variable of its own, so one build serves them all.
 set -eu
 cd "$(dirname "$0")/../../.."
 
-MOST_WORLDS=1024
 tab=$(printf '\t')
-scratch=$PWD/target/planted
-assize=$scratch/target/debug/assize
+source=$PWD/target/planted
+hunt=$PWD/target/debug/examples/hunt
 
 # Prints the table's rows, each after its line number.
 bugs() {
@@ -31,43 +31,28 @@ plant() {
     mv "$2.planted" "$2"
 }
 
-# hunt LINE CHECKER: prints the first seed on which that checker complains. A bug may make the
-# rules loop, so each batch has a time limit.
-hunt() {
-    seed=0 runs=1
-    while [ "$seed" -lt "$MOST_WORLDS" ]; do
-        found=$(env "BUG_$1=1" timeout 30 "$assize" --json sim --seed "$seed" --runs "$runs" 2>/dev/null |
-            sed 's/{"checker"/\n&/g' |
-            sed -n "/\"checker\":\"$2\"/s/.*\"seed\":\([0-9]*\)[,}].*/\1/p" | head -n 1)
-        [ -z "$found" ] || { echo "$found" && return; }
-        seed=$((seed + runs))
-        runs=$((seed < 32 ? seed : 32))
-    done
-    return 1
-}
-
-rm -rf "$scratch/source"
-mkdir -p "$scratch/source"
-git ls-files --cached --others --exclude-standard | tar -cf - -T - | tar -xmf - -C "$scratch/source"
+rm -rf "$source"
+mkdir -p "$source"
+git ls-files --cached --others --exclude-standard | tar -cf - -T - | tar -xmf - -C "$source"
 bugs | while IFS=$tab read -r line _ file old new; do
-    plant "$line" "$scratch/source/engine/core/src/decide/$file" "$old" "$new"
+    plant "$line" "$source/$file" "$old" "$new"
 done
-sed -i '1i #![allow(unused_parens)]' "$scratch/source/engine/core/src/decide/mod.rs"
-cargo build --quiet --locked --manifest-path "$scratch/source/Cargo.toml" --target-dir "$scratch/target"
+# Under another version the copy shares the built dependencies, and overwrites none of our own crates.
+sed -i 's/^version = "\(.*\)"$/version = "\1-planted"/; s/\(path = .*version = "=[^"]*\)"/\1-planted"/
+    s/^unsafe_code = .*/unused_parens = "allow"/' "$source/Cargo.toml"
+cargo build --quiet --offline --workspace --example hunt \
+    --manifest-path "$source/Cargo.toml" --target-dir target
 
-"$assize" sim --seed 0 --runs 32 >/dev/null || {
-    echo "the rules break a promise with no bug switched on" >&2
-    exit 1
-}
-bugs | {
+bugs | grep -e "${1:-.}" | {
     caught=0 missed=0
     while IFS=$tab read -r line checker file old _; do
-        if seed=$(hunt "$line" "$checker"); then
-            caught=$((caught + 1)) result="seed $seed"
+        # A bug may make the rules loop, hence the time limit.
+        if result=$(env "BUG_$line=1" timeout 120 "$hunt" "$checker" 2>/dev/null); then
+            caught=$((caught + 1))
         else
-            missed=$((missed + 1)) result=MISSED
+            missed=$((missed + 1)) result="MISSED $result"
         fi
-        printf '%-10s %-44s %s: %s\n' "$result" "$checker" "$file" "$old"
+        printf '%-10s %-44s %s: %s\n' "$result" "$checker" "${file##*/src/}" "$old"
     done
     echo "$caught caught, $missed missed"
     [ "$missed" = 0 ]

@@ -93,7 +93,7 @@ WaywardReview: 90,
     /// The database commits a group, but the acknowledgement never reaches the node.
     LostAcknowledgement: 5,
     /// The operator drains a node, gives it work again, or stops it.
-    DrainedNode: 15,
+    DrainedNode: 25,
 // The remaining faults come from the scenario's own steps, so they have no rate.
     ConfigEdit: 0,
     BrokenConfig: 0,

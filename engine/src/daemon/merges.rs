@@ -13,12 +13,14 @@ use assize_projections::board::TicketState;
 use super::{Daemon, blocking};
 
 const BRANCH_POLL: Duration = Duration::from_secs(1);
+/// The longest pause before git is asked again after a failure, which may be a lasting one.
+const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 
 /// Runs git only when a target branch's files have changed, so an idle daemon starts nothing.
 pub async fn watch_for_merges(daemon: &Arc<Daemon>) {
-    let mut seen = None;
+    let (mut seen, mut pause) = (None, BRANCH_POLL);
     loop {
-        tokio::time::sleep(BRANCH_POLL).await;
+        tokio::time::sleep(pause).await;
         let state = daemon.state();
         let mut waiting = BTreeMap::<String, Vec<_>>::new();
         for run in
@@ -36,7 +38,7 @@ pub async fn watch_for_merges(daemon: &Arc<Daemon>) {
         if now.is_some() && now == seen {
             continue;
         }
-        seen = now;
+        let mut has_failed = false;
         let timeout =
             Duration::from_millis(state.settings.config().map_or(0, |c| c.git_timeout_ms));
         for (branch, runs) in waiting {
@@ -46,11 +48,16 @@ pub async fn watch_for_merges(daemon: &Arc<Daemon>) {
                 blocking(move || Repository::new(&repo, timeout).merged(&branch, &heads)).await;
             let merged =
                 merged.inspect_err(|error| tracing::warn!(%error, "cannot look for merges"));
+            has_failed |= merged.is_err();
             for (run, commit) in
                 runs.into_iter().filter(|(_, head)| merged.iter().flatten().any(|m| m == head))
             {
                 daemon.writer.observe(Observation::BranchMerged { run, commit }).await;
             }
         }
+        (seen, pause) = match has_failed {
+            true => (None, (pause * 2).min(LONGEST_PAUSE)),
+            false => (now, BRANCH_POLL),
+        };
     }
 }

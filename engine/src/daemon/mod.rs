@@ -8,6 +8,7 @@ mod intake;
 mod membership;
 mod merges;
 mod notify;
+mod panics;
 mod perform;
 #[doc(hidden)]
 pub mod protocol;

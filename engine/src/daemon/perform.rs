@@ -22,7 +22,7 @@ use tokio::task::{AbortHandle, JoinSet};
 use super::merges::watch_for_merges;
 use super::protocol::REPORT_LIMIT;
 use super::writer::Durable;
-use super::{Daemon, blocking, notify, services, target};
+use super::{Daemon, blocking, notify, panics, services, target};
 use crate::view::ThisMachine;
 
 /// Looking at a checkout runs git, so the pause between looks grows.
@@ -76,7 +76,7 @@ pub async fn follow_the_state(daemon: Arc<Daemon>) {
         for effect in wanted_here(&daemon, &now) {
             let key = Key::of(&effect);
             started.entry(key.clone()).or_insert_with(|| {
-                tasks.spawn(perform(Arc::clone(&daemon), state.clone(), effect))
+                tasks.spawn(see_through(Arc::clone(&daemon), state.clone(), effect))
             });
             keys.insert(key);
         }
@@ -101,6 +101,23 @@ fn wanted_here(daemon: &Daemon, now: &Durable) -> Vec<Effect> {
             .retain(|it| !matches!(it, Effect::Errand(_) | Effect::PollGitHub | Effect::PollSlack));
     }
     effects
+}
+
+/// Performs `effect`, and reports a failure for it if it keeps panicking.
+async fn see_through(daemon: Arc<Daemon>, state: State, effect: Effect) {
+    let once = || perform(Arc::clone(&daemon), state.clone(), effect.clone());
+    while let Err(message) = panics::outlast(once).await {
+        let message = daemon.redact(&message);
+        tracing::error!(?effect, message);
+        // The worktree may get another writer as soon as the rules hear of the end.
+        if let Effect::Execute(id) = &effect {
+            execution(&daemon, &state, id).abandon().await;
+        }
+        match panics::failure(effect.clone(), message) {
+            Some(observation) => return daemon.writer.observe(observation).await,
+            None => tokio::time::sleep(panics::LONG_PAUSE).await,
+        }
+    }
 }
 
 #[deny(clippy::wildcard_enum_match_arm)]

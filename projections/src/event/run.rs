@@ -7,12 +7,11 @@ use serde::{Deserialize, Serialize};
 use super::{
     Block, BlockKind, Claim, Comment, Evidence, GitFailure, Obstacle, Tree, display_as_word,
 };
-use crate::Json;
 use crate::account::Account;
 use crate::config::Agent;
 use crate::flow::Duty;
 use crate::ids::{CommitId, ExecutionKey, RunId};
-use crate::stored_by_name;
+use crate::{Json, stored_by_name};
 
 /// What happens to one run.
 #[derive(

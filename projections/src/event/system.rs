@@ -3,11 +3,10 @@
 use serde::{Deserialize, Serialize};
 
 use super::{MessageId, Trigger, Vouch};
-use crate::Json;
 use crate::config::{Config, Problem};
 use crate::ids::{ConfigHash, LogId};
 use crate::nodes::Member;
-use crate::stored_by_name;
+use crate::{Json, stored_by_name};
 
 /// What happens to the installation as a whole.
 #[derive(
@@ -107,6 +106,9 @@ pub enum SystemEvent {
     },
     /// A new labelling was found on an outsider's pull request. It counts for this head alone.
     HeadVouched(Json<Vouch>),
+    /// More work could start than one commit should hold. The next deadline goes on with it.
+    SchedulingDeferred {},
+    SchedulingResumed {},
 }
 
 stored_by_name!(SystemEvent);

@@ -5,10 +5,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Errand, Receipt, Request, Thread, display_as_word};
-use crate::Json;
 use crate::flow::AgentRequest;
 use crate::ids::{CommitId, RunId, Seq, TicketId};
-use crate::stored_by_name;
+use crate::{Json, stored_by_name};
 
 /// What happens to a ticket outside its runs.
 #[derive(

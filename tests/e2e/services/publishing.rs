@@ -215,17 +215,15 @@ fn an_agents_words_are_cut_to_fit_and_add_no_marker_verdict_or_footer() {
     assert!(![APPROVED, "made-up", "@everyone"].iter().any(|it| all.contains(it)));
 }
 
-#[test]
-fn a_later_head_is_reviewed_in_the_same_conversation_and_signed_by_the_model_that_served() {
+/// A site whose reader is `script`, run as Claude Code. `$CAPTURE` is what that printed on a success.
+fn site_with_claude(script: &str) -> Site {
     let site = Site::new(REPORTS, json!({}));
     let capture = concat!(
         env!("CARGO_MANIFEST_DIR"),
         "/engine/effects/src/agents/captures/claude-success.jsonl"
     );
-    let script = site.script(
-        "claude",
-        &format!("mark claude \"$*\"; assize report \"$OUT/report\" >&2; cat '{capture}'"),
-    );
+    let script =
+        site.script("claude", &format!("CAPTURE='{capture}'; mark claude \"$*\"; {script}"));
     let bin = site.out("claude.bin");
     std::fs::write(&bin, format!("#!/bin/sh\nexec sh '{script}' \"$@\"\n")).unwrap();
     std::fs::set_permissions(&bin, std::os::unix::fs::PermissionsExt::from_mode(0o755)).unwrap();
@@ -233,6 +231,31 @@ fn a_later_head_is_reviewed_in_the_same_conversation_and_signed_by_the_model_tha
         config["agent"]["targets"]["reader"] =
             json!({ "driver": "claude", "bin": bin, "model": "asked-for" });
     });
+    site
+}
+
+/// Its own conversation is stale by then, and resuming that would charge the newer turns twice.
+#[test]
+fn an_older_review_that_runs_again_resumes_the_newest_conversation() {
+    let site = site_with_claude(
+        r#"if [ "$ASSIZE_RUN_ID" = TICK-1-r1 ]; then assize block --reason Later >&2
+           else assize report "$OUT/report" >&2; fi
+           sed "s/5841c823/0000000${ASSIZE_TICKET_ID#TICK-}/g" "$CAPTURE""#,
+    );
+    site.push(1);
+    site.ok(&["review", "#1"]);
+    site.await_ticket(1, "blocked");
+    site.ok(&["review", "#1", "--again", "--wait"]);
+    site.ok(&["unblock", "TICK-1"]);
+    site.await_ticket(1, "done");
+    let launches = site.marks("claude");
+    assert!(launches[1].contains("--resume 00000001"), "{launches:?}");
+    assert!(launches[2].contains("--resume 00000002"), "{launches:?}");
+}
+
+#[test]
+fn a_later_head_is_reviewed_in_the_same_conversation_and_signed_by_the_model_that_served() {
+    let site = site_with_claude(r#"assize report "$OUT/report" >&2; cat "$CAPTURE""#);
     for _ in 0..2 {
         site.push(1);
         site.ok(&["review", "#1", "--wait"]);

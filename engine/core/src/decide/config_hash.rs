@@ -169,8 +169,7 @@ mod tests {
 
     #[test]
     fn a_config_has_the_hash_that_the_release_gave_it() {
-        let direct = blake3::hash(&serde_json::to_vec(&full()).unwrap());
-        assert_eq!(of(&full()).as_str(), &direct.to_hex()[..32]);
+        assert_eq!(of(&full()).as_str(), "1e9de7f14a4a5daf7ecee37d4bc9eff8");
     }
 
     /// A later config, in which the top and each target have a key that defaults to 7.

@@ -22,6 +22,7 @@ enum Timer<'a> {
     Errand(&'a TicketId, u32),
     Hours,
     NewDay,
+    Deferred,
 }
 
 /// When the rules next need a `Deadline` input. `None` if only another input can change anything.
@@ -68,7 +69,10 @@ fn timers(state: &State) -> impl Iterator<Item = (u64, Timer<'_>)> {
             .filter_map(move |it| Some((it.retry_at_ms?, Timer::Errand(ticket, it.errand.number))))
     });
     let of_runs = state.runs.values().flat_map(|run| timers_of(run));
-    of_runs.chain(retention).chain(trigger).chain(cooldowns).chain(hours).chain(day).chain(errands)
+    let deferred = state.settings.deferred.then_some((state.now_ms, Timer::Deferred));
+    let singles = [hours, day].into_iter().flatten();
+    let others = of_runs.chain(retention).chain(trigger).chain(cooldowns);
+    others.chain(singles).chain(errands).chain(deferred)
 }
 
 fn timers_of(run: &Run) -> impl Iterator<Item = (u64, Timer<'_>)> {
@@ -127,6 +131,7 @@ fn fire(state: &State, timer: &Timer) -> (Option<Seq>, Fact) {
             let cause = state.errands.get(id, errand).map(|pending| pending.last_seq);
             (cause, Fact::Ticket(id.clone(), TicketEvent::ErrandDue { errand }))
         }
+        Timer::Deferred => (None, Fact::System(SystemEvent::SchedulingResumed {})),
         Timer::NewDay => (None, Fact::System(SystemEvent::DayBegan {})),
         Timer::Hours => (None, Fact::System(SystemEvent::HoursOpened {})),
     }

@@ -1,9 +1,9 @@
 //! After every input: moving each run as far as it can go, and giving free slots to waiting work.
 
-use std::sync::Arc;
-
 use assize_projections::board::{Queued, Ticket, TicketState};
-use assize_projections::event::{Claim, RunEvent, SystemEvent, TicketEvent, Trigger};
+use assize_projections::event::{
+    Block, BlockKind, Claim, RunEvent, SystemEvent, TicketEvent, Trigger,
+};
 use assize_projections::ids::{RunId, Seq};
 use assize_projections::run::{Run, Slot};
 use assize_projections::{Json, State};
@@ -14,12 +14,48 @@ use super::landing::speculation;
 use super::run::walk::{self, Step};
 use super::{Transaction, board, services};
 
+/// How many steps in a row a run may take with no effect between them. No flow needs nearly so many.
+const MOST_STEPS: u32 = 4096;
+/// How often one input goes round the runs. Each slot that it fills takes two rounds.
+const MOST_ROUNDS: u32 = 4096;
+
 pub(crate) fn advance(tx: &mut Transaction) {
     speculation::review(tx);
-    // One run's step can free the landing span or a slot for another, so go round until all rest.
-    while walk_runs(tx) || fill_slot(tx) {}
+    if !comes_to_rest(tx) && !tx.state.settings.deferred {
+        tx.emit_system(SystemEvent::SchedulingDeferred {});
+    }
     nodes::release_stopped(tx);
     board::drop_spent_triggers(tx);
+}
+
+/// Goes round until no run can move, since one run's step can free the landing span or a slot for
+/// another. Returns `false` if it leaves work for the next input.
+fn comes_to_rest(tx: &mut Transaction) -> bool {
+    // Runs that end at once free their slots again, and a whole backlog would go into one commit.
+    let slots = tx.state.settings.config().map_or(0, |config| config.max_parallel_tasks);
+    let (mut claims_left, most_rounds) = match tx.rules.defers_scheduling() {
+        true => (slots, MOST_ROUNDS),
+        false => (u32::MAX, u32::MAX),
+    };
+    for _ in 0..most_rounds {
+        if walk_runs(tx) {
+            continue;
+        }
+        // A node fills only its own slots, so one that has fallen silent gets no work.
+        match taker(&tx.state, tx.node, tx.now_ms) {
+            None => return true,
+            Some(Taker::Waiting(run)) => {
+                let (cause, id) = (run.last_seq, run.id.clone());
+                tx.emit_run(Some(cause), &id, RunEvent::RunResumed {});
+            }
+            Some(Taker::New(..)) if claims_left == 0 => return false,
+            Some(Taker::New(ticket, queued)) => match start(tx, &ticket.clone(), &queued.clone()) {
+                Some(()) => claims_left -= 1,
+                None => return true,
+            },
+        }
+    }
+    false
 }
 
 /// Whether any run moved.
@@ -28,29 +64,36 @@ fn walk_runs(tx: &mut Transaction) -> bool {
     let movable = state.runs.values().filter(|run| matches!(walk::next(state, run), Step::Emit(_)));
     let movable: Vec<RunId> = movable.map(|run| run.id.clone()).collect();
     for id in &movable {
-        while let Some(run) = tx.state.run(id)
-            && let Step::Emit(events) = walk::next(&tx.state, run)
-        {
-            let cause = run.last_seq;
-            for event in events {
-                // Seats that start together share a cause. An ending follows from the order to
-                // end, or else from the event before.
-                let ends = matches!(event, RunEvent::RunFinished(_));
-                let last = tx
-                    .state
-                    .run(id)
-                    .filter(|_| ends)
-                    .map(|run| run.told_to_end_at.unwrap_or(run.last_seq));
-                let hands_back = stranded::hands_back(&tx.state, id, &event);
-                let seq = services::step(tx, last.or(Some(cause)), id, event);
-                if hands_back {
-                    stranded::queue_successor(tx, seq, &id.ticket);
-                }
-            }
-            speculation::review(tx);
+        if (0..MOST_STEPS).all(|_| take_step(tx, id)) {
+            let reason = format!(
+                "the run took {MOST_STEPS} steps without starting anything; look for a loop in its flow"
+            );
+            let block = Block::new(BlockKind::NeedsInput, reason);
+            tx.emit_run(Some(tx.state.seq), id, RunEvent::BlockRequested { block, grace_ms: 0 });
         }
     }
     !movable.is_empty()
+}
+
+/// Records the run's next step. Returns `false` if the run waits, or is over.
+fn take_step(tx: &mut Transaction, id: &RunId) -> bool {
+    let Some(run) = tx.state.run(id) else { return false };
+    let Step::Emit(events) = walk::next(&tx.state, run) else { return false };
+    let cause = run.last_seq;
+    for event in events {
+        // Seats that start together share a cause. An ending follows from the order to end, or
+        // else from the event before.
+        let ends = matches!(event, RunEvent::RunFinished(_));
+        let ending = tx.state.run(id).filter(|_| ends);
+        let last = ending.map(|run| run.told_to_end_at.unwrap_or(run.last_seq));
+        let hands_back = stranded::hands_back(&tx.state, id, &event);
+        let seq = services::step(tx, last.or(Some(cause)), id, event);
+        if hands_back {
+            stranded::queue_successor(tx, seq, &id.ticket);
+        }
+    }
+    speculation::review(tx);
+    true
 }
 
 enum Taker<'a> {
@@ -79,26 +122,14 @@ pub(crate) fn has_just_missed_the_hours(tx: &Transaction) -> bool {
         && taker(state, node, tx.now_ms).is_none()
 }
 
-/// Whether a slot was taken. A node fills only its own, so one that has fallen silent gets no work.
-fn fill_slot(tx: &mut Transaction) -> bool {
-    let state = &tx.state;
-    let (ticket, queued) = match taker(state, tx.node, tx.now_ms) {
-        None => return false,
-        Some(Taker::New(ticket, queued)) => (ticket, queued),
-        Some(Taker::Waiting(run)) => {
-            let (cause, id) = (run.last_seq, run.id.clone());
-            tx.emit_run(Some(cause), &id, RunEvent::RunResumed {});
-            return true;
-        }
-    };
-    let Some((run, claim)) = claim(tx, ticket, Some(&queued.trigger)) else {
-        return false;
-    };
+/// Claims `ticket` for the trigger `queued`. `None` if no run of it can be made.
+fn start(tx: &mut Transaction, ticket: &Ticket, queued: &Queued) -> Option<()> {
+    let (run, claim) = claim(tx, ticket, Some(&queued.trigger))?;
     let pinned = ticket.trigger.as_ref() == Some(queued);
-    let (cause, trigger) = (queued.at, Arc::clone(&queued.trigger));
-    let claimed = services::step(tx, Some(cause), &run, RunEvent::TicketClaimed(Json::new(claim)));
-    rearm(tx, claimed, &trigger, pinned.then_some(&run));
-    true
+    let event = RunEvent::TicketClaimed(Json::new(claim));
+    let claimed = services::step(tx, Some(queued.at), &run, event);
+    rearm(tx, claimed, &queued.trigger, pinned.then_some(&run));
+    Some(())
 }
 
 /// Queues a recurring trigger again. Intervals that were missed are not made up.
@@ -163,4 +194,90 @@ pub(crate) fn claim(
     claim.node = state.cluster().map(|_| node.into());
     claim.rules = tx.rules.version();
     Some((run, claim))
+}
+
+#[cfg(test)]
+mod tests {
+    use assize_projections::ids::{CommitId, LogId};
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::decide::{decide, next_deadline};
+    use crate::input::{Caller, Command, Input, Observation, Stimulus};
+
+    /// Decides an input, and gives the types of its events.
+    fn submit(state: &mut State, stimulus: Stimulus) -> Vec<&'static str> {
+        let decision = decide(state, "", Input { at_ms: 1, stimulus });
+        assert!(decision.answer.as_ref().is_none_or(Result::is_ok), "{:?}", decision.answer);
+        *state = decision.state;
+        decision.commit.iter().flat_map(|it| &it.events).map(|it| it.fact.kind()).collect()
+    }
+
+    fn configure(state: &mut State, targets: Value, stages: &Value) {
+        let config = json!({
+            "max_parallel_tasks": 2, "default_target": "a", "targets": targets,
+            "flows": { "default": { "stages": stages } },
+        });
+        let config = serde_json::from_value(config).unwrap();
+        let started = Observation::DaemonStarted { log_id: LogId::new("l"), branch: "main".into() };
+        submit(state, Stimulus::Observation(started));
+        submit(state, Stimulus::Observation(Observation::ConfigRead(config)));
+    }
+
+    fn command(verb: &str, args: Value) -> Stimulus {
+        Stimulus::command(Caller::Operator, Command::parse(verb, args).unwrap())
+    }
+
+    fn stage(name: &str, action: Value, check: Value, on_fail: Value) -> Value {
+        json!({ "name": name, "action": action, "check": check, "on_fail": on_fail })
+    }
+
+    #[test]
+    fn a_backlog_of_runs_that_end_at_once_is_spread_over_many_commits() {
+        let build = json!({ "agent": { "agent": {} } });
+        let stages = json!([stage("build", build, json!("none"), json!("fail"))]);
+        let mut state = State::default();
+        configure(&mut state, json!({ "a": { "cmd": ["true"] } }), &stages);
+        submit(&mut state, command("pause", json!({})));
+        for _ in 0..7 {
+            submit(&mut state, command("add", json!({ "ticket": { "name": "A", "body": "A" } })));
+        }
+        configure(&mut state, json!({}), &stages);
+
+        let claims = |kinds: Vec<_>| kinds.iter().filter(|it| **it == "ticket_claimed").count();
+        let mut claimed = vec![claims(submit(&mut state, command("resume", json!({}))))];
+        while next_deadline(&state) == Some(state.now_ms) {
+            claimed.push(claims(submit(&mut state, Stimulus::Deadline)));
+        }
+        assert_eq!((claimed, state.board.count(TicketState::Failed)), (vec![2, 2, 2, 1], 7));
+    }
+
+    #[test]
+    fn a_run_that_goes_round_without_starting_anything_is_blocked() {
+        let panel = json!({ "panel": {
+            "prompt": "", "seats": [{}], "quorum": 1, "parallel": true, "isolate": true,
+        } });
+        let for_ever = json!({ "return_to": { "stage": 0, "attempts": u32::MAX } });
+        let stages = json!([
+            stage("sync", json!("sync"), json!("none"), json!("fail")),
+            stage("review", json!({ "exec": ["true"] }), panel, for_ever),
+        ]);
+        let (mut state, targets) = (State::default(), json!({ "a": { "cmd": ["true"] } }));
+        // In a folder, the first stage passes at once and the second fails at once.
+        configure(&mut state, targets.clone(), &json!([stages[0]]));
+        submit(&mut state, command("pause", json!({})));
+        let ticket = json!({ "name": "A", "body": "A", "place": "scratch", "flow": "default" });
+        submit(&mut state, command("add", json!({ "ticket": ticket })));
+        configure(&mut state, targets, &stages);
+        submit(&mut state, command("resume", json!({})));
+
+        let answer = RunEvent::WorkspacePrepared { head: CommitId::untracked() };
+        let run = "TICK-1-r1".parse().unwrap();
+        submit(
+            &mut state,
+            Stimulus::Observation(Observation::GitAnswered { run, step: 0, answer }),
+        );
+        let block = state.board.find("TICK-1").unwrap().block.clone().unwrap();
+        assert!(block.reason.contains("look for a loop"), "{block:?}");
+    }
 }

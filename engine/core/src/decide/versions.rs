@@ -8,7 +8,7 @@
 //! | Version | Release | Gates |
 //! |---|---|---|
 //! | 1 | 0.1 | |
-//! | 2 | unreleased | [`Rules::parses_fences_in_tickets`] |
+//! | 2 | unreleased | the methods below |
 
 /// The version of the rules that decides new inputs. A release raises it if any rule has changed.
 pub const RULES_VERSION: u32 = 2;
@@ -35,6 +35,12 @@ impl Rules {
     /// Whether a ticket's kind is inferred from its body without the code blocks that Markdown
     /// defines. Version 1 left out whatever stood between two runs of three backticks.
     pub fn parses_fences_in_tickets(self) -> bool {
+        self.0 >= 2
+    }
+
+    /// Whether one input claims at most as many tickets as there are slots, and leaves the rest to
+    /// the next. Version 1 went on until nothing could move.
+    pub fn defers_scheduling(self) -> bool {
         self.0 >= 2
     }
 }

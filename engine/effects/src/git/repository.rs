@@ -72,10 +72,9 @@ impl<'a> Repository<'a> {
             let unmerged = list.args(["--not", branch, "--"]).text()?;
             let unmerged: BTreeSet<&str> = unmerged.lines().collect();
             // A commit that git has pruned is also unlisted, so each one is confirmed.
-            let unlisted = some.iter().filter(|commit| !unmerged.contains(commit.as_str()));
-            let contained =
-                |c: &&CommitId| self.git.contains(root, branch, c.as_str()).unwrap_or(false);
-            merged.extend(unlisted.filter(contained).cloned());
+            for commit in some.iter().filter(|commit| !unmerged.contains(commit.as_str())) {
+                merged.extend(self.git.resolve(root, commit.as_str())?);
+            }
         }
         Ok(merged)
     }

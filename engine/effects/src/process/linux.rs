@@ -1,9 +1,11 @@
 //! All that is particular to Linux: `/proc`, and adopting orphans.
 
 use std::collections::BTreeSet;
+use std::ffi::OsStr;
 use std::time::{Duration, Instant};
 use std::{fs, io};
 
+use procfs::process::{Process, Stat};
 use rustix::process::{Pid, Signal, WaitOptions};
 use serde::{Deserialize, Serialize};
 use tokio::signal::unix::SignalKind;
@@ -22,34 +24,25 @@ pub struct Identity {
     boot: String,
 }
 
-struct Stat {
-    parent: i32,
-    started_at: u64,
-    ended: bool,
+fn read_stat(pid: i32) -> Option<Stat> {
+    Process::new(pid).ok()?.stat().ok()
 }
 
-fn read_stat(pid: i32) -> Option<Stat> {
-    let bytes = fs::read(format!("/proc/{pid}/stat")).ok()?;
-    // The command's name, in parentheses, may hold anything.
-    let after_name = bytes.rsplit(|byte| *byte == b')').next()?;
-    let fields: Vec<&str> = str::from_utf8(after_name).ok()?.split_whitespace().collect();
-    Some(Stat {
-        parent: fields.get(1)?.parse().ok()?,
-        started_at: fields.get(19)?.parse().ok()?,
-        // A main thread that has exited shows as a zombie while other threads run on.
-        ended: matches!(fields[0], "Z" | "X") && fields[17] == "1",
-    })
+/// A main thread that has exited shows as a zombie while its other threads run on.
+fn has_ended(stat: &Stat) -> bool {
+    matches!(stat.state, 'Z' | 'X') && stat.num_threads == 1
 }
 
 /// `None` once the process has ended, even if nobody has reaped it.
 fn stat(pid: i32) -> Option<Stat> {
-    read_stat(pid).filter(|stat| !stat.ended)
+    read_stat(pid).filter(|stat| !has_ended(stat))
 }
 
 impl Identity {
     pub fn of(pid: i32) -> Option<Self> {
-        let boot = fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default();
-        Some(Self { pid, started_at: stat(pid)?.started_at, boot })
+        // Supervisors of release 0.1 recorded the id with its newline.
+        let boot = procfs::sys::kernel::random::boot_id().map(|id| id + "\n").unwrap_or_default();
+        Some(Self { pid, started_at: stat(pid)?.starttime, boot })
     }
 
     pub fn is_alive(&self) -> bool {
@@ -58,7 +51,7 @@ impl Identity {
 
     /// Whether the file that it was started from has been removed or replaced.
     pub fn binary_is_gone(&self) -> bool {
-        let binary = fs::read_link(format!("/proc/{}/exe", self.pid));
+        let binary = Process::new(self.pid).and_then(|process| process.exe());
         binary.is_ok_and(|path| path.as_os_str().as_encoded_bytes().ends_with(b" (deleted)"))
     }
 
@@ -70,14 +63,14 @@ impl Identity {
 
     /// Reaps the process if it has ended and is a child of this one.
     pub fn reap(&self) {
-        if read_stat(self.pid).is_some_and(|stat| stat.started_at == self.started_at) {
+        if read_stat(self.pid).is_some_and(|stat| stat.starttime == self.started_at) {
             let _ = rustix::process::waitpid(Pid::from_raw(self.pid), WaitOptions::NOHANG);
         }
     }
 
     pub fn is_ancestor_of(&self, pid: i32) -> bool {
         const DEEPEST: usize = 4096;
-        let line = std::iter::successors(Some(pid), |pid| Some(stat(*pid)?.parent));
+        let line = std::iter::successors(Some(pid), |pid| Some(stat(*pid)?.ppid));
         line.take(DEEPEST).any(|ancestor| ancestor == self.pid) && self.is_alive()
     }
 }
@@ -108,14 +101,14 @@ pub fn send(pid: i32, signal: Signal) {
     }
 }
 
-fn all_processes() -> impl Iterator<Item = i32> {
-    let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
-    entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok())
+fn all_processes() -> impl Iterator<Item = Process> {
+    procfs::process::all_processes().into_iter().flatten().flatten()
 }
 
 /// `roots` and every live process below them.
 pub fn with_descendants(mut roots: BTreeSet<i32>) -> BTreeSet<i32> {
-    let links: Vec<_> = all_processes().filter_map(|pid| Some((stat(pid)?.parent, pid))).collect();
+    let stats = all_processes().filter_map(|process| process.stat().ok());
+    let links = Vec::from_iter(stats.filter(|it| !has_ended(it)).map(|it| (it.ppid, it.pid)));
     loop {
         let known = roots.len();
         for (parent, pid) in &links {
@@ -131,16 +124,15 @@ pub fn with_descendants(mut roots: BTreeSet<i32>) -> BTreeSet<i32> {
 
 /// Ends every process that has `name=value` in its environment, and all below those.
 pub fn end_marked(name: &str, value: &str) {
-    let marker = format!("{name}={value}");
-    let is_marked = |pid: &i32| {
-        let environment = fs::read(format!("/proc/{pid}/environ")).unwrap_or_default();
-        environment.split(|byte| *byte == 0).any(|entry| entry == marker.as_bytes())
+    let is_marked = |process: &Process| {
+        process.environ().is_ok_and(|all| all.get(OsStr::new(name)).is_some_and(|it| it == value))
     };
     let (began, mut doomed) = (Instant::now(), Vec::<Identity>::new());
     // A process that outlasts KILL is stuck in the kernel, and will run no code of its own again.
     while began.elapsed() < 2 * GRACE {
         doomed.retain(Identity::is_alive);
-        let roots = all_processes().filter(is_marked).chain(doomed.iter().map(|known| known.pid));
+        let marked = all_processes().filter(is_marked).map(|process| process.pid);
+        let roots = marked.chain(doomed.iter().map(|known| known.pid));
         for found in with_descendants(roots.collect()).into_iter().filter_map(Identity::of) {
             if !doomed.contains(&found) {
                 found.signal(Signal::TERM);

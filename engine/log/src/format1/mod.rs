@@ -116,4 +116,8 @@ macro_rules! enums {
     )*};
 }
 
-use {as_bincode, as_json, enums, stored, structs};
+use as_bincode;
+use as_json;
+use enums;
+use stored;
+use structs;

@@ -12,8 +12,7 @@ use assize_projections::ids::{RunId, Seq, TicketId};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::view::NextCommand;
-use crate::view::TicketResult;
+use crate::view::{NextCommand, TicketResult};
 
 const MOST_RUNS: usize = 10;
 const MOST_COMMENTS: usize = 30;

@@ -15,8 +15,8 @@ use serde::{Deserialize, Serialize};
 use super::order::{Contender, needed_by, prerequisites};
 use super::pair::Pair;
 use super::past::Excerpt;
-use super::timeline::has_known_rules;
-use super::timeline::refused;
+use super::swap::commute;
+use super::timeline::{has_known_rules, refused};
 
 /// The most earlier inputs on the same subject that each input is compared with.
 const MOST_RIVALS: usize = 64;
@@ -201,7 +201,11 @@ impl Search<'_> {
                 if self.states_are_partial && pair.takes_a_new_slot(subject) {
                     pair = Pair::decide(&log::state_at(self.log, first.before.seq)?, commits);
                 }
-                self.found.races.extend(pair.race(self.log, subject)?);
+                if let Some(race) = pair.race(self.log, subject)?
+                    && !self.was_settled_between(first, &second.commit)?
+                {
+                    self.found.races.push(race);
+                }
             }
         }
         if self.found.races.len() >= MOST_RACES {
@@ -209,5 +213,17 @@ impl Search<'_> {
             return Ok(ControlFlow::Break(()));
         }
         Ok(ControlFlow::Continue(()))
+    }
+
+    /// Whether an input that came between the two would have given either order the same end.
+    fn was_settled_between(&self, first: &Recent, second: &Commit) -> Result<bool, LogError> {
+        if first.commit.last_seq() + 1 == second.seq {
+            return Ok(false);
+        }
+        let before = match self.states_are_partial {
+            true => log::state_at(self.log, first.before.seq)?,
+            false => first.before.clone(),
+        };
+        commute(self.log, before, [&first.commit, second])
     }
 }

@@ -7,6 +7,7 @@ use assize_core::answer::{Code, Rejection};
 use assize_core::decide::{Effect, STOP_GRACE_MS, next_deadline, wanted_anywhere};
 use assize_core::input::{Caller, Commit, Input, Observation, Stimulus};
 use assize_log::{self as log, Log, LogError, Topic};
+use assize_projections::State;
 use assize_projections::ids::Seq;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -54,8 +55,27 @@ pub struct Impossible {
 /// Exchanges the inputs behind events `a` and `b`, and follows the log up to event `last`.
 pub fn swap(log: &dyn Log, last: Seq, a: Seq, b: Seq) -> Result<Swapped, Rejection> {
     let (window, later) = read(log, last, a.min(b), a.max(b))?;
+    Ok(exchange(log, log::state_at(log, window[0].seq - 1)?, window, &later)?)
+}
+
+/// Whether exchanging two commits changes nothing, given the inputs that came between them.
+/// `before` is the state that the first met.
+pub(super) fn commute(log: &dyn Log, before: State, pair: [&Commit; 2]) -> Result<bool, LogError> {
+    match read(log, pair[1].last_seq(), pair[0].seq, pair[1].seq) {
+        Ok((window, _)) => Ok(!exchange(log, before, window, &[])?.diverged()),
+        // They are too far apart for a swap to say.
+        Err(_) => Ok(false),
+    }
+}
+
+fn exchange(
+    log: &dyn Log,
+    before: State,
+    window: Vec<Commit>,
+    later: &[Commit],
+) -> Result<Swapped, LogError> {
     let (first, second) = (&window[0], &window[window.len() - 1]);
-    let start = Course::new(Timeline::new(log::state_at(log, first.seq - 1)?));
+    let start = Course::new(Timeline::new(before));
     let (mut real, mut other, mut decided) = (start.clone(), start, Vec::new());
     window.iter().for_each(|commit| real.fold(commit));
 

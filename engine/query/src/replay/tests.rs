@@ -7,7 +7,6 @@ use assize_core::input::Commit;
 use assize_log::{self as log, Log, MemoryLog, Topic};
 use assize_projections::State;
 use assize_projections::event::{Event, Fact, Refusal, RunEvent, TicketEvent};
-
 use serde_json::{Value, json};
 
 use super::*;

@@ -61,6 +61,7 @@ pub trait Verb {
 /// A verb that can also be answered as it would have been at an earlier moment.
 pub trait TakesAsOf: Verb + Sized {
     /// The same question about `moment`. `None` asks about the present.
+    #[expect(clippy::wrong_self_convention, reason = "it is named after `--as-of`")]
     fn as_of(self, moment: Option<Moment>) -> At<Self> {
         At { query: self, moment }
     }

@@ -144,6 +144,7 @@ where
         self
     }
 
+    #[expect(clippy::wrong_self_convention, reason = "it is named after `--as-of`")]
     pub fn as_of(mut self) -> Self {
         self.0.takes_as_of = true;
         self

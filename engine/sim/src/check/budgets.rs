@@ -132,3 +132,20 @@ impl Launches {
             .then(|| HOUR_MS.min(terms.config.breaker_backoff_ms * 2_u64.pow(self.crashes - 1)))
     }
 }
+
+/// However many runs end at once, no commit claims more tickets than there are slots.
+pub fn no_commit_claims_a_whole_backlog(case: &Case) -> Finding {
+    let mut claims = 0;
+    for moment in case.moments() {
+        match moment {
+            Moment::Commit(_) => claims = 0,
+            Moment::Run(run, RunEvent::TicketClaimed(claim)) if claim.outside.is_none() => {
+                claims += 1;
+                let slots = case.terms(run)?.config.max_parallel_tasks;
+                ensure!(claims <= slots, "{run} is claim {claims} of one commit");
+            }
+            _ => {}
+        }
+    }
+    Ok(())
+}

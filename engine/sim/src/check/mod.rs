@@ -56,6 +56,7 @@ pub const CHECKERS: &[(&str, Checker)] = named![
     agents::a_conversation_has_one_owner_and_is_charged_once,
     agents::a_bad_login_or_model_is_never_retried,
     budgets::slots_are_never_overdrawn,
+    budgets::no_commit_claims_a_whole_backlog,
     budgets::returns_stay_within_their_attempts,
     budgets::launches_stay_within_the_breaker,
     fences::stale_workers_are_refused,

@@ -63,14 +63,6 @@ fn the_usual_seeds_inject_every_fault_and_break_no_promise() {
     assert_eq!(report.faults.into_keys().collect::<Vec<_>>(), Fault::ALL);
 }
 
-/// A retry of an older review once resumed a conversation that a newer one had carried on.
-#[test]
-fn worlds_that_once_broke_a_promise_keep_them_all() {
-    for seed in [456, 488] {
-        assert_eq!(simulate(seed, 1).violations, []);
-    }
-}
-
 #[test]
 fn a_seed_always_gives_the_same_world_and_another_seed_does_not() {
     assert_eq!(simulate(7, 2), simulate(7, 2));

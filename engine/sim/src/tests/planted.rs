@@ -1,4 +1,4 @@
-//! Keeps the table of planted bugs in step with the rules. `planted/run.sh` does the planting.
+//! Keeps the table of planted bugs in step with the source. `planted/run.sh` does the planting.
 
 use std::collections::BTreeSet;
 
@@ -11,9 +11,9 @@ fn bugs() -> impl Iterator<Item = [&'static str; 4]> {
 
 #[test]
 #[expect(clippy::disallowed_methods, reason = "it reads the source")]
-fn every_planted_bug_still_has_its_place_in_the_rules() {
+fn every_planted_bug_still_has_its_place_in_the_source() {
     for [_, file, expression, _] in bugs() {
-        let path = format!("{}/../core/src/decide/{file}", env!("CARGO_MANIFEST_DIR"));
+        let path = format!("{}/../../{file}", env!("CARGO_MANIFEST_DIR"));
         let places = std::fs::read_to_string(&path).expect(&path).matches(expression).count();
         assert_eq!(
             places, 1,

@@ -44,7 +44,6 @@ impl World {
     }
 
     /// Runs a git task, and returns its event. Returns `None` while the task has to wait.
-    #[deny(clippy::wildcard_enum_match_arm)]
     pub(super) fn run_git(
         &mut self,
         run: &RunId,
@@ -73,6 +72,12 @@ impl World {
         if missing || self.faults.strikes(Fault::GitError) {
             return Some(self.failure(GitFailureKind::ExecutionError));
         }
+        self.perform(run, task, claim)
+    }
+
+    #[deny(clippy::wildcard_enum_match_arm)]
+    fn perform(&mut self, run: &RunId, task: &GitTask, claim: &Claim) -> Option<RunEvent> {
+        let path = directory(&claim.workspace);
         Some(match task {
             GitTask::PrepareWorkspace => {
                 self.take_over(run, path, claim);

@@ -10,7 +10,8 @@ use assize_projections::run::{Run, Turn};
 use super::account::{QUOTE_LIMIT, misconfiguration};
 use super::budget::{RAISE_IT, TICKET_SPENT};
 use super::route::{REASON_LIMIT, REJECTED, REPORTED_FAIL};
-use crate::decide::goal::{self, report::Report};
+use crate::decide::goal::report::Report;
+use crate::decide::goal::{self};
 use crate::text::clip;
 
 /// What ended a run, apart from what to do about it.
