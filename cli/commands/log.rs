@@ -69,6 +69,10 @@ fn copied(head: Head, file: &Path) -> Value {
 }
 
 fn export(session: &Session, file: &Path) -> Outcome {
+    if let Some(folder) = file.parent().filter(|it| *it != Path::new("") && !it.is_dir()) {
+        let message = format!("there is no folder {}; create it first", folder.display());
+        return Err(Code::InvalidArguments.because(message).into());
+    }
     let head = Storage::of(&repo()?)?.export(file).map_err(|error| match error {
         LogError::Io(_) | LogError::NewerFormat(_) => Code::InvalidArguments.because(error),
         LogError::Database(_) => Code::StorageUnavailable.because(error),

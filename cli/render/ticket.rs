@@ -41,6 +41,10 @@ pub fn ticket(ticket: &TicketView) -> String {
     );
     out += &fields([
         ("reason", row.reason.clone()),
+        (
+            "in full",
+            row.cause.clone().filter(|cause| !row.reason.iter().any(|it| it.contains(cause))),
+        ),
         ("kind", (row.kind == TicketKind::Review).then(|| row.kind.to_string())),
         ("project", Some(row.project.clone())),
         ("file", ticket.file.clone()),

@@ -230,3 +230,14 @@ fn a_run_that_another_has_followed_offers_no_command() {
     assert_eq!(world.await_state("TICK-1-r2", "failed")["next"][0]["verb"], "retry");
     assert_eq!(world.show("TICK-1-r1")["next"], json!([]));
 }
+
+#[test]
+fn a_long_block_keeps_its_hint_on_the_board_and_its_words_in_show() {
+    let world = World::new();
+    world.configure(json!({}), &[("builder", COMMIT)]);
+    let (ticket, words) = (world.add(&["Stuck", "--manual"]), speech("The first line\nand this"));
+    world.ok(&["block", &ticket, "--reason", &words]);
+    assert_has(world.say(&["board"]), "…; `assize unblock TICK-1` lifts the block");
+    assert_has(world.say(&["show", &ticket]), WORDS);
+    assert_eq!(world.show(&ticket)["cause"], format!("needs_input: {words}"));
+}

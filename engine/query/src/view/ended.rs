@@ -44,7 +44,7 @@ impl Reader<'_> {
         if let (TicketState::Blocked, Some(block)) = (ticket.state(), &ticket.block) {
             let why = blocking_end(ticket).map_or_else(|| Explanation::new(&block.reason), ended);
             let unblock = NextCommand::on_ticket("unblock", id, "lifts the block");
-            return Some(why.labelled(block.kind).suggest(unblock));
+            return Some(why.shortened().labelled(block.kind).suggest(unblock));
         }
         let end = ticket.last_end.as_deref()?;
         let retry = NextCommand::on_ticket("retry", id, "runs it again");

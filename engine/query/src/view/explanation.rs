@@ -2,10 +2,14 @@
 
 use std::fmt::Display;
 
+use assize_core::text::clip;
 use assize_projections::ids::{RunId, TicketId};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
+
+/// A row of the board has room for this much, and for a hint.
+const REASON_LIMIT: usize = 800;
 
 /// A command that would move a ticket or a run.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -108,6 +112,12 @@ impl Explanation {
     pub fn offer(mut self, commands: impl IntoIterator<Item = NextCommand>) -> Self {
         self.next.extend(commands);
         self
+    }
+
+    /// Cuts a long or many-lined `reason` down, so that a hint after it stays in sight.
+    pub fn shortened(self) -> Self {
+        let short = |reason: String| clip(&reason.replace('\n', " "), REASON_LIMIT).into_owned();
+        Self { reason: self.reason.map(short), ..self }
     }
 
     /// Puts `label` in front of both `reason` and `cause`.

@@ -317,7 +317,8 @@ impl<'a> Batch<'a> {
                     }
                     Some(parent) if !left.contains(parent) && !self.has_enough_faults() => {
                         let ring = path.iter().map(|(id, _)| *id).skip_while(|id| *id != parent);
-                        let message = format!("these form a cycle: {}", list(ring, 12));
+                        let alone = if id == parent { " waits for itself" } else { "" };
+                        let message = format!("these form a cycle: {}{alone}", list(ring, 12));
                         let at = place.get(id).copied().unwrap_or(n);
                         self.fault(
                             at,

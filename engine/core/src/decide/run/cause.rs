@@ -4,7 +4,7 @@
 //! what they quote, leave a reviewer's words to the stage, and may append advice. The run's own
 //! events have every word. This file puts them back, and takes the advice out.
 
-use assize_projections::event::{BlockKind, RunEnd, Verdict, VerdictSource};
+use assize_projections::event::{BlockKind, ReviewVerdict, RunEnd, Verdict, VerdictSource};
 use assize_projections::run::{Run, Turn};
 
 use super::account::{QUOTE_LIMIT, misconfiguration};
@@ -30,6 +30,7 @@ pub fn needs_its_run(end: &RunEnd) -> bool {
     let has = |part| end.reason.as_ref().is_some_and(|reason| reason.contains(part));
     ["…", " more)", REJECTED, REPORTED_FAIL, "(panel"].into_iter().any(has)
         || end.block == Some(BlockKind::Capability)
+        || end.verdict == Some(ReviewVerdict::Block)
 }
 
 impl EndCause {
@@ -42,6 +43,11 @@ impl EndCause {
         }
         if end.halt.is_some() {
             it.cause.extend(objections(run));
+        }
+        if end.verdict == Some(ReviewVerdict::Block) {
+            let report = run.turns().next_back().and_then(|turn| turn.report.as_deref());
+            let summary = report.and_then(|report| Some(Report::read(report).ok()?.summary));
+            it.cause.extend(summary.map(|summary| format!(": {summary}")));
         }
         Some(it)
     }
