@@ -23,6 +23,7 @@ pub use self::memory::MemoryLog;
 pub use self::query::{
     catch_up, commit_at, commits_about, commits_on, history, seq_at_time, state_at, value_at,
 };
+use self::record::Stored;
 pub use self::topic::Topic;
 
 /// The end of a log: its last event, and the hash that vouches for everything up to it.
@@ -103,6 +104,9 @@ impl From<LogError> for Rejection {
 /// Takes each commit of a scan, and says whether to go on.
 pub type Visit<'a> = &'a mut dyn FnMut(Commit) -> ControlFlow<()>;
 
+#[doc(hidden)]
+pub type VisitStored<'a> = &'a mut dyn FnMut(Stored) -> ControlFlow<()>;
+
 /// Where commits are kept. One thread appends; any may read, and sees all that was appended.
 pub trait Log: Send + Sync {
     fn head(&self) -> Head;
@@ -113,6 +117,12 @@ pub trait Log: Send + Sync {
 
     /// Visits, in order, the commits that hold any event after `after`.
     fn scan(&self, after: Seq, visit: Visit) -> Result<(), LogError>;
+
+    /// Like `scan`, but a log that keeps bytes leaves it to the visitor to decode them.
+    #[doc(hidden)]
+    fn scan_stored(&self, after: Seq, visit: VisitStored) -> Result<(), LogError> {
+        self.scan(after, &mut |commit| visit(Stored::Decoded(commit)))
+    }
 
     /// The commits on `topic`, in order, without reading the others.
     fn about(&self, topic: &Topic) -> Result<Vec<Commit>, LogError>;

@@ -4,6 +4,7 @@
 //! ends in the empty log's hash, so any record can be checked from the 32 bytes before it.
 
 use std::io::{self, Read};
+use std::ops::ControlFlow;
 
 use assize_core::input::Commit;
 use assize_projections::ids::Seq;
@@ -11,7 +12,7 @@ use bincode::error::DecodeError;
 use blake3::Hash;
 
 use super::format1::Format1;
-use super::{Head, LogError};
+use super::{Head, Log, LogError, Visit};
 
 /// The format of new records. Each record names its own, so one log holds several.
 pub const FORMAT: u8 = 2;
@@ -135,6 +136,40 @@ impl Record {
         bytes.extend_from_slice(&self.payload);
         bytes.extend_from_slice(self.end.head.hash.as_bytes());
     }
+}
+
+/// A commit that has been read and verified. Decoding costs more than both, and any thread can do it.
+pub enum Stored {
+    Encoded(Record),
+    Decoded(Commit),
+}
+
+impl Stored {
+    pub fn last_seq(&self) -> Seq {
+        match self {
+            Self::Encoded(record) => record.end.head.seq,
+            Self::Decoded(commit) => commit.last_seq(),
+        }
+    }
+
+    pub fn decode(self) -> Result<Commit, LogError> {
+        match self {
+            Self::Encoded(record) => record.decode(),
+            Self::Decoded(commit) => Ok(commit),
+        }
+    }
+}
+
+/// [`Log::scan`], for a log that implements `scan_stored` itself.
+pub fn scan_decoded(log: &dyn Log, after: Seq, visit: Visit) -> Result<(), LogError> {
+    let mut decoded = Ok(());
+    log.scan_stored(after, &mut |stored| {
+        stored.decode().map(&mut *visit).unwrap_or_else(|error| {
+            decoded = Err(error);
+            ControlFlow::Break(())
+        })
+    })?;
+    decoded
 }
 
 /// Reads the commit that a record of `format` holds as `bytes`.

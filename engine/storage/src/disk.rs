@@ -9,6 +9,8 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use assize_core::input::Commit;
+use assize_log::VisitStored;
+use assize_log::record::{Stored, scan_decoded};
 use assize_projections::State;
 use assize_projections::ids::Seq;
 
@@ -155,11 +157,14 @@ impl Log for DiskLog {
     }
 
     fn scan(&self, after: Seq, visit: Visit) -> Result<(), LogError> {
-        if after >= self.head().seq {
-            return Ok(());
-        }
-        for record in self.records_after(after) {
-            if visit(record?.decode()?).is_break() {
+        scan_decoded(self, after, visit)
+    }
+
+    fn scan_stored(&self, after: Seq, visit: VisitStored) -> Result<(), LogError> {
+        for record in
+            (after < self.head().seq).then(|| self.records_after(after)).into_iter().flatten()
+        {
+            if visit(Stored::Encoded(record?)).is_break() {
                 break;
             }
         }

@@ -6,6 +6,8 @@ use std::io;
 use std::path::Path;
 
 use assize_core::input::Commit;
+use assize_log::VisitStored;
+use assize_log::record::{Stored, scan_decoded};
 use assize_projections::ids::Seq;
 
 use super::record::{self, FileAt, HASH_LEN, HEADER_LEN, MAGIC, Position, records_in};
@@ -90,10 +92,14 @@ impl Log for FileLog {
     }
 
     fn scan(&self, after: Seq, visit: Visit) -> Result<(), LogError> {
+        scan_decoded(self, after, visit)
+    }
+
+    fn scan_stored(&self, after: Seq, visit: VisitStored) -> Result<(), LogError> {
         let first = self.boundaries.partition_point(|at| at.head.seq <= after) - 1;
         let mut records = records_in(&self.file, self.boundaries[first]);
         while records.at.offset < self.end().offset {
-            if visit(records.require()?.decode()?).is_break() {
+            if visit(Stored::Encoded(records.require()?)).is_break() {
                 break;
             }
         }

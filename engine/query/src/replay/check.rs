@@ -2,11 +2,14 @@
 //! by the version of the rules that made it.
 
 use std::ops::ControlFlow;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::{self, SyncSender};
 use std::thread;
 
 use assize_core::decide::{Rules, decide_by};
 use assize_core::input::Commit;
+use assize_log::record::Stored;
 use assize_log::{Log, LogError};
 use assize_projections::State;
 use assize_projections::ids::Seq;
@@ -40,29 +43,49 @@ pub struct Disagreement {
 /// again too, until one comes out differently.
 pub fn replay(log: &dyn Log, last: Seq, check: bool) -> Result<Replayed, LogError> {
     let mut replayed = Replayed::default();
-    // Reading and verifying cost about as much as folding, so each has a core.
     let (sender, batches) = mpsc::sync_channel(BATCHES_AHEAD);
-    let read = thread::scope(|scope| {
-        let reader = scope.spawn(move || read_ahead(log, last, &sender));
-        batches.into_iter().flatten().for_each(|commit| replayed.take(&commit, check));
+    let queued = &AtomicUsize::new(0);
+    thread::scope(|scope| {
+        let reader = scope.spawn(move || read_ahead(log, last, &sender, queued));
+        for batch in batches {
+            queued.fetch_sub(1, Relaxed);
+            for stored in batch {
+                let commit = stored?.decode()?;
+                if commit.seq <= last {
+                    replayed.take(&commit, check);
+                }
+            }
+        }
         reader.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-    });
-    read.map(|()| replayed)
+    })?;
+    Ok(replayed)
 }
 
-fn read_ahead(log: &dyn Log, last: Seq, to: &SyncSender<Vec<Commit>>) -> Result<(), LogError> {
+type Batch = Vec<Result<Stored, LogError>>;
+
+/// Reads on a core of its own. Decoding costs more than folding, so the two threads share it: a
+/// batch is decoded here only while the other thread has work `queued`.
+fn read_ahead(
+    log: &dyn Log,
+    last: Seq,
+    to: &SyncSender<Batch>,
+    queued: &AtomicUsize,
+) -> Result<(), LogError> {
+    let send = |batch: Vec<Stored>| {
+        let decodes = queued.fetch_add(1, Relaxed) > 1;
+        let prepare = |it: Stored| if decodes { it.decode().map(Stored::Decoded) } else { Ok(it) };
+        to.send(batch.into_iter().map(prepare).collect()).is_ok()
+    };
     let mut batch = Vec::new();
-    log.scan(0, &mut |commit| {
-        if commit.seq > last {
-            return ControlFlow::Break(());
-        }
-        batch.push(commit);
-        match batch.len() < BATCH_COMMITS || to.send(std::mem::take(&mut batch)).is_ok() {
+    log.scan_stored(0, &mut |stored| {
+        let is_last = stored.last_seq() >= last;
+        batch.push(stored);
+        match !is_last && (batch.len() < BATCH_COMMITS || send(std::mem::take(&mut batch))) {
             true => ControlFlow::Continue(()),
             false => ControlFlow::Break(()),
         }
     })?;
-    _ = to.send(batch);
+    send(batch);
     Ok(())
 }
 
