@@ -25,10 +25,22 @@ pub enum TemplateKind {
 
 pub fn init(session: &Session) -> Outcome {
     let root = repo()?.root;
-    let (survey, is_new) = (Survey::of(&root), config::directory(&root).is_none());
+    let (mut survey, is_new) = (Survey::of(&root), config::directory(&root).is_none());
+    if is_new && can_ask(session) {
+        survey.remote = ask_about_remote()?;
+    }
     let scaffold = config::init(&root, &survey)?;
     let chosen = is_new.then(|| Choices::of(&survey));
-    let warnings = if is_new { warnings(&survey) } else { Vec::new() };
+    let mut warnings = if is_new { warnings(&survey) } else { Vec::new() };
+    if is_new
+        && !can_ask(session)
+        && let Some((remote, upstream)) = doctor::upstream_here(&repo()?)
+    {
+        warnings.push(format!(
+            "work lands on your local branch, and nothing is pushed to {upstream}; set \
+             `landing.remote: {remote}` in config.yaml to land there"
+        ));
+    }
     if !session.json {
         warnings.iter().for_each(|warning| session.warn(warning));
     }
@@ -67,7 +79,7 @@ pub fn lacks_config(failure: &Failure) -> bool {
 /// Does what `init` does on the way to another verb, if the user has `agreed` or agrees now.
 pub fn offer_init(session: &Session, agreed: bool) -> Outcome {
     let root = repo()?.root;
-    let survey = Survey::of(&root);
+    let mut survey = Survey::of(&root);
     let refuse = |next: &str| {
         let message = format!("this repository has no config yet, so nothing was added; {next}");
         Err(Code::InvalidArguments.because(message).into())
@@ -76,8 +88,7 @@ pub fn offer_init(session: &Session, agreed: bool) -> Outcome {
         let next = "install one and try again, or run `assize init` and add a target of your own";
         return refuse(&format!("{}: {next}", no_agent()));
     }
-    let can_ask = !session.json && io::stdin().is_terminal() && io::stderr().is_terminal();
-    if !agreed && !can_ask {
+    if !agreed && !can_ask(session) {
         return refuse("run `assize init` first, or this again with --init");
     }
     if !session.json {
@@ -88,19 +99,36 @@ pub fn offer_init(session: &Session, agreed: bool) -> Outcome {
         )?;
         warnings(&survey).iter().for_each(|warning| session.warn(warning));
     }
-    if !agreed && !confirm("Write that to .agents/assize/ and go on?")? {
+    if !agreed && !confirm("Write that to .agents/assize/ and go on?", true)? {
         return refuse("`assize init` writes one for you to edit first");
+    }
+    if !agreed {
+        survey.remote = ask_about_remote()?;
     }
     config::init(&root, &survey)?;
     Ok(())
 }
 
-/// Asks a question at the terminal. An empty line means yes, and the end of input means no.
-fn confirm(question: &str) -> io::Result<bool> {
-    write!(io::stderr(), "{question} [Y/n] ")?;
+fn can_ask(session: &Session) -> bool {
+    !session.json && io::stdin().is_terminal() && io::stderr().is_terminal()
+}
+
+/// The remote to land on, if the branch has an upstream and the user wants that.
+fn ask_about_remote() -> Outcome<Option<String>> {
+    let Some((remote, upstream)) = doctor::upstream_here(&repo()?) else { return Ok(None) };
+    let question = format!("Land work by pushing to {upstream}, instead of on your local branch?");
+    Ok(confirm(&question, false)?.then_some(remote))
+}
+
+/// Asks a question at the terminal. An empty line means `usually`, and the end of input means no.
+fn confirm(question: &str, usually: bool) -> io::Result<bool> {
+    write!(io::stderr(), "{question} {} ", if usually { "[Y/n]" } else { "[y/N]" })?;
     let mut answer = String::new();
     let read = io::stdin().read_line(&mut answer)?;
-    Ok(read > 0 && matches!(answer.trim().to_lowercase().as_str(), "" | "y" | "yes"))
+    Ok(match answer.trim().to_lowercase().as_str() {
+        "" => read > 0 && usually,
+        word => matches!(word, "y" | "yes"),
+    })
 }
 
 pub fn template(session: &Session, kind: TemplateKind) -> Outcome {

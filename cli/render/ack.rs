@@ -3,7 +3,7 @@
 use assize_engine::text::{duration, list};
 use assize_engine::verbs::{
     Blocked, Cancelled, Claimed, GateAnswered, Moved, QueuedTrigger, Registered, Registration,
-    Removed, Renewed, Retried, RunEnded, VerdictRecorded,
+    Removed, Renewed, Retried, Reverted, RunEnded, VerdictRecorded,
 };
 use assize_engine::view::Standing;
 use assize_projections::board::TicketState;
@@ -88,8 +88,31 @@ pub fn retried(reply: &Retried) -> String {
         Retried::Errands(it) => {
             format!("{} errand(s) of {} are tried again now", it.errands_retried, it.ticket)
         }
+        Retried::Failure(it) => {
+            format!("{} waits no longer for the target branch, and its failure counts", it.run)
+        }
         _ => String::new(),
     }
+}
+
+pub fn accepted(reply: &Moved, force: bool) -> String {
+    let (id, checks) =
+        (&reply.ticket, if force { "without its checks" } else { "if its checks pass" });
+    format!("{id} is queued to land, {checks}; `assize show {id} --follow` watches it")
+}
+
+pub fn reverted(reply: &Reverted) -> String {
+    let (original, later) = (&reply.reverts, list(&reply.dependents, 20));
+    let added = reply.registered.tickets.iter().map(|entry| {
+        format!(
+            "{} takes back the change of {original}: {}\n",
+            entry.ticket.id,
+            what_follows(entry)
+        )
+    });
+    let later = (!later.is_empty())
+        .then(|| format!("these came after {original}, and may need it: {later}"));
+    added.chain(later).collect()
 }
 
 pub fn blocked(reply: &Blocked) -> String {

@@ -24,6 +24,7 @@ pub fn dashboard(board: &Dashboard, root: &str) -> String {
         board.target_branch.as_deref().unwrap_or("-"),
         counts.join(", "),
     );
+    out += &target_notices(board);
     if let Some(at_ms) = gate.closed_until_ms {
         out += &format!("running hours: closed until {}\n", clock(at_ms));
     }
@@ -74,6 +75,24 @@ pub fn dashboard(board: &Dashboard, root: &str) -> String {
         out += &format!("\n{} more; `assize show -n {total}` lists all", total - shown);
     }
     out
+}
+
+fn target_notices(board: &Dashboard) -> String {
+    let branch = board.target_branch.as_deref().unwrap_or("-");
+    let red = board.target_red.as_ref().map(|red| {
+        let (stage, commit, run) = (&red.stage, red.commit.short(), &red.run);
+        paint(
+            RED,
+            format!(
+                "{branch} is red: `{stage}` fails on {commit} by itself; see `assize logs {run}`"
+            ),
+        )
+    });
+    let behind = board.target_behind.as_ref().map(|it| {
+        let (commits, upstream) = (it.commits, one_line(&it.upstream, 200));
+        paint(YELLOW, format!("{branch} is {commits} commit(s) behind {upstream}; pull it, or set `landing.remote`"))
+    });
+    red.into_iter().chain(behind).map(|line| line + "\n").collect()
 }
 
 /// In the order of landing, each run with the stage that it has reached and what it stands on.

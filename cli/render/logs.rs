@@ -181,6 +181,7 @@ fn origin(entry: &LogEntry) -> String {
         (Role::Seat(seat) | Role::SeatSetup(seat), target) => {
             format!("[{stage} seat {seat} {target}]")
         }
+        (role, _) if role.is_baseline() => format!("[{stage} {role}]"),
         (Role::Turn(turn), target) => format!("[{stage} turn {turn} {target}]"),
         (Role::Judge(turn), target) => format!("[{stage} judge {turn} {target}]"),
         _ => format!("[{}:{stage}]", entry.source),

@@ -12,6 +12,7 @@ use super::{
 pub fn strip(run: &RunView) -> String {
     let marks = run.stages.iter().filter(|row| is_in_strip(row, &run.stages)).map(|row| {
         let mark = match (row.state, row.silent_for_ms) {
+            (StageState::Passed, _) if row.flaky => paint(YELLOW, "flaky"),
             (StageState::Passed, _) => paint(GREEN, "ok"),
             (StageState::Failed, _) if row.advisory => paint(YELLOW, "warn"),
             (StageState::Failed, _) => paint(RED, "FAIL"),
@@ -72,6 +73,7 @@ fn stage(row: &StageRow, all: &[StageRow]) -> String {
         (row.advisory && row.state == StageState::Failed).then(|| "advisory".into()),
         row.verdict_source
             .filter(|source| *source != VerdictSource::ExitCode || row.exit_code.is_some())
+            .filter(|source| *source != VerdictSource::Skipped)
             .map(|source| format!("verdict from {source}")),
         row.confidence.map(|confidence| format!("confidence {confidence}")),
         older.map(|commit| paint(YELLOW, format!("given on an older commit, {}", commit.short()))),

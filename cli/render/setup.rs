@@ -14,6 +14,7 @@ pub struct Choices<'a> {
     reviewers: Vec<&'a str>,
     quorum: usize,
     tests: Option<&'a Tests>,
+    remote: Option<&'a str>,
 }
 
 impl<'a> Choices<'a> {
@@ -26,6 +27,7 @@ impl<'a> Choices<'a> {
             reviewers: reviewers.to_vec(),
             quorum,
             tests,
+            remote: survey.remote.as_deref(),
         }
     }
 }
@@ -67,6 +69,8 @@ pub fn choices(chosen: &Choices) -> String {
     let tests = chosen.tests.map(|it| format!("{} (from {})", it.cmd.join(" "), it.evidence));
     rows.push(("tests", tests.unwrap_or("none found".into())));
     rows.extend(chosen.tests.and_then(|it| it.setup.as_ref()).map(|it| ("setup", it.join(" "))));
+    let place = chosen.remote.map_or("on your local branch".into(), |it| format!("pushed to {it}"));
+    rows.push(("landing", format!("one commit a ticket, {place}")));
     rows.iter().map(|(label, value)| format!("{label:<9} {value}\n")).collect()
 }
 

@@ -51,6 +51,7 @@ pub fn ticket(ticket: &TicketView) -> String {
         ("blocked_by", (!ticket.blocked_by.is_empty()).then(|| list(&ticket.blocked_by, 50))),
         ("priority", (row.priority != 0).then(|| row.priority.to_string())),
         ("added by", ticket.origin.as_ref().map(ToString::to_string)),
+        ("reverts", ticket.reverts.as_ref().map(ToString::to_string)),
         ("key", ticket.key.clone()),
         ("ref", ticket.git_ref.clone()),
         ("workspace", Some(ticket.workspace.clone()).filter(|place| place != "worktree")),

@@ -2,8 +2,8 @@
 
 use assize_engine::input::When;
 use assize_engine::verbs::{
-    ApproveArgs, CancelArgs, PauseArgs, RejectArgs, ResumeArgs, RetryArgs, ReviewArgs, RunArgs,
-    Verb as _, args,
+    AcceptArgs, ApproveArgs, CancelArgs, PauseArgs, RejectArgs, ResumeArgs, RetryArgs, RevertArgs,
+    ReviewArgs, RunArgs, Verb as _, args,
 };
 use clap::{Args, Subcommand};
 
@@ -17,12 +17,26 @@ pub enum Verb {
     Run(Run),
     #[command(about = ReviewArgs::SUMMARY)]
     Review(Review),
-    /// Run a ticket again that failed or needs review
+    /// Run a ticket again that failed or needs review, or end its wait for a red target
     Retry {
         ticket: String,
         /// Continue at this stage, on the branch that the last run left
         #[arg(long, value_name = "STAGE")]
         from: Option<String>,
+    },
+    #[command(about = AcceptArgs::SUMMARY)]
+    Accept {
+        ticket: String,
+        /// Skip the checks too; the log says so
+        #[arg(long)]
+        force: bool,
+    },
+    #[command(about = RevertArgs::SUMMARY)]
+    Revert {
+        ticket: String,
+        /// Why; it goes into the commit's message
+        #[arg(long, allow_hyphen_values = true)]
+        reason: Option<String>,
     },
     /// End a run and all its processes, keeping its worktree; or drop a trigger, such as TR3
     Cancel {
@@ -54,6 +68,12 @@ pub fn dispatch(session: &mut Session, verb: Verb) -> Outcome {
         Verb::Review(flags) => register::review(session, flags),
         Verb::Retry { ticket, from } => {
             session.ask(&args!(RetryArgs { ticket, from }), ack::retried)
+        }
+        Verb::Accept { ticket, force } => {
+            session.ask(&args!(AcceptArgs { ticket, force }), |reply| ack::accepted(reply, force))
+        }
+        Verb::Revert { ticket, reason } => {
+            session.ask(&args!(RevertArgs { ticket, reason }), ack::reverted)
         }
         Verb::Cancel { run } => session.ask(&args!(CancelArgs { run }), ack::cancelled),
         Verb::Approve { run, reason } => {

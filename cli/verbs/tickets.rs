@@ -1,8 +1,8 @@
 //! The verbs that make and change tickets.
 
 use assize_engine::verbs::{
-    BlockArgs, CommentArgs, HoldArgs, LinkArgs, ReadyArgs, ReindexArgs, RemoveArgs, UnblockArgs,
-    UnlinkArgs, Verb as _, args,
+    BlockArgs, CloseArgs, CommentArgs, HoldArgs, LinkArgs, ReadyArgs, ReindexArgs, RemoveArgs,
+    ReopenArgs, UnblockArgs, UnlinkArgs, Verb as _, args,
 };
 use assize_projections::event::BlockKind;
 use clap::{Args, Subcommand};
@@ -63,6 +63,15 @@ pub enum Verb {
     },
     /// Lift a block, and continue the work that it stopped
     Unblock { ticket: String },
+    #[command(about = CloseArgs::SUMMARY)]
+    Close {
+        ticket: String,
+        /// Why it needs no more work
+        #[arg(long, allow_hyphen_values = true)]
+        reason: String,
+    },
+    #[command(about = ReopenArgs::SUMMARY)]
+    Reopen { ticket: String },
     /// Archive a ticket; its history stays
     Remove {
         ticket: String,
@@ -103,6 +112,10 @@ pub fn dispatch(session: &mut Session, verb: Verb) -> Outcome {
             session.ask(&args!(BlockArgs { ticket, kind, reason }), ack::blocked)
         }
         Verb::Unblock { ticket } => session.ask(&args!(UnblockArgs { ticket }), ack::moved),
+        Verb::Close { ticket, reason } => {
+            session.ask(&args!(CloseArgs { ticket, reason }), ack::moved)
+        }
+        Verb::Reopen { ticket } => session.ask(&args!(ReopenArgs { ticket }), ack::moved),
         Verb::Remove { ticket, force } => remove(session, &args!(RemoveArgs { ticket, force })),
         Verb::Kv { action } => kv::kv(session, action),
     }

@@ -9,7 +9,7 @@ use std::time::Duration;
 use assize_config::{self as config, AGENTS};
 use assize_core::text::list;
 use assize_effects::agents::openhands;
-use assize_effects::git::{Repository, health};
+use assize_effects::git::{Repository, Upstream, health};
 use assize_host::paths::RepoPaths;
 use assize_host::program;
 use assize_projections::config::{AUTO, Config, Driver, Target};
@@ -84,7 +84,10 @@ pub fn examine(directory: &Path) -> Vec<Finding> {
             installed_agents(found.under("agents"), &repo);
         }
     }
-    daemon(found.under("daemon"), &repo);
+    let logged = daemon(found.under("daemon"), &repo);
+    if let Some(config) = config.as_ref().ok().filter(|config| config.cluster.is_none()) {
+        remote(found.under("git"), &repo, config, logged.as_deref());
+    }
     match Storage::of(&repo) {
         Ok(storage) if storage.database().is_none() => the_log(found.under("log"), &repo, log),
         Ok(storage) => the_database(found.under("log"), &storage),
@@ -115,6 +118,41 @@ fn git(found: &mut Findings, repo: &RepoPaths, config: Option<&Config>, log_is_n
         let fix = "set `git config --global user.name NAME` and `user.email ADDRESS`";
         found.add(Status::Warning, "git knows no committer, so an agent's commits may fail", fix);
     }
+}
+
+/// Checks where work lands against the remotes, as they were last fetched. `logged` is the target
+/// branch, if a daemon has said.
+fn remote(found: &mut Findings, repo: &RepoPaths, config: &Config, logged: Option<&str>) {
+    let git = Repository::new(repo, PATIENCE);
+    if let Some(name) = config.landing.remote.as_ref().filter(|name| !git.has_remote(name)) {
+        let fix = format!("run `git remote add {name} URL`, or correct that key");
+        return found
+            .fault(format!("`landing.remote` is `{name}`, and git has no such remote"), fix);
+    }
+    let Ok(branch) = git.first_branch(config.target_branch.as_deref().or(logged)) else { return };
+    let Ok(Some(Upstream { remote, name, ahead, behind })) = git.upstream(&branch) else { return };
+    let (message, fix) = match &config.landing.remote {
+        None if behind > 0 => (
+            format!("`{branch}` is {behind} commit(s) behind {name}, so runs start from old work"),
+            format!("pull it, or set `landing.remote: {remote}` to land there"),
+        ),
+        Some(own) if *own == remote && ahead > 0 => (
+            format!("`{branch}` has {ahead} commit(s) that {name} lacks, and no run sees them"),
+            "push them; until then it cannot follow what lands".into(),
+        ),
+        _ => return,
+    };
+    found.add(Status::Warning, message, fix);
+}
+
+/// The remote that the checked-out branch tracks, and the name of its branch there.
+#[doc(hidden)]
+pub fn upstream_here(repo: &RepoPaths) -> Option<(String, String)> {
+    let git = Repository::new(repo, PATIENCE);
+    let branch = git.first_branch(None).ok()?;
+    let Upstream { remote, name, .. } = git.upstream(&branch).ok()??;
+    // Work would be pushed under the local name, so any other is not on offer.
+    (name == format!("{remote}/{branch}")).then_some((remote, name))
 }
 
 fn installed_agents(found: &mut Findings, repo: &RepoPaths) {
@@ -220,17 +258,19 @@ fn tokens(found: &mut Findings, config: &Config) {
     }
 }
 
-fn daemon(found: &mut Findings, repo: &RepoPaths) {
+/// Returns the target branch, if a daemon is there to say.
+fn daemon(found: &mut Findings, repo: &RepoPaths) -> Option<String> {
     let mut client = Client::operator(repo.clone());
     if !client.daemon_exists() {
-        return match client.may_have_orphans() {
+        match client.may_have_orphans() {
             true => found.add(
                 Status::Warning,
                 "it was ended without `assize stop`, and may have left runs unfinished",
                 "`assize daemon` starts it, and takes them up",
             ),
             false => found.ok("not running; any command that needs it starts it"),
-        };
+        }
+        return None;
     }
     client.never_start_daemon();
     let mismatch = client.mismatch();
@@ -243,7 +283,8 @@ fn daemon(found: &mut Findings, repo: &RepoPaths) {
             "see {}; if it is stuck, end it and run `assize daemon`, which loses nothing",
             repo.daemon_log().display()
         );
-        return found.fault("it is there, but does not answer", fix);
+        found.fault("it is there, but does not answer", fix);
+        return None;
     };
     let version = about["version"].as_str().unwrap_or_default();
     found.ok(format!("pid {}, version {version}", about["pid"]));
@@ -260,6 +301,7 @@ fn daemon(found: &mut Findings, repo: &RepoPaths) {
         };
         found.fault(format!("it cannot write its log: {reason}"), fix);
     }
+    dashboard["target_branch"].as_str().map(Into::into)
 }
 
 fn the_database(found: &mut Findings, storage: &Storage) {

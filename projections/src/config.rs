@@ -90,6 +90,31 @@ pub struct Config {
     pub slack: Option<Slack>,
     /// The cluster's settings, if several machines share the board.
     pub cluster: Option<Cluster>,
+    pub landing: LandingConfig,
+}
+
+/// How work reaches the target branch.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct LandingConfig {
+    pub method: LandingMethod,
+    /// The git remote whose branch is the target. `None` lands on the local branch.
+    pub remote: Option<String>,
+}
+
+/// The shape that a run's work has on the target branch.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum LandingMethod {
+    /// A fast-forward, or else a merge commit whose first parent is the target.
+    #[default]
+    Merge,
+    /// One commit.
+    Squash,
+    /// The run's commits, in a line.
+    Rebase,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -147,6 +172,7 @@ impl Default for Config {
             github: None,
             slack: None,
             cluster: None,
+            landing: LandingConfig::default(),
         }
     }
 }

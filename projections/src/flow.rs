@@ -23,12 +23,20 @@ pub struct Stage {
     pub on_fail: FailAction,
     /// The time limit for each of the stage's processes. `None` uses the config's.
     pub timeout_ms: Option<u64>,
+    /// How often a command that has failed is run again on the same tree.
+    #[serde(default)]
+    pub retries: u32,
+    /// Whether a command that has failed is tried on the target branch alone, to see whose fault
+    /// that is.
+    #[serde(default)]
+    pub baseline: bool,
 }
 
 impl Stage {
     /// A stage with no timeout of its own.
     pub fn new(name: impl Into<String>, action: Action, check: Check, on_fail: FailAction) -> Self {
-        Self { name: name.into(), action, check, on_fail, timeout_ms: None }
+        let (name, retries, baseline) = (name.into(), 0, false);
+        Self { name, action, check, on_fail, timeout_ms: None, retries, baseline }
     }
 
     #[must_use]
@@ -222,6 +230,13 @@ impl Flow {
             Action::PullRequest { repository } => Some(repository.as_str()),
             _ => None,
         })
+    }
+
+    /// The index of the stage that lands the work, by a merge or a pull request.
+    pub fn landing_stage(&self) -> Option<u32> {
+        let lands =
+            |it: &Stage| matches!(it.action, Action::Merge { .. } | Action::PullRequest { .. });
+        self.indexed().find(|(_, stage)| lands(stage)).map(|(index, _)| index)
     }
 
     /// The stages that runs take turns at: from the last sync to the merge.

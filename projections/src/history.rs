@@ -47,6 +47,13 @@ impl History {
         self.runs.iter().rfind(|run| run.id == *id)
     }
 
+    /// `run` and the runs whose work it continues, oldest first.
+    pub fn lineage<'a>(&'a self, run: &'a Run) -> Vec<&'a Run> {
+        let earlier = |run: &&Run| self.run(&run.claim.resume.as_ref()?.run);
+        let all = std::iter::successors(Some(run), earlier).take(self.runs.len().max(1));
+        Vec::from_iter(all).into_iter().rev().collect()
+    }
+
     /// Folds in an event that names this ticket.
     pub fn apply(&mut self, stamp: Stamp, fact: &Fact) {
         self.events += 1;

@@ -159,13 +159,19 @@ pub enum Role {
     Turn(u32),
     /// The judge of that turn.
     Judge(u32),
+    /// The `setup` command, in the checkout of the target branch that a baseline runs in.
+    BaselineSetup,
+    /// A failed stage's action, run again on the target branch alone.
+    BaselineAction,
+    /// That stage's `exec` check, likewise.
+    BaselineCheck,
 }
 
 impl Role {
     pub fn seat(self) -> Option<u32> {
         match self {
             Self::Seat(seat) | Self::SeatSetup(seat) => Some(seat),
-            Self::Setup | Self::Action | Self::Check | Self::Turn(_) | Self::Judge(_) => None,
+            _ => None,
         }
     }
 
@@ -181,6 +187,11 @@ impl Role {
         matches!(self, Self::Action | Self::Turn(_))
     }
 
+    /// Whether the process runs on the target branch alone, and so says nothing about the work.
+    pub fn is_baseline(self) -> bool {
+        matches!(self, Self::BaselineSetup | Self::BaselineAction | Self::BaselineCheck)
+    }
+
     fn parse(text: &str) -> Option<Self> {
         let (word, digits) =
             text.split_at(text.trim_end_matches(|c: char| c.is_ascii_digit()).len());
@@ -192,6 +203,9 @@ impl Role {
             ("setup", Some(seat)) => Some(Self::SeatSetup(seat)),
             ("turn", Some(turn)) => Some(Self::Turn(turn)),
             ("judge", Some(turn)) => Some(Self::Judge(turn)),
+            ("baseline-setup", None) => Some(Self::BaselineSetup),
+            ("baseline", None) => Some(Self::BaselineAction),
+            ("baseline-check", None) => Some(Self::BaselineCheck),
             _ => None,
         }
     }
@@ -207,6 +221,9 @@ impl fmt::Display for Role {
             Self::SeatSetup(seat) => write!(f, "setup{seat}"),
             Self::Turn(turn) => write!(f, "turn{turn}"),
             Self::Judge(turn) => write!(f, "judge{turn}"),
+            Self::BaselineSetup => write!(f, "baseline-setup"),
+            Self::BaselineAction => write!(f, "baseline"),
+            Self::BaselineCheck => write!(f, "baseline-check"),
         }
     }
 }
@@ -337,7 +354,9 @@ mod tests {
 
     #[test]
     fn an_execution_id_reads_back_as_it_was_written() {
-        for role in ["setup", "action", "check", "seat15", "setup3", "turn4", "judge4"] {
+        let roles = "setup action check seat15 setup3 turn4 judge4 baseline-setup baseline \
+                     baseline-check";
+        for role in roles.split(' ') {
             let text = format!("my-report-7-r12/3.2.{role}.1");
             let id: ExecutionId = text.parse().unwrap();
             assert_eq!(id.run.ticket.as_str(), "my-report-7");

@@ -10,6 +10,8 @@
 pub mod account;
 #[doc(hidden)]
 pub mod answers;
+#[doc(hidden)]
+pub mod baselines;
 pub mod board;
 #[doc(hidden)]
 pub mod by_name;

@@ -44,10 +44,13 @@ impl Outbox {
                 (!matches!(end.outcome, Outcome::Cancelled | Outcome::Reclaimed), true)
             }
             Fact::Ticket(_, TicketEvent::MergedByHand { .. }) => (true, true),
+            Fact::Ticket(_, TicketEvent::TicketClosed { .. }) => (false, true),
             Fact::Ticket(_, TicketEvent::TicketBlocked(_))
             | Fact::Run(
                 _,
-                RunEvent::LandingObstructed(_) | RunEvent::RunWaiting(Wait::Approval { .. }),
+                RunEvent::LandingObstructed(_)
+                | RunEvent::RunWaiting(Wait::Approval { .. })
+                | RunEvent::TargetRed { first: true, .. },
             ) => (true, false),
             // Notify of a follow-up ticket that is held until a person releases it.
             Fact::Ticket(_, TicketEvent::TicketRegistered { spec, .. }) => (

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::account::Conversation;
 use crate::event::{Claim, Outcome};
-use crate::ids::{CommitId, RunId, Seq};
+use crate::ids::{CommitId, RunId, Seq, TicketId};
 use crate::run::{Pushed, Run};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -22,6 +22,10 @@ pub struct Kept {
     /// The first stage that the run had yet to pass.
     pub stage: u32,
     pub unmerged: bool,
+    /// Whether any stage failed at its last attempt.
+    pub failed_a_stage: bool,
+    pub bases: Vec<CommitId>,
+    pub behind: Option<CommitId>,
     pub leftovers: Option<CommitId>,
     pub conversations: Vec<Conversation>,
     pub pushed: Pushed,
@@ -43,6 +47,13 @@ pub struct Retention {
 impl Retention {
     pub fn kept(&self, run: &RunId) -> Option<&Kept> {
         self.kept.get(run).map(Arc::as_ref)
+    }
+
+    /// The runs of a ticket whose workspaces are kept and hold unmerged work, newest first.
+    pub fn unmerged(&self, ticket: &TicketId) -> impl Iterator<Item = (&RunId, &Kept)> {
+        let run = |number| RunId { ticket: ticket.clone(), number };
+        let all = self.kept.range(run(0)..=run(u32::MAX)).rev();
+        all.filter(|(_, kept)| kept.unmerged).map(|(run, kept)| (run, &**kept))
     }
 
     /// The workspace whose retention began first, and when.
@@ -67,6 +78,9 @@ impl Retention {
                 && !run.stranded,
             stage: run.unfinished_stage(),
             unmerged: run.has_unmerged_commits(),
+            failed_a_stage: run.has_a_failed_stage(),
+            bases: run.bases.clone(),
+            behind: run.behind.clone(),
             leftovers: run.leftovers.clone(),
             conversations: run.conversations(),
             finished_at: run.last_seq,

@@ -91,6 +91,7 @@ impl Settings {
             | SystemEvent::ChannelRead { .. }
             | SystemEvent::ServiceChecked { .. }
             | SystemEvent::HeadVouched(_)
+            | SystemEvent::TargetMoved { .. }
             | SystemEvent::KvRecorded { .. }
             | SystemEvent::NodeJoined(_)
             | SystemEvent::NodeUpdated(_)

@@ -6,15 +6,18 @@ use imbl::OrdMap;
 use serde::{Deserialize, Serialize};
 
 use crate::answers::Answers;
-use crate::board::{Board, TicketState};
+use crate::baselines::Baselines;
+use crate::board::{Board, Ticket, TicketState};
 use crate::config::{Cluster, Config};
 use crate::errands::Errands;
-use crate::event::{Claim, Concern, Fact, Outcome, RunEvent, Stamp, SystemEvent, TicketEvent};
+use crate::event::{
+    Change, Claim, Concern, Fact, Outcome, RunEvent, Stamp, SystemEvent, TicketEvent,
+};
 use crate::flow::Flow;
 use crate::ids::{ExecutionId, RunId, Seq, TicketId};
 use crate::nodes::{Node, Nodes, Presence};
 use crate::outbox::Outbox;
-use crate::retention::Retention;
+use crate::retention::{Kept, Retention};
 use crate::run::{Execution, Run};
 use crate::settings::Settings;
 use crate::spend::Spend;
@@ -48,6 +51,8 @@ pub struct State {
     pub answers: Answers,
     pub spend: Spend,
     pub nodes: Nodes,
+    #[doc(hidden)]
+    pub baselines: Baselines,
 }
 
 impl State {
@@ -69,6 +74,7 @@ impl State {
             Fact::System(SystemEvent::KvRecorded { key, .. }) => {
                 _ = self.kv.insert(key.clone(), stamp.seq)
             }
+            Fact::System(SystemEvent::TargetMoved { .. }) => self.baselines.red = None,
             Fact::System(event) => {
                 self.settings.apply(event);
                 self.nodes.apply(stamp, event);
@@ -130,6 +136,14 @@ impl State {
         self.landing_queue.iter().position(|queued| queued == id)
     }
 
+    /// The runs of `ticket` that have left unmerged work, newest first. Those from before it last
+    /// succeeded are no longer its work, even if it was reopened.
+    #[doc(hidden)]
+    pub fn work_left_by(&self, ticket: &Ticket) -> impl Iterator<Item = (&RunId, &Kept)> {
+        let settled = ticket.settled_runs;
+        self.retention.unmerged(&ticket.id).take_while(move |(run, _)| run.number > settled)
+    }
+
     /// An execution of a live run.
     pub fn execution(&self, id: &ExecutionId) -> Option<(&Run, &Execution)> {
         let run = self.run(&id.run)?;
@@ -144,8 +158,16 @@ impl State {
 
     fn apply_to_ticket(&mut self, stamp: Stamp, id: &TicketId, event: &TicketEvent) {
         self.board.apply(stamp, id, event);
+        if let TicketEvent::MergedByHand { commit } = event {
+            let mut left = self.retention.unmerged(id).map(|(_, kept)| kept);
+            let merged = left.find(|it| it.head.as_ref() == Some(commit) && !it.bases.is_empty());
+            let change = merged.map(|kept| Change::new(commit.clone(), kept.bases.clone()));
+            self.board.note_change(id, change);
+        }
         match event {
-            TicketEvent::MergedByHand { .. } | TicketEvent::TicketArchived {} => {
+            TicketEvent::MergedByHand { .. }
+            | TicketEvent::TicketArchived {}
+            | TicketEvent::TicketClosed { .. } => {
                 if let Some(run) = self.board.get(id).and_then(|ticket| ticket.last_run()) {
                     self.retention.start_clock(&run, stamp.at_ms);
                 }
@@ -169,6 +191,7 @@ impl State {
             }
             return;
         };
+        self.baselines.apply(stamp, run, event);
         Arc::make_mut(run).apply(stamp, event);
         match event {
             RunEvent::LandingQueued {} if !self.landing_queue.contains(id) => {
@@ -191,6 +214,9 @@ impl State {
                     true => run.lease_until_ms.is_none(),
                     false => end.outcome == Outcome::Reclaimed,
                 };
+                if run.has_landed() {
+                    self.board.note_change(&id.ticket, run.change.clone());
+                }
                 self.runs.remove(id);
                 self.leave_queue(id);
                 self.board.settle(&id.ticket, end, lapsed);

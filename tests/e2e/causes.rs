@@ -129,7 +129,7 @@ fn a_cause_has_the_words_of_whoever_failed_the_stage() {
         }
         let ticket = world.await_state("TICK-1", "needs_review");
         assert_only_the_cause_has(&world, &speech("The objection"));
-        assert_has(text(&ticket["advice"]), "merge assize/TICK-1-r1");
+        assert_eq!(ticket["advice"], Value::Null, "no hint waves failed work through");
     }
 }
 

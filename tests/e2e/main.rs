@@ -44,6 +44,7 @@ mod sim;
 mod sloop;
 mod socket;
 mod sources;
+mod team;
 mod tickets;
 mod verbs;
 mod web;

@@ -94,6 +94,7 @@ fn init_and_doctor_look_at_agents_without_running_them() {
     let agents = json!(["codex", "opencode", "gemini"]);
     let expected = json!({
         "agents": agents, "default_target": "codex", "reviewers": agents, "quorum": 2, "tests": null,
+        "remote": null,
     });
     assert_eq!(data["chosen"], expected);
     assert_has(text(&data["warnings"][0]), "no test command was found");
@@ -142,10 +143,14 @@ pub fn terminal() -> (File, File) {
 
 /// Whether `add --wait` succeeds when `answer` is typed at its terminal, and what that shows.
 fn add_at_a_terminal(world: &World, answer: &str) -> (bool, String) {
+    at_a_terminal(world, &["add", "Fix it", "--wait"], answer)
+}
+
+fn at_a_terminal(world: &World, arguments: &[&str], answer: &str) -> (bool, String) {
     let (mut near, far) = terminal();
     near.write_all(answer.as_bytes()).unwrap();
     let mut command = world.command(BINARY);
-    command.args(["add", "Fix it", "--wait"]).stdin(far.try_clone().unwrap()).stderr(far);
+    command.args(arguments).stdin(far.try_clone().unwrap()).stderr(far);
     let succeeded = command.output().unwrap().status.success();
     drop(command);
     let mut shown = Vec::new();
@@ -165,6 +170,27 @@ fn at_a_terminal_add_asks() {
     }
     assert!(add_at_a_terminal(&world, "\n").0);
     assert_eq!(world.show("TICK-1")["state"], "merged");
+}
+
+#[test]
+fn init_chooses_squash_and_turns_pushing_on_only_when_told_to() {
+    for (answer, pushes) in [(None, false), (Some("\n"), false), (Some("y\n"), true)] {
+        let world = machine_with(&["claude"]).and_an_origin();
+        match answer {
+            Some(it) => {
+                assert_has(at_a_terminal(&world, &["init"], it).1, "pushing to origin/main")
+            }
+            None => assert_has(world.ok(&["init"]).to_string(), "`landing.remote: origin`"),
+        }
+        world.ticket_ends("merged");
+        assert_has(world.git("log -1 --format=%B"), "Assize-Reviewed-By: claude");
+        assert_eq!(world.origin("rev-parse main") == world.git("rev-parse main"), pushes);
+        for flow in ["default", "goal"] {
+            let path = world.root.join(format!(".agents/assize/flows/{flow}.yaml"));
+            let flow = fs::read_to_string(path).unwrap();
+            assert!(flow.contains("retries: 1") && flow.contains("baseline: true"));
+        }
+    }
 }
 
 fn findings(world: &World, check: &str, status: &str) -> Vec<String> {

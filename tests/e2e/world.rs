@@ -28,10 +28,12 @@ pub struct World {
 }
 
 pub fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
+    const SHORTEST_PAUSE: Duration = Duration::from_millis(15);
     let began = Instant::now();
     while !condition() {
         assert!(began.elapsed() < Duration::from_secs(60), "waited in vain until {what}");
-        std::thread::sleep(Duration::from_millis(15));
+        // Most conditions start a process, so a long wait asks less often.
+        std::thread::sleep((began.elapsed() / 8).clamp(SHORTEST_PAUSE, 10 * SHORTEST_PAUSE));
     }
 }
 

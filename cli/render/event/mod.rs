@@ -1,6 +1,7 @@
 //! Each event as a readable line.
 
 mod errand;
+mod git;
 mod run;
 
 use assize_engine::view::EventView;
@@ -16,7 +17,12 @@ use super::{DIM, clock, one_line, paint};
 const QUOTE_LIMIT: usize = 300;
 
 /// What a person waiting for a ticket does not need to see.
-const BOOKKEEPING: [&str; 26] = [
+const BOOKKEEPING: [&str; 31] = [
+    "landing_built",
+    "landing_commit_dropped",
+    "branch_caught_up",
+    "baseline_prepared",
+    "baseline_removed",
     "work_pushed",
     "errand_queued",
     "errand_due",
@@ -139,6 +145,9 @@ fn of_system(event: &SystemEvent) -> Option<String> {
         }
         SystemEvent::SchedulingDeferred {} => "more could start than one commit holds".into(),
         SystemEvent::SchedulingResumed {} => "scheduling went on".into(),
+        SystemEvent::TargetMoved { to, .. } => {
+            format!("the red target branch moved, to {}", to.short())
+        }
         SystemEvent::DayBegan {} => "a new day began, with a new budget".into(),
         SystemEvent::TargetCooled { target } => format!("{target} may be tried again"),
         SystemEvent::KvRecorded { key, value } => {
@@ -169,6 +178,12 @@ fn of_ticket(event: &TicketEvent) -> Option<String> {
             format!("blocked ({}): {}", block.kind, quote(&block.reason))
         }
         TicketEvent::TicketUnblocked {} => "unblocked".into(),
+        TicketEvent::TicketAccepted { force: false } => "a person accepted its work".into(),
+        TicketEvent::TicketAccepted { .. } => {
+            "a person accepted its work, to land unchecked".into()
+        }
+        TicketEvent::TicketClosed { reason } => format!("closed: {}", quote(reason)),
+        TicketEvent::TicketRestored {} => "reopened".into(),
         TicketEvent::TicketArchived {} => "archived".into(),
         TicketEvent::CommentAdded(comment) => {
             format!("{}: {}", comment.author, quote(&comment.body))

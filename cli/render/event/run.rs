@@ -2,11 +2,11 @@
 
 use assize_engine::text::list;
 use assize_projections::event::{
-    Claim, Ending, RetryReason, RunEvent, Tree, Verdict, VerdictSource, Wait,
+    Claim, Ending, RetryReason, RunEvent, Verdict, VerdictSource, Wait,
 };
 use assize_projections::ids::{ExecutionKey, Role};
 
-use super::{because, errand, quote};
+use super::{because, errand, git, quote};
 use crate::render::{ReportOutline, clock, label, state, text};
 
 pub(super) fn of_run(event: &RunEvent) -> Option<String> {
@@ -44,36 +44,46 @@ pub(super) fn of_run(event: &RunEvent) -> Option<String> {
             state(if *verdict == Verdict::Pass { "passed" } else { "failed" }),
             if *verdict == Verdict::Pass { "reaching" } else { "short of" }
         ),
+        RunEvent::StageFinished {
+            stage, attempt, source: VerdictSource::Skipped, reason, ..
+        } => {
+            format!("{} {}", label(stage, *attempt), quote(reason.as_ref()?))
+        }
         RunEvent::StageFinished { stage, attempt, verdict, reason, .. } => {
             let verdict = state(if *verdict == Verdict::Pass { "passed" } else { "failed" });
             format!("{} {verdict}{}", label(stage, *attempt), because(reason.as_ref()))
         }
-        RunEvent::RetryScheduled { reason, stage, .. } => match reason {
-            RetryReason::ReturnTo => format!("back to {stage}"),
-            RetryReason::TargetMoved => {
-                format!("the target branch moved meanwhile; back to {stage}")
-            }
-            RetryReason::Crashed => {
-                format!("an agent of {stage} did not finish; it will run again")
-            }
-            RetryReason::OutOfQuota => {
-                format!("an agent of {stage} is out of quota, which costs no attempt")
-            }
-            RetryReason::Outage => {
-                format!("an agent of {stage} met an outage, which costs no attempt")
-            }
-            RetryReason::ConversationGone => {
-                format!("the conversation of {stage} is gone; its agent starts afresh")
-            }
-            RetryReason::Lost => format!("a process of {stage} was lost; it runs again"),
-            _ => return None,
-        },
+        RunEvent::RetryScheduled { reason, stage, .. } => retried(*reason, stage)?,
         RunEvent::RunResumed {} => "has a slot again".into(),
         RunEvent::CancelRequested {} => "cancelling".into(),
         RunEvent::RunFinished(end) => {
             format!("ended as {}{}", state(end.outcome), because(end.reason.as_ref()))
         }
-        _ => return of_git(event).or_else(|| of_workers(event)).or_else(|| errand::of_run(event)),
+        _ => {
+            return git::of_run(event)
+                .or_else(|| of_workers(event))
+                .or_else(|| errand::of_run(event));
+        }
+    })
+}
+
+fn retried(reason: RetryReason, stage: &str) -> Option<String> {
+    Some(match reason {
+        RetryReason::ReturnTo => format!("back to {stage}"),
+        RetryReason::TargetMoved => format!("the target branch moved meanwhile; back to {stage}"),
+        RetryReason::Crashed => format!("an agent of {stage} did not finish; it will run again"),
+        RetryReason::OutOfQuota => {
+            format!("an agent of {stage} is out of quota, which costs no attempt")
+        }
+        RetryReason::Outage => format!("an agent of {stage} met an outage, which costs no attempt"),
+        RetryReason::ConversationGone => {
+            format!("the conversation of {stage} is gone; its agent starts afresh")
+        }
+        RetryReason::Lost => format!("a process of {stage} was lost; it runs again"),
+        RetryReason::CommandFailed => {
+            format!("a command of {stage} failed; it runs again on the same tree")
+        }
+        _ => return None,
     })
 }
 
@@ -118,64 +128,6 @@ fn of_workers(event: &RunEvent) -> Option<String> {
         RunEvent::WorkCompleted { summary } => format!("its worker is done: {}", quote(summary)),
         _ => return None,
     })
-}
-
-fn of_git(event: &RunEvent) -> Option<String> {
-    Some(match event {
-        RunEvent::WorkspacePrepared { head } if head.tracked().is_none() => {
-            "its folder is ready".into()
-        }
-        RunEvent::WorkspacePrepared { head } => {
-            format!("the worktree is ready at {}", head.short())
-        }
-        RunEvent::TreeInspected(tree) => inspected(tree),
-        RunEvent::ChangesSetAside { by, evidence, .. } => {
-            let (paths, commit) = (quote(&list(&evidence.paths, 5)), evidence.commit.short());
-            format!("what a {by} left was set aside as {commit}: {paths}")
-        }
-        RunEvent::ChangesReturned { commit, applied: true } => {
-            format!("{} is back in the worktree", commit.short())
-        }
-        RunEvent::ChangesReturned { commit, .. } => format!("{} no longer applies", commit.short()),
-        RunEvent::SeatsPrepared {} => "each seat has a worktree".into(),
-        RunEvent::SeatsRemoved { tampered } => {
-            format!("the seats' worktrees were removed; {} had been changed", tampered.len())
-        }
-        RunEvent::BranchSynced { onto, head } => {
-            format!("synced with {}, giving {}", onto.short(), head.short())
-        }
-        RunEvent::GitFailed(failure) => quote(&failure.message),
-        RunEvent::LandingQueued {} => "joined the landing queue".into(),
-        RunEvent::LandingLeft {} => "left the landing queue".into(),
-        RunEvent::SpeculationStarted { behind, .. } => {
-            format!("goes ahead on top of {behind}, which has yet to land")
-        }
-        RunEvent::SpeculationConfirmed {} => "the work below it has landed".into(),
-        RunEvent::SpeculationAbandoned {} => {
-            "goes back to its own commits, which costs no attempt".into()
-        }
-        RunEvent::SpeculationEnded { head } => {
-            format!("on its own branch again, at {}", head.short())
-        }
-        RunEvent::LandingStarted { commit } => format!("landing {}", commit.short()),
-        RunEvent::LandingObstructed(obstacle) => {
-            format!("cannot land yet: {}", quote(&obstacle.message))
-        }
-        RunEvent::LandingCleared {} => "the way to land is clear".into(),
-        RunEvent::Merged { commit } => format!("landed as {}", commit.short()),
-        RunEvent::WorkspaceExpired {} => "its worktree's retention is over".into(),
-        RunEvent::WorkspaceRemoved { error: None } => "its worktree and branch were removed".into(),
-        RunEvent::WorkspaceRemoved { error } => {
-            format!("not all was removed{}", because(error.as_ref()))
-        }
-        _ => return None,
-    })
-}
-
-fn inspected(tree: &Tree) -> String {
-    let commits = if tree.added { ", with new commits" } else { "" };
-    let changes = if tree.changed || tree.strays { ", and something is uncommitted" } else { "" };
-    format!("the work is at {}{commits}{changes}", tree.head.short())
 }
 
 fn process(stage: &str, key: ExecutionKey) -> String {

@@ -7,12 +7,38 @@ import { h } from "./dom.js";
 import { options, same } from "./parts.js";
 
 /**
- * @type {Record<string, { name: string, done: string, ofRun?: boolean, warning?: string }>}
- * One with a warning is confirmed first.
+ * @type {Record<string, { name: string, done: string, ofRun?: boolean, warning?: string, asks?: string, optional?: boolean }>}
+ * One with a warning is confirmed first, and one that `asks` gets a reason.
  */
 const VERBS = {
   approve: { name: "Approve", done: "approved", ofRun: true },
-  reject: { name: "Reject", done: "rejected", ofRun: true },
+  reject: {
+    name: "Reject",
+    done: "rejected",
+    ofRun: true,
+    asks: "What is wrong? An agent that is sent back reads this.",
+  },
+  accept: {
+    name: "Accept",
+    done: "queued to land",
+    warning: "Its branch lands as it is, if the flow's commands pass. No agent reviews it.",
+  },
+  revert: {
+    name: "Revert",
+    done: "is to be reverted",
+    asks: "Why? A new ticket takes its change back, and this goes into the commit's message.",
+    optional: true,
+  },
+  close: {
+    name: "Close",
+    done: "closed",
+    asks: "Why does it need no more work? The tickets that wait for it go ahead.",
+  },
+  reopen: {
+    name: "Reopen",
+    done: "reopened",
+    warning: "It becomes ready, and the tickets that come after it wait for it again.",
+  },
   retry: { name: "Retry", done: "queued again" },
   run: { name: "Run", done: "queued" },
   hold: { name: "Hold", done: "held" },
@@ -66,16 +92,17 @@ export function once(handler) {
 
 /** @param {string} verb @param {Card} card */
 function act(verb, card) {
-  const { name, done, ofRun, warning } = VERBS[verb];
+  const { name, done, ofRun, warning, asks, optional } = VERBS[verb];
   const [subject, args] = ofRun ? [card.run, { run: card.run }] : [card.id, { ticket: card.id }];
   const confirmed = async (/** @type {object} */ more) => {
     await send(verb, { ...args, ...more });
     toast(`${subject} ${done}`);
   };
-  if (verb === "reject") {
-    const reason = h("textarea", { name: "reason", rows: 4, required: true });
-    const question = field("What is wrong? An agent that is sent back reads this.", reason);
-    ask(`Reject ${subject}`, question, name, confirmed);
+  if (asks) {
+    const reason = h("textarea", { name: "reason", rows: 4, required: !optional });
+    ask(`${name} ${subject}`, field(asks, reason), name, (values) =>
+      confirmed(values.reason ? values : {}),
+    );
   } else if (warning) ask(`${name} ${subject}?`, h("p.muted", {}, warning), name, confirmed);
   else return report(send(verb, args), `${subject} ${done}`);
 }

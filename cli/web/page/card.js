@@ -11,6 +11,8 @@ import { toTicket } from "./route.js";
 const MOST_NAMED = 5;
 /** The others are offered on the ticket's own page, and to what needs a person. */
 const ON_ANY_CARD = ["run", "ready"];
+/** These are offered only on the ticket's own page. */
+const ON_NO_CARD = ["remove", "cancel", "close"];
 
 /** @param {Stage} stage @param {boolean} [waitsForYou] */
 export function stageTone(stage, waitsForYou) {
@@ -60,7 +62,7 @@ export function ticketCard(card, { canAct, overview }) {
   const run = card.lane === "ready" || card.lane === "waiting" ? null : card.last_run;
   const cause = causeOf(card);
   const verbs = card.actions.filter((verb) =>
-    card.lane === "needs_you" ? verb !== "remove" && verb !== "cancel" : ON_ANY_CARD.includes(verb),
+    card.lane === "needs_you" ? !ON_NO_CARD.includes(verb) : ON_ANY_CARD.includes(verb),
   );
   const worker = run?.executions.findLast(
     (it) => it.target && it.reviewer === null && !it.id.includes("judge"),

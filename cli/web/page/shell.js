@@ -68,7 +68,9 @@ export function topBar({ overview, canAct }, path) {
 }
 
 /** What holds up the whole installation. @param {Scene} scene */
-export function notices({ overview: { paused, gate, config_problems, service_problems }, canAct }) {
+export function notices({ overview, canAct }) {
+  const { paused, gate, config_problems, service_problems } = overview;
+  const { target_branch: branch, target_red: red, target_behind: behind } = overview;
   const resume = h(
     "button",
     { onclick: () => report(send("resume", {}), "Resumed") },
@@ -88,6 +90,20 @@ export function notices({ overview: { paused, gate, config_problems, service_pro
     service_problems.map(({ subject, message }) =>
       notice("bad", sentence(`${subject}: ${message}`)),
     ),
+    red &&
+      notice(
+        "bad",
+        sentence(
+          `\`${branch}\` is red: \`${red.stage}\` fails on it by itself, as ${red.run} found. Runs that fail there wait for it to move.`,
+        ),
+      ),
+    behind &&
+      notice(
+        "warn",
+        sentence(
+          `\`${branch}\` is ${behind.commits} commit(s) behind \`${behind.upstream}\`. Pull it, or set \`landing.remote\`.`,
+        ),
+      ),
     paused && notice("warn", "Paused. Live runs go on, and no new one starts. ", canAct && resume),
     gate.closed_until_ms !== null &&
       notice("idle", `The running hours open at ${clock(gate.closed_until_ms)}.`),

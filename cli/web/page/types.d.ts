@@ -28,6 +28,8 @@ export interface Overview {
   now_ms: number;
   repository_root: string;
   target_branch: string | null;
+  target_red: { stage: string; run: string } | null;
+  target_behind: { upstream: string; commits: number } | null;
   read_only: boolean;
   paused: boolean;
   gate: {
@@ -106,6 +108,8 @@ export interface Ticket extends Row {
   effort: string | null;
   ref: string | null;
   origin: string | null;
+  reverts: string | null;
+  reverted_by: string | null;
   workspace: string;
   runs: Run[];
   notes: { run: string; text: string; recorded_at_ms: number }[];
@@ -146,6 +150,7 @@ export interface Stage {
   reason: string | null;
   commit: string | null;
   stale: boolean;
+  flaky: boolean;
   silent_for_ms: number | null;
   reviewers: Seat[];
   turns: Turn[];

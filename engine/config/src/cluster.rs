@@ -31,7 +31,7 @@ pub(super) fn cluster(field: Field, has_log: bool) -> Option<Cluster> {
 }
 
 /// Reads a remote's name. The error omits the value, which might be a URL with a password.
-fn remote(field: Field) -> Option<String> {
+pub(super) fn remote(field: Field) -> Option<String> {
     let name = field.scalar().filter(|name| {
         name.starts_with(|c: char| c.is_ascii_alphanumeric())
             && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))

@@ -23,6 +23,8 @@ const STAGE_KEYS: &[&str] = &[
     "model",
     "effort",
     "prompt",
+    "retries",
+    "baseline",
 ];
 const PANEL_KEYS: &[&str] = &["prompt", "reviewers", "require", "parallel", "isolate"];
 
@@ -34,6 +36,7 @@ const FAIL_ACTIONS: &str = "write `fail`, `continue` or `{ return_to: STAGE, att
 
 const NAME_LIMIT: usize = 64;
 const MOST_ATTEMPTS: u32 = 10;
+const MOST_RETRIES: u32 = 10;
 const MOST_SEATS: usize = Panel::MOST_SEATS as usize;
 /// The most bytes of prompt files in one flow. Each mention of a file copies it into the flow.
 const PROMPTS_LIMIT: u64 = 8 << 20;
@@ -148,9 +151,17 @@ impl<'a> Reader<'a> {
         };
         let on_fail = table.get("fail_action").map_or(Some(FailAction::Fail), |f| self.on_fail(f));
         let timeout_ms = table.read("timeout", Field::duration);
+        let retries = table.read("retries", |field| field.number(0..=MOST_RETRIES));
+        let baseline = table.read("baseline", Field::boolean);
+        action
+            .iter()
+            .zip(&check)
+            .for_each(|(action, check)| check_blame_keys(&table, action, check));
         // The name is read last, so that `return_to` sees only the stages before this one.
         let name = self.name(table.require("name", "add one, such as `name: build`")?)?;
-        Some(Stage::new(name, action?, check?, on_fail?).with_timeout(timeout_ms))
+        let mut stage = Stage::new(name, action?, check?, on_fail?).with_timeout(timeout_ms);
+        (stage.retries, stage.baseline) = (retries.unwrap_or(0), baseline.unwrap_or(false));
+        Some(stage)
     }
 
     fn name(&mut self, field: Field) -> Option<String> {
@@ -344,6 +355,26 @@ impl<'a> Reader<'a> {
             );
         }
         text.ok()
+    }
+}
+
+/// `retries` and `baseline` run a command again, so its exit status must be what fails the stage.
+fn check_blame_keys(stage: &Table, action: &Action, check: &Check) {
+    let (message, hint) = match (action, check) {
+        (Action::Exec(_), Check::Reported) => {
+            ("cannot go with `result_check: reported`, whose verdict is final", "remove it")
+        }
+        (Action::Exec(_), _) => return,
+        _ => (
+            "belongs only on a stage with `action: { exec: [...] }`",
+            "move it to the stage that runs the tests",
+        ),
+    };
+    for key in ["retries", "baseline"] {
+        stage
+            .get(key)
+            .into_iter()
+            .for_each(|field| field.fault(format!("`{key}` {message}"), hint));
     }
 }
 

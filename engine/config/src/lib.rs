@@ -11,6 +11,7 @@ mod files;
 mod flow;
 mod frontmatter;
 mod goal;
+mod landing;
 mod load;
 mod project;
 mod report;

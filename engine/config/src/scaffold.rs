@@ -62,14 +62,19 @@ pub fn init(root: &Path, survey: &Survey) -> io::Result<Scaffold> {
         return Ok(scaffold);
     }
     // A config that is already there may not have the targets that the survey found.
-    let flow = if find(root).is_none() { starter_flow(survey) } else { DEFAULT_FLOW.into() };
-    for (file, text) in [
-        ("config.yaml", starter_config(survey).as_str()),
+    let is_new = find(root).is_none();
+    let flow = if is_new { starter_flow(survey) } else { DEFAULT_FLOW.into() };
+    // Under such a config, the file would also change what its goals do.
+    let goal = is_new.then_some(("flows/goal.yaml", include_str!("templates/goal-flow.yaml")));
+    let config = starter_config(survey);
+    let files = [
+        ("config.yaml", config.as_str()),
         ("flows/default.yaml", &flow),
         ("flows/train.yaml", include_str!("templates/train-flow.yaml")),
         ("prompts/review.md", REVIEW_PROMPT),
         ("projects/default.md", include_str!("templates/default-project.md")),
-    ] {
+    ];
+    for (file, text) in files.into_iter().chain(goal) {
         let name = format!("{OWN_DIRECTORY}/{file}");
         let other_spelling = name.replace(".yaml", ".yml");
         if file.starts_with("flows/") && root.join(&other_spelling).exists() {
@@ -106,7 +111,12 @@ fn starter_config(survey: &Survey) -> String {
             });
             format!("flow:\n  test_cmd: [{}]{}", tests.cmd.join(", "), setup.unwrap_or_default())
         });
+    let remote = match &survey.remote {
+        Some(name) => format!("  remote: \"{name}\" # land by pushing there"),
+        None => "  # remote: origin # land by pushing there".into(),
+    };
     include_str!("templates/starter.yaml")
+        .replace("{remote}", &remote)
         .replace("{agents}", &lines.join("\n"))
         .replace("{tests}", &tests)
 }
@@ -129,7 +139,9 @@ fn naming(name: &str, error: &io::Error) -> io::Error {
 
 #[cfg(test)]
 mod tests {
-    use assize_projections::config::Config;
+    use std::mem::take;
+
+    use assize_projections::config::{Config, LandingMethod};
     use assize_projections::flow::{Check, FailAction};
 
     use super::*;
@@ -141,7 +153,7 @@ mod tests {
 
     #[test]
     fn a_panel_spans_vendors_only_under_a_config_that_has_them() {
-        let survey = Survey { agents: AGENTS.into(), tests: None };
+        let survey = Survey { agents: AGENTS.into(), ..Survey::default() };
         let panel_under = |repository: Repository| {
             super::init(repository.root(), &survey).unwrap();
             let review = repository.config().flows["default"].stages[1].check.clone();
@@ -174,6 +186,24 @@ mod tests {
         (config.flows, config.targets, config.default_target) = Default::default();
         config.projects.clone_from(&defaults.projects);
         assert_eq!(config, defaults);
+    }
+
+    #[test]
+    fn a_new_config_squashes_and_gives_the_tests_of_every_flow_a_retry_and_a_baseline() {
+        let (repository, remote) = (Repository::empty(), Some("up.stream".to_owned()));
+        super::init(repository.root(), &Survey { remote: remote.clone(), ..Survey::default() })
+            .unwrap();
+        let (mut config, built_in) = (repository.config(), Repository::with_config("").config());
+        assert_eq!(
+            (config.landing.method, &config.landing.remote),
+            (LandingMethod::Squash, &remote)
+        );
+        for name in ["default", "train", "goal"] {
+            let stages = &mut config.flows.get_mut(name).unwrap().stages;
+            let verify = stages.iter_mut().find(|stage| stage.name == "verify").unwrap();
+            assert_eq!((take(&mut verify.retries), take(&mut verify.baseline)), (1, true));
+        }
+        assert_eq!(config.flows["goal"], built_in.flows["goal"]);
     }
 
     #[test]

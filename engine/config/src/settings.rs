@@ -36,6 +36,7 @@ const KEYS: &[&str] = &[
     "slack",
     "log",
     "cluster",
+    "landing",
 ];
 const SCHEDULER_KEYS: &[&str] = &[
     "max_parallel_tasks",
@@ -130,6 +131,8 @@ impl Settings {
         file.set("log", &mut self.postgres_url_env, super::cluster::log);
         let has_log = file.get("log").is_some();
         file.set("cluster", &mut config.cluster, |field| super::cluster::cluster(field, has_log));
+        let shared = config.cluster.as_ref().map(|cluster| cluster.remote.clone());
+        file.set("landing", &mut config.landing, |field| super::landing::read(field, shared));
         file.set("notify", &mut config.notify, Field::argv);
         file.set("sources", &mut config.ticket_source, |field| {
             field.table(&["tickets"])?.get("tickets")?.table(&["exec"])?.read("exec", Field::argv)

@@ -45,6 +45,8 @@ pub struct Survey {
     /// The known agents that are on the `PATH`.
     pub agents: Vec<&'static str>,
     pub tests: Option<Tests>,
+    /// The git remote to land on. Looking never sets this: only the user may turn pushing on.
+    pub remote: Option<String>,
 }
 
 /// A test command that a repository's files suggest.
@@ -61,7 +63,7 @@ pub struct Tests {
 impl Survey {
     pub fn of(root: &Path) -> Self {
         let agents = AGENTS.into_iter().filter(|name| program::find(name, root).is_some());
-        Self { agents: agents.collect(), tests: Tree(root).tests() }
+        Self { agents: agents.collect(), tests: Tree(root).tests(), remote: None }
     }
 
     /// The agents on the starter panel, and how many of them must pass the work.

@@ -3,6 +3,7 @@
 use assize_projections::State;
 
 /// As MessagePack, which leaves out the names of fields. In JSON those are most of a large board.
+/// So nothing in the state may use `skip_serializing_if`.
 pub fn encode(state: &State) -> Option<Vec<u8>> {
     rmp_serde::to_vec(state).ok()
 }

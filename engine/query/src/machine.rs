@@ -57,6 +57,12 @@ pub trait Machine {
     /// For each pair of a base and a head, the commits between them with their subjects, oldest
     /// first and without merges. The pair with the oldest base comes first. Empty if git cannot say.
     fn commits(&self, ranges: &[(&CommitId, &CommitId)]) -> Vec<Vec<(CommitId, String)>>;
+
+    /// The name of the local `branch`'s upstream, and how many commits only that had when it was last
+    /// fetched. `None` if it has no upstream.
+    fn behind_upstream(&self, _branch: &str) -> Option<(String, u32)> {
+        None
+    }
 }
 
 /// A machine with no repository and no files.

@@ -47,22 +47,22 @@ faults! {
     /// One process is lost with its supervisor.
     LostProcess: 25,
     SilentSeat: 25,
-/// A goal's worker ends its turn without a report, or its judge without a verdict.
-SilentGoal: 40,
-/// A provider refuses every agent of one target for a while.
-QuotaError: 10,
+    /// A goal's worker ends its turn without a report, or its judge without a verdict.
+    SilentGoal: 40,
+    /// A provider refuses every agent of one target for a while.
+    QuotaError: 10,
     /// An agent's program reports a bad login, an unknown model or an error of no known class.
     AgentError: 10,
     /// The conversation that an agent is to resume is gone.
     LostConversation: 40,
-/// A worker blocks its own ticket.
-StuckWorker: 5,
-/// A worker adds a ticket.
-FollowUp: 5,
-/// An outside worker misses its lease, narrowly or by far, and carries on regardless.
-LapsedLease: 50,
-/// Nobody answers a gate until it times out, or just as it does.
-NeglectedGate: 40,
+    /// A worker blocks its own ticket.
+    StuckWorker: 5,
+    /// A worker adds a ticket.
+    FollowUp: 5,
+    /// An outside worker misses its lease, narrowly or by far, and carries on regardless.
+    LapsedLease: 50,
+    /// Nobody answers a gate until it times out, or just as it does.
+    NeglectedGate: 40,
     DoubleVote: 30,
     /// A worker sends a command after its process has ended.
     StaleWorker: 20,
@@ -81,12 +81,12 @@ NeglectedGate: 40,
     /// The user's uncommitted edits stand in the way of a landing.
     UserEdits: 40,
     /// The operator cancels, blocks or removes a ticket, or stops the daemon, just as it lands.
-RacingOperator: 50,
+    RacingOperator: 50,
     /// GitHub or Slack fails, limits or refuses a request.
-ServiceError: 50,
-/// An agent posts its review with a forged footer, the wrong markers, twice or not at all.
-WaywardReview: 90,
-/// A node freezes, often just as it lands, and may wake long after its lease has lapsed.
+    ServiceError: 50,
+    /// An agent posts its review with a forged footer, the wrong markers, twice or not at all.
+    WaywardReview: 90,
+    /// A node freezes, often just as it lands, and may wake long after its lease has lapsed.
     FrozenNode: 80,
     /// A node misses the notification of another's commit, and finds it only at its next poll.
     MissedNotification: 10,
@@ -94,7 +94,19 @@ WaywardReview: 90,
     LostAcknowledgement: 5,
     /// The operator drains a node, gives it work again, or stops it.
     DrainedNode: 25,
-// The remaining faults come from the scenario's own steps, so they have no rate.
+    /// Somebody drops their last commit from the target branch.
+    RewrittenHistory: 50,
+    /// Somebody's commit breaks the tests on the target branch.
+    RedTarget: 70,
+    /// A command that has `retries` fails for no fault of the tree.
+    FlakyCheck: 40,
+    /// The `commit-msg` hook refuses a landing commit's message.
+    RefusedMessage: 8,
+    /// The remote refuses the push that lands.
+    RefusedPush: 30,
+    /// The remote does not answer for a while.
+    UnreachableRemote: 5,
+    // The remaining faults come from the scenario's own steps, so they have no rate.
     ConfigEdit: 0,
     BrokenConfig: 0,
     OperatorInterference: 0,

@@ -1,6 +1,8 @@
 //! Random configs and flows, of the shapes that a user's files can have.
 
-use assize_projections::config::{AUTO, Config, DEFAULT_FLOW, Driver, GOAL_FLOW, Target};
+use assize_projections::config::{
+    AUTO, Config, DEFAULT_FLOW, Driver, GOAL_FLOW, LandingMethod, Target,
+};
 use assize_projections::flow::{Action, AgentRequest, Check, FailAction, Flow, Goal, Panel, Stage};
 use assize_projections::hours::Hours;
 use assize_projections::spend::Budget;
@@ -28,6 +30,9 @@ pub fn config(dice: &mut Dice) -> Config {
     config.notify = dice.one_in(2).then(|| command("notify"));
     config.ticket_source = dice.one_in(4).then(|| command("source"));
     config.run_follow_ups = dice.one_in(2);
+    config.landing.method =
+        dice.pick(&[LandingMethod::Merge, LandingMethod::Squash, LandingMethod::Rebase]);
+    config.landing.remote = dice.one_in(3).then(|| "origin".into());
     if dice.one_in(2) {
         super::services::configure(dice, &mut config);
     }
@@ -89,13 +94,29 @@ pub fn everyday_config() -> Config {
     config.flows = FLOWS.map(String::from).into_iter().zip(checks.map(flow)).collect();
     (config.max_parallel_tasks, config.timeout_ms, config.setup) = (8, HOUR_MS, None);
     (config.ticket_budget, config.day_budget) = Default::default();
-    config.landing_window = 8;
+    (config.landing_window, config.landing) = (8, Default::default());
     (config.worktree_retention_ms, config.running_hours) = (Some(DAY_MS), None);
     (config.breaker_failures, config.breaker_backoff_ms) = (3, 2 * SECOND_MS);
     (config.github, config.slack) = (None, None);
     (config.notify, config.ticket_source, config.cooldown_ms) = (None, None, 5 * MINUTE_MS);
     config.targets.values_mut().for_each(|target| target.max_concurrent = None);
     config
+}
+
+/// An everyday config that lands in a random way.
+pub fn busy_config(dice: &mut Dice) -> Config {
+    let mut busy = everyday_config();
+    busy.landing = config(dice).landing;
+    for stage in busy.flows.values_mut().flat_map(|flow| &mut flow.stages) {
+        assign_blame(dice, stage);
+    }
+    busy
+}
+
+fn assign_blame(dice: &mut Dice, stage: &mut Stage) {
+    if matches!(stage.action, Action::Exec(_)) && stage.check != Check::Reported {
+        (stage.retries, stage.baseline) = (dice.pick(&[0, 0, 1, 2]), dice.one_in(2));
+    }
 }
 
 /// `before` as a user might change it, with no regard for the tickets that depend on it.
@@ -139,8 +160,10 @@ fn flow(dice: &mut Dice, name: &str) -> Flow {
     }
     let stages = (0..).zip(steps).map(|(index, (action, check))| {
         let name = format!("{}{index}", noun(&action, &check));
-        Stage::new(name, action, check, fail_action(dice, index, merge))
-            .with_timeout(dice.one_in(4).then(|| dice.pick(&[4 * MINUTE_MS, HOUR_MS])))
+        let mut stage = Stage::new(name, action, check, fail_action(dice, index, merge))
+            .with_timeout(dice.one_in(4).then(|| dice.pick(&[4 * MINUTE_MS, HOUR_MS])));
+        assign_blame(dice, &mut stage);
+        stage
     });
     Flow::new(stages.collect())
 }

@@ -14,6 +14,8 @@ pub struct Scenario {
     pub steps: Vec<Step>,
     /// The number of nodes. More than one make a cluster.
     pub nodes: usize,
+    /// Whether many runs meet in the landing queue, which a random config seldom allows.
+    pub is_busy: bool,
 }
 
 /// One thing that the operator does.
@@ -43,6 +45,10 @@ pub enum Deed {
     Block,
     Unblock,
     Remove,
+    Revert,
+    Accept,
+    Close,
+    Reopen,
     /// `approve` or `reject`, whether or not anybody asked.
     Answer,
     /// Outside workers race for a ticket.
@@ -78,6 +84,10 @@ impl Deed {
         (Self::Block, 3),
         (Self::Unblock, 7),
         (Self::Remove, 1),
+        (Self::Revert, 4),
+        (Self::Accept, 5),
+        (Self::Close, 1),
+        (Self::Reopen, 2),
         (Self::Answer, 1),
         (Self::Claim, 5),
         (Self::Reclaim, 1),
@@ -105,12 +115,17 @@ impl Scenario {
         let severities =
             possible.map(|fault| (*fault, dice.below(150).saturating_sub(49))).collect();
         let deck = Deed::deck();
-        let steps = (0..dice.within(10..=80))
+        let mut steps: Vec<_> = (0..dice.within(10..=80))
             .map(|_| {
                 let most_ms = dice.pick(&[0, SECOND_MS, MINUTE_MS, 5 * MINUTE_MS, HOUR_MS]);
                 Step { delay_ms: dice.up_to_ms(most_ms), deed: dice.pick(&deck), seed: dice.seed() }
             })
             .collect();
-        Self { seed: dice.seed(), severities, steps, nodes }
+        let is_busy = seed % 5 == 2;
+        if is_busy {
+            let rush = (0..8).map(|_| Step { delay_ms: 0, deed: Deed::Add, seed: dice.seed() });
+            steps.splice(..8, rush);
+        }
+        Self { seed: dice.seed(), severities, steps, nodes, is_busy }
     }
 }

@@ -45,12 +45,13 @@ pub enum Truth {
     /// A git task began in this worktree.
     GitRan(String),
     WorktreeRemoved(String),
-    /// The target branch took in `head`, while the tip of the run's work was `work`.
+    /// The target branch moved from `from` to `head`, while the run's worktree was at `work`.
     Landed {
         run: RunId,
+        from: CommitId,
         head: CommitId,
         work: CommitId,
-        fast_forward: bool,
+        shape: Shape,
     },
     /// The worktrees that made the unlanded commits that `worktree` was about to land, resume,
     /// build on or put on its branch.
@@ -96,6 +97,19 @@ pub enum Truth {
         key: String,
         accepted: bool,
     },
+}
+
+/// What a landing added to the target branch.
+#[derive(Debug, Encode)]
+pub struct Shape {
+    pub commits: usize,
+    pub merges: usize,
+    /// Whether the branch's first parents still lead to its old tip.
+    pub keeps_first_parents: bool,
+    /// Whether the work already held the old tip when it was built into a landing commit.
+    pub was_up_to_date: bool,
+    /// Whether it brought back a commit that the branch had dropped, or a copy of one.
+    pub resurrects: bool,
 }
 
 /// Where a process runs.

@@ -4,9 +4,9 @@
 
 pub mod client;
 mod extension;
+mod git_tasks;
 mod intake;
 mod membership;
-mod merges;
 mod notify;
 mod panics;
 mod perform;
@@ -18,6 +18,7 @@ mod services;
 mod start;
 mod storage;
 mod target;
+mod target_watch;
 mod token;
 mod trace;
 mod upkeep;

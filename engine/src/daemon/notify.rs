@@ -23,7 +23,8 @@ pub fn send(daemon: &Daemon, state: &State, notice: &Notice) -> Option<String> {
             event.zip(state.board.get(&notice.ticket)).ok_or("the event is not in the log")?;
         let (argv, input) = match notice.channel {
             Channel::Source => {
-                let outcome = event.data["outcome"].as_str().unwrap_or("merged");
+                let by_a_person = if event.kind == "ticket_closed" { "done" } else { "merged" };
+                let outcome = event.data["outcome"].as_str().unwrap_or(by_a_person);
                 (
                     &config.ticket_source,
                     json!({ "verb": "report", "ticket": ticket.id, "outcome": outcome }),

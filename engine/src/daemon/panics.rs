@@ -59,7 +59,8 @@ pub fn failure(effect: Effect, message: String) -> Option<Observation> {
         | Effect::WatchForMerges
         | Effect::PollGitHub
         | Effect::PollSlack
-        | Effect::FollowTarget => return None,
+        | Effect::FollowTarget
+        | Effect::WatchTarget(_) => return None,
         _ => unreachable!("clippy holds this match to every effect"),
     })
 }

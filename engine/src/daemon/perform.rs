@@ -4,14 +4,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
-use assize_core::decide::{Effect, GitTask, wanted};
+use assize_core::decide::{Effect, wanted};
 use assize_core::input::{ErrandId, Observation};
-use assize_effects::folder;
-use assize_effects::git::{self, WorktreeHandle};
 use assize_effects::process::{Collected, Execution, launch, output};
-use assize_projections::event::{Claim, Ending, GitFailureKind, Place, RunEvent, Tree};
+use assize_projections::event::Ending;
 use assize_projections::ids::{CommitId, ExecutionId, Role, RunId};
 use assize_projections::outbox::Notice;
 use assize_projections::{Json, State};
@@ -19,14 +16,11 @@ use assize_query::brief::{Brief, Room};
 use serde_json::Value;
 use tokio::task::{AbortHandle, JoinSet};
 
-use super::merges::watch_for_merges;
 use super::protocol::REPORT_LIMIT;
+use super::target_watch::{await_move, watch_for_merges};
 use super::writer::Durable;
-use super::{Daemon, blocking, notify, panics, services, target};
+use super::{Daemon, blocking, git_tasks, notify, panics, services, target};
 use crate::view::ThisMachine;
-
-/// Looking at a checkout runs git, so the pause between looks grows.
-const CHECKOUT_PAUSES: [u64; 6] = [250, 250, 500, 1000, 2000, 3000];
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 enum Key {
@@ -40,6 +34,7 @@ enum Key {
     PollGitHub,
     PollSlack,
     FollowTarget,
+    WatchTarget(CommitId),
 }
 
 impl Key {
@@ -56,6 +51,7 @@ impl Key {
             Effect::PollGitHub => Self::PollGitHub,
             Effect::PollSlack => Self::PollSlack,
             Effect::FollowTarget => Self::FollowTarget,
+            Effect::WatchTarget(red) => Self::WatchTarget(red.clone()),
             _ => unreachable!("clippy holds this match to every effect"),
         }
     }
@@ -136,16 +132,12 @@ async fn perform(daemon: Arc<Daemon>, state: State, effect: Effect) {
         }
         Effect::Stop(id) => return execution(&daemon, &state, &id).stop().await,
         Effect::Git { run, step, task, .. } => {
-            let mut answer = answer_git(&daemon, state, &run, task).await;
-            if let RunEvent::TreeInspected(Tree { work: Some(work), .. }) = &mut answer {
-                let redactor = daemon.redactor();
-                work.commits.iter_mut().for_each(|subject| *subject = redactor.redact(subject));
-            }
+            let answer = git_tasks::answer(&daemon, state, &run, task).await;
             Observation::GitAnswered { run, step, answer }
         }
         Effect::RemoveWorkspace(run) => {
             let (daemon, id) = (Arc::clone(&daemon), run.clone());
-            let error = blocking(move || remove_workspace(&daemon, &state, &id)).await;
+            let error = blocking(move || git_tasks::remove_workspace(&daemon, &state, &id)).await;
             Observation::WorkspaceRemoved { run, error }
         }
         Effect::WatchForMerges => return watch_for_merges(&daemon).await,
@@ -153,6 +145,10 @@ async fn perform(daemon: Arc<Daemon>, state: State, effect: Effect) {
         Effect::PollGitHub => return services::poll_github(&daemon).await,
         Effect::PollSlack => return services::poll_slack(&daemon).await,
         Effect::FollowTarget => return target::follow(&daemon).await,
+        Effect::WatchTarget(from) => {
+            let Some(to) = await_move(&daemon, &state, &from).await else { return };
+            Observation::TargetMoved { from, to }
+        }
         Effect::Notify(notice) => {
             let (daemon, Notice { about, channel, ticket }) = (Arc::clone(&daemon), notice.clone());
             let error = blocking(move || notify::send(&daemon, &state, &notice)).await;
@@ -217,71 +213,4 @@ async fn printed_report(
         Some(Json::new(object))
     })
     .await
-}
-
-fn git_timeout(state: &State, claim: &Claim) -> Duration {
-    let config = state.settings.config_by_hash(&claim.config).cloned().unwrap_or_default();
-    Duration::from_millis(config.git_timeout_ms)
-}
-
-async fn answer_git(daemon: &Arc<Daemon>, state: State, run: &RunId, task: GitTask) -> RunEvent {
-    let (mut pauses, began) = (CHECKOUT_PAUSES.into_iter(), Instant::now());
-    loop {
-        let (daemon, state, run, task) =
-            (Arc::clone(daemon), state.clone(), run.clone(), task.clone());
-        if let Some(answer) = blocking(move || ask_git(&daemon, &state, &run, &task, began)).await {
-            return answer;
-        }
-        let pause_ms = pauses.next().or(CHECKOUT_PAUSES.last().copied()).unwrap_or_default();
-        tokio::time::sleep(Duration::from_millis(pause_ms)).await;
-    }
-}
-
-/// `None` means to ask again: while the checkout is in the way, and for a time while a remote is away.
-fn ask_git(
-    daemon: &Daemon,
-    state: &State,
-    id: &RunId,
-    task: &GitTask,
-    began: Instant,
-) -> Option<RunEvent> {
-    let run = state.run(id)?;
-    if !run.has_worktree() {
-        return Some(match folder::prepare(&daemon.repo, &run.claim.workspace) {
-            Ok(()) => RunEvent::WorkspacePrepared { head: CommitId::untracked() },
-            Err(error) => git::failure(GitFailureKind::ExecutionError, error, None),
-        });
-    }
-    let stage = state.snapshot_of(&run.claim).and_then(|(_, flow)| flow.stage(run.cursor));
-    let own_timeout = stage.and_then(|stage| stage.timeout_ms).map(Duration::from_millis);
-    let own_timeout =
-        own_timeout.filter(|_| matches!(task, GitTask::Sync { .. } | GitTask::Land { .. }));
-    let timeout = own_timeout.unwrap_or_else(|| git_timeout(state, &run.claim));
-    let title = state.board.get(&id.ticket).map_or("", |ticket| &ticket.spec.name);
-    WorktreeHandle::open(&daemon.repo, &run.claim.workspace, timeout)
-        .and_then(|handle| handle.perform(run, title, task))
-        .unwrap_or_else(|error| {
-            let message = daemon.redact(&error.to_string());
-            tracing::warn!(run = %id, message, "git failed");
-            let waits = error.may_pass() && began.elapsed() < timeout;
-            (!waits).then(|| git::failure(GitFailureKind::ExecutionError, message, None))
-        })
-}
-
-/// Gives the reason if any of it is left.
-fn remove_workspace(daemon: &Daemon, state: &State, run: &RunId) -> Option<String> {
-    let kept = state.retention.expired().get(run)?;
-    if kept.claim.workspace.place != Place::Worktree {
-        return folder::remove(&daemon.repo, &kept.claim.workspace)
-            .err()
-            .map(|error| error.to_string());
-    }
-    let handle =
-        WorktreeHandle::open(&daemon.repo, &kept.claim.workspace, git_timeout(state, &kept.claim));
-    let remove = |handle: WorktreeHandle| {
-        handle.remove(kept.head.as_ref())?;
-        handle.remove_pushed(&kept.pushed)
-    };
-    let error = handle.and_then(remove).err()?;
-    Some(daemon.redact(&error.to_string()))
 }

@@ -3,13 +3,15 @@
 use std::io;
 use std::time::{Duration, UNIX_EPOCH};
 
-use assize_effects::git::{self, Lineage};
+use assize_effects::git::{self, Lineage, Repository};
 use assize_effects::process::output::{self, Entry};
 use assize_host::clock;
 use assize_host::paths::RepoPaths;
 use assize_projections::event::Workspace;
 use assize_projections::ids::{CommitId, ExecutionId, RunId};
 use assize_query::{Machine, OutputPiece};
+
+const PATIENCE: Duration = Duration::from_secs(5);
 
 pub(crate) struct ThisMachine<'a>(pub &'a RepoPaths);
 
@@ -75,5 +77,13 @@ impl Machine for ThisMachine<'_> {
             commits.map(|(id, subject)| (id.clone(), subject.into())).collect()
         };
         ranges.iter().map(between).collect()
+    }
+
+    fn behind_upstream(&self, branch: &str) -> Option<(String, u32)> {
+        // The dashboard is read often, so git is not started where no branch tracks anything.
+        let config = std::fs::read(self.0.git_dir.join("config")).ok()?;
+        String::from_utf8_lossy(&config).find("[branch")?;
+        let upstream = Repository::new(self.0, PATIENCE).upstream(branch).ok()??;
+        Some((upstream.name, upstream.behind))
     }
 }

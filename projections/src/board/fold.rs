@@ -6,7 +6,7 @@ use imbl::OrdSet;
 
 use super::{Board, Queued, Ticket, TicketState};
 use crate::event::{
-    Block, Fact, Outcome, RunEnd, RunEvent, Stamp, TicketEvent, TicketSpec, Trigger,
+    Block, Change, Fact, Outcome, RunEnd, RunEvent, Stamp, TicketEvent, TicketSpec, Trigger,
 };
 use crate::ids::{RunId, Seq, TicketId};
 
@@ -26,7 +26,7 @@ impl Board {
             TicketEvent::TicketReleased {} => self.shift(id, &[Held], Ready),
             TicketEvent::TicketReopened {} => self.shift(id, &[Failed, NeedsReview], Ready),
             TicketEvent::MergedByHand { .. } => self.update(id, |ticket| {
-                if ticket.own_state == NeedsReview {
+                if ticket.is_stopped() {
                     (ticket.own_state, ticket.succeeded) = (TicketState::Merged, true);
                 }
             }),
@@ -51,6 +51,20 @@ impl Board {
             TicketEvent::TicketContinued {} => {
                 self.shift(id, &[Blocked, Done, Failed, Merged, NeedsReview], Ready)
             }
+            TicketEvent::TicketAccepted { .. } => {
+                self.shift(id, &[Blocked, Failed, NeedsReview], Ready)
+            }
+            TicketEvent::TicketClosed { reason } => self.update(id, |ticket| {
+                if ticket.own_state != TicketState::Claimed {
+                    (ticket.own_state, ticket.succeeded) = (Done, true);
+                    ticket.closed = Some(reason.as_str().into());
+                }
+            }),
+            TicketEvent::TicketRestored {} => self.update(id, |ticket| {
+                if ticket.own_state.settled() {
+                    (ticket.own_state, ticket.succeeded) = (Ready, false);
+                }
+            }),
             TicketEvent::CommentAdded(_)
             | TicketEvent::NotificationSent { .. }
             | TicketEvent::ErrandQueued(_)
@@ -117,6 +131,10 @@ impl Board {
         });
     }
 
+    pub(crate) fn note_change(&mut self, id: &TicketId, change: Option<Change>) {
+        self.update(id, |ticket| (ticket.change, ticket.revert) = (change.map(Arc::new), None));
+    }
+
     pub(crate) fn count_event(&mut self, id: &TicketId, seq: Seq, fact: &Fact) {
         if let Some(ticket) = self.by_id.get(id).and_then(|age| self.by_age.get_mut(age)) {
             let Ticket { events, held_slots, .. } = Arc::make_mut(ticket);
@@ -162,11 +180,18 @@ impl Board {
             trigger: None,
             runs: 0,
             last_end: None,
+            change: None,
+            revert: None,
+            closed: None,
+            settled_runs: 0,
             events: 0,
             held_slots: Vec::new(),
         };
         self.link(&ticket);
         self.put(None, ticket);
+        if let Some(revert) = &spec.reverts {
+            self.update(&revert.ticket, |original| original.revert = Some(id.clone()));
+        }
     }
 
     fn shift(&mut self, id: &TicketId, from: &[TicketState], to: TicketState) {
@@ -185,7 +210,7 @@ impl Board {
         };
         let mut ticket = Ticket::clone(&before);
         change(&mut ticket);
-        let newly_succeeded = ticket.succeeded && !before.succeeded;
+        let affects_dependents = ticket.succeeded != before.succeeded;
         if matches!(
             ticket.own_state,
             TicketState::Merged | TicketState::Done | TicketState::Archived
@@ -195,12 +220,18 @@ impl Board {
         if ticket.own_state != TicketState::Blocked {
             (ticket.block, ticket.blocked_in_run) = (None, false);
         }
+        if !matches!(ticket.own_state, TicketState::Done | TicketState::Archived) {
+            ticket.closed = None;
+        }
+        if matches!(ticket.own_state, TicketState::Merged | TicketState::Done) {
+            ticket.settled_runs = ticket.runs;
+        }
         if !Arc::ptr_eq(&before.spec, &ticket.spec) {
             self.unlink(&before);
             self.link(&ticket);
         }
         self.put(Some(&before), ticket);
-        if newly_succeeded {
+        if affects_dependents {
             self.recount_dependents(before.registered_at);
         }
     }

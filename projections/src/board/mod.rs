@@ -9,7 +9,7 @@ use imbl::{OrdMap, OrdSet};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::event::{Block, RunEnd, TicketSpec, Trigger, display_as_word};
+use crate::event::{Block, Change, RunEnd, TicketSpec, Trigger, display_as_word};
 use crate::ids::{RunId, Seq, TicketId};
 
 /// A column of the board.
@@ -67,7 +67,8 @@ pub struct Ticket {
     own_state: TicketState,
     /// How many of `blocked_by` have yet to succeed.
     unmet: u32,
-    /// Whether the ticket has ever succeeded, which permanently releases those that wait for it.
+    /// Whether the ticket has succeeded, which releases those that wait for it. Only `reopen` takes
+    /// that back.
     pub succeeded: bool,
     /// A block that only a person lifts. Waiting for other tickets is not one.
     pub block: Option<Arc<Block>>,
@@ -81,6 +82,15 @@ pub struct Ticket {
     pub runs: u32,
     /// How the ticket's last run ended. `None` while a run is live.
     pub last_end: Option<Arc<RunEnd>>,
+    /// What the ticket last brought to the target branch, if that is known exactly.
+    pub change: Option<Arc<Change>>,
+    /// The last ticket that was added to take `change` back.
+    revert: Option<TicketId>,
+    /// Why a person closed the ticket, if that is how it was settled.
+    pub closed: Option<Arc<str>>,
+    /// How many runs the ticket had when it last succeeded.
+    #[doc(hidden)]
+    pub settled_runs: u32,
     /// How many events name the ticket, so that a reader can tell that its history is complete.
     #[doc(hidden)]
     pub events: u64,
@@ -112,6 +122,12 @@ impl Ticket {
     /// Whether the ticket is blocked only until other tickets succeed.
     pub fn waits_for_others(&self) -> bool {
         self.own_state == TicketState::Ready && self.unmet > 0
+    }
+
+    /// Whether its work has stopped short, and only a person can move it on.
+    pub fn is_stopped(&self) -> bool {
+        self.block.is_some()
+            || matches!(self.own_state, TicketState::Failed | TicketState::NeedsReview)
     }
 
     pub fn last_run(&self) -> Option<RunId> {
@@ -223,6 +239,26 @@ impl Board {
     pub fn blockers<'a>(&'a self, ticket: &'a Ticket) -> impl Iterator<Item = &'a Ticket> {
         let parents = ticket.spec.blocked_by.iter().filter_map(|id| self.get(id));
         parents.filter(|parent| !parent.succeeded)
+    }
+
+    /// The tickets that name `ticket` in their `blocked_by`, oldest first.
+    pub fn dependents(&self, ticket: &Ticket) -> impl Iterator<Item = &Ticket> {
+        let age = ticket.registered_at;
+        let pairs = self.dependents.range((age, 0)..=(age, Seq::MAX));
+        pairs.filter_map(|(_, age)| self.by_age.get(age).map(Arc::as_ref))
+    }
+
+    /// Every ticket that [is stopped](Ticket::is_stopped).
+    pub fn stopped(&self) -> impl Iterator<Item = &Ticket> {
+        let states = [TicketState::NeedsReview, TicketState::Failed, TicketState::Blocked];
+        states.into_iter().flat_map(|state| self.in_state(state)).filter(|it| it.is_stopped())
+    }
+
+    /// The ticket that takes back the change of `ticket`, unless that was given up.
+    pub fn reverted_by(&self, ticket: &Ticket) -> Option<&Ticket> {
+        let is_given_up =
+            |it: &Ticket| it.own_state == TicketState::Archived || it.closed.is_some();
+        self.get(ticket.revert.as_ref()?).filter(|it| it.change.is_some() || !is_given_up(it))
     }
 
     pub fn count(&self, state: TicketState) -> u64 {

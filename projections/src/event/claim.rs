@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Place, Pull, Request, Thread, TicketKind, TicketSpec};
+use super::{Acceptance, Change, Place, Pull, Request, Thread, TicketKind, TicketSpec};
 use crate::account::Conversation;
 use crate::flow::AgentRequest;
 use crate::ids::{CommitId, ConfigHash, RunId, Seq};
@@ -34,6 +34,12 @@ pub struct Claim {
     /// The version of the rules that claimed the run, under which it also finishes.
     #[serde(default = "first_rules")]
     pub rules: u32,
+    /// Set if a person has accepted the work, which the run only checks and lands.
+    #[serde(default)]
+    pub acceptance: Option<Acceptance>,
+    /// The change that the run takes back, if its ticket is a revert.
+    #[serde(default)]
+    pub reverts: Option<Change>,
 }
 
 /// Claims did not record their rules until version 2.
@@ -74,6 +80,8 @@ impl Claim {
             request: spec.request.clone(),
             node: None,
             rules: first_rules(),
+            acceptance: None,
+            reverts: spec.reverts.as_ref().map(|revert| revert.change.clone()),
         }
     }
 
@@ -126,7 +134,7 @@ pub struct Workspace {
     pub target_branch: String,
     /// Whether the workspace holds a pull request, whose code must never run automatically.
     pub foreign: bool,
-    /// The shared remote, for a worktree in a cluster.
+    /// The remote that has the target branch, for a worktree in a cluster or with `landing.remote`.
     #[serde(default)]
     pub remote: Option<Remote>,
 }
@@ -138,6 +146,16 @@ impl Workspace {
         remote.unwrap_or_default() + &self.target_branch
     }
 
+    /// Whether the run's own commits go to the remote too, for other nodes to find.
+    pub fn shares_its_work(&self) -> bool {
+        self.remote.as_ref().is_some_and(|remote| !remote.target_only)
+    }
+
+    /// The branch that holds a landing commit while it is being judged.
+    pub fn landing_branch(&self) -> String {
+        format!("{}-landing", self.branch)
+    }
+
     /// The local ref that stands for the target branch.
     pub fn target_ref(&self) -> String {
         match &self.remote {
@@ -147,7 +165,7 @@ impl Workspace {
     }
 }
 
-/// The shared git remote through which a workspace's commits reach other nodes.
+/// The git remote on which a workspace's commits land and, in a cluster, reach other nodes.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Remote {
@@ -157,11 +175,19 @@ pub struct Remote {
     /// The branch of the run's pull request, if its flow opens one. Only finished work goes there,
     /// and it stays the same when another node takes over.
     pub proposal_branch: Option<String>,
+    /// Whether nothing but the target branch is pushed, as on a single machine.
+    #[serde(default)]
+    pub target_only: bool,
 }
 
 impl Remote {
     pub fn new(name: String, branch: String, proposal_branch: Option<String>) -> Self {
-        Self { name, branch, proposal_branch }
+        Self { name, branch, proposal_branch, target_only: false }
+    }
+
+    /// The remote of a single machine, which gets no branch of a run's.
+    pub fn for_the_target(name: String) -> Self {
+        Self { name, branch: String::new(), proposal_branch: None, target_only: true }
     }
 }
 
@@ -183,10 +209,17 @@ pub struct Resume {
     /// The commit that the workspace's branch already has on the remote.
     #[serde(default)]
     pub pushed: Option<CommitId>,
+    /// The earlier run's [`bases`](crate::run::Run::bases).
+    #[serde(default)]
+    pub bases: Vec<CommitId>,
+    /// The commit of the target branch on which the work was last judged, if the branch lacks it.
+    #[serde(default)]
+    pub behind: Option<CommitId>,
 }
 
 impl Resume {
     pub fn new(run: RunId, stage: u32) -> Self {
-        Self { run, stage, leftovers: None, interrupted: false, commit: None, pushed: None }
+        let (leftovers, interrupted, commit, pushed, bases, behind) = Default::default();
+        Self { run, stage, leftovers, interrupted, commit, pushed, bases, behind }
     }
 }

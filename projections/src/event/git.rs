@@ -22,12 +22,31 @@ pub struct Tree {
     pub strays: bool,
     /// A summary of the work for a goal's judge. It is filled in only after a turn.
     pub work: Option<Work>,
+    /// The newest commit of the target branch that `head` holds, if git has been asked.
+    #[serde(default)]
+    pub base: Option<CommitId>,
 }
 
 impl Tree {
     /// A clean tree at `head`, with nothing that the target branch lacks.
     pub fn at(head: CommitId) -> Self {
-        Self { head, unmerged: false, added: false, changed: false, strays: false, work: None }
+        let (unmerged, added, changed, strays, work, base) = Default::default();
+        Self { head, unmerged, added, changed, strays, work, base }
+    }
+}
+
+/// Some work, as the commits that `head` has and that none of `bases` has.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Change {
+    pub head: CommitId,
+    /// Commits that the target branch has had. With none, the base is the first parent of `head`.
+    pub bases: Vec<CommitId>,
+}
+
+impl Change {
+    pub fn new(head: CommitId, bases: Vec<CommitId>) -> Self {
+        Self { head, bases }
     }
 }
 
@@ -95,7 +114,8 @@ impl GitFailure {
     }
 }
 
-/// The kind of a git failure. Only a conflict or a refused fast-forward can be repaired.
+/// The kind of a git failure. A repair can mend a conflict, a refused fast-forward or a refused
+/// message.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
@@ -103,6 +123,10 @@ pub enum GitFailureKind {
     Conflict,
     FfOnlyRefused,
     ExecutionError,
+    /// The `commit-msg` hook refused the landing commit's message.
+    MessageRefused,
+    /// The remote refused the push that lands.
+    PushRefused,
 }
 
 /// Why the target branch cannot move from `from` to `to` yet.

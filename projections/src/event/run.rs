@@ -181,6 +181,53 @@ pub enum RunEvent {
     RunStranded {},
     /// The landing that an orphaned run had started did not happen, and no longer can.
     LandingWithdrawn {},
+    /// The landing commit: `commit` is the run's work on top of `onto`, exactly as it will land. It
+    /// is `onto` itself if the work adds nothing to that.
+    LandingBuilt {
+        onto: CommitId,
+        commit: CommitId,
+    },
+    /// The landing commit will not land. The worktree is on the run's branch again, at `head`.
+    LandingCommitDropped {
+        head: CommitId,
+    },
+    /// The run's branch took in the target branch at `onto`, so that its next stage sees what the
+    /// last one did. After a conflict, `head` has not moved.
+    BranchCaughtUp {
+        onto: CommitId,
+        head: CommitId,
+    },
+    /// The remote does not answer. The git task is tried again until it does.
+    RemoteUnreachable {
+        message: String,
+    },
+    /// The commands of the stage that failed are to be run on `commit` of the target branch alone.
+    BaselineStarted {
+        commit: CommitId,
+        /// A hash of those commands, so that other runs can share the result.
+        commands: String,
+    },
+    BaselinePrepared {},
+    /// The baseline's checkout is gone, and the target branch is at `tip`.
+    BaselineRemoved {
+        tip: CommitId,
+    },
+    /// `verdict` is `None` if the commands could not be run there.
+    BaselineFinished {
+        verdict: Option<Verdict>,
+    },
+    /// The target branch fails `stage` by itself, at `commit`.
+    TargetRed {
+        commit: CommitId,
+        stage: String,
+        /// Whether this is news, as opposed to one more commit of a branch that has stayed red.
+        first: bool,
+    },
+    /// The stage's failure is the run's to answer for. With `target_red`, that is only because the
+    /// run may wait no longer.
+    FailureCounted {
+        target_red: bool,
+    },
 }
 
 /// What a run has given up its slot for.
@@ -200,6 +247,8 @@ pub enum Wait {
     Errand,
     /// The run's pull request being merged, closed or objected to.
     PullRequest { until_ms: u64 },
+    /// The target branch moving on from `commit`, at which it is red.
+    Target { commit: CommitId, until_ms: u64 },
 }
 
 /// Whether a turn's report reaches the goal.
@@ -339,6 +388,8 @@ pub enum VerdictSource {
     Human,
     Goal,
     PullRequest,
+    /// Nothing: the stage was left out, in whole or in part, after `accept` or `revert`.
+    Skipped,
 }
 
 /// Why a stage or a process runs again.
@@ -348,7 +399,7 @@ pub enum VerdictSource {
 pub enum RetryReason {
     /// A failed stage spent one of its `return_to` attempts.
     ReturnTo,
-    /// The target branch moved while the run waited or speculated. This costs no attempt.
+    /// The target branch moved, through no fault of the run's. This costs no attempt.
     TargetMoved,
     /// A process was lost with its supervisor.
     Lost,
@@ -357,6 +408,8 @@ pub enum RetryReason {
     OutOfQuota,
     Outage,
     ConversationGone,
+    /// A command failed, and spent one of its stage's `retries`.
+    CommandFailed,
 }
 
 /// How a run ended, and why.

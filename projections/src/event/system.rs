@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{MessageId, Trigger, Vouch};
 use crate::config::{Config, Problem};
-use crate::ids::{ConfigHash, LogId};
+use crate::ids::{CommitId, ConfigHash, LogId};
 use crate::nodes::Member;
 use crate::{Json, stored_by_name};
 
@@ -109,6 +109,11 @@ pub enum SystemEvent {
     /// More work could start than one commit should hold. The next deadline goes on with it.
     SchedulingDeferred {},
     SchedulingResumed {},
+    /// The target branch, which was red at `from`, is now at `to`.
+    TargetMoved {
+        from: CommitId,
+        to: CommitId,
+    },
 }
 
 stored_by_name!(SystemEvent);

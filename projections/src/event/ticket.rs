@@ -4,7 +4,7 @@ use bincode::{Decode, Encode};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Errand, Receipt, Request, Thread, display_as_word};
+use super::{Change, Errand, Receipt, Request, Thread, display_as_word};
 use crate::flow::AgentRequest;
 use crate::ids::{CommitId, RunId, Seq, TicketId};
 use crate::{Json, stored_by_name};
@@ -34,7 +34,7 @@ pub enum TicketEvent {
     TriggerQueued {
         trigger: Json<Trigger>,
     },
-    /// A person merged the branch that the ticket's last run left.
+    /// A person brought `commit`, which one of the ticket's runs left, onto the target branch.
     MergedByHand {
         commit: CommitId,
     },
@@ -87,6 +87,46 @@ pub enum TicketEvent {
     },
     /// A follow-up made the ticket `ready` again, however its last run ended.
     TicketContinued {},
+    /// A person accepted the work of a stopped ticket. With `force`, it lands without its checks.
+    TicketAccepted {
+        force: bool,
+    },
+    /// A person settled the ticket as `done`.
+    TicketClosed {
+        reason: String,
+    },
+    /// A person made a settled or archived ticket `ready`, as if it had never succeeded.
+    TicketRestored {},
+}
+
+/// How the work of a stopped ticket is to land, now that a person has accepted it.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Acceptance {
+    /// The ticket's flow or, if that lands nothing, the default one.
+    pub flow: String,
+    /// Whether the flow's checks are skipped too.
+    pub force: bool,
+}
+
+impl Acceptance {
+    pub fn new(flow: String, force: bool) -> Self {
+        Self { flow, force }
+    }
+}
+
+/// The ticket that a revert takes back, and what that one landed.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Revert {
+    pub ticket: TicketId,
+    pub change: Change,
+}
+
+impl Revert {
+    pub fn new(ticket: TicketId, change: Change) -> Self {
+        Self { ticket, change }
+    }
 }
 
 /// Why a ticket may not run until a person says so.
@@ -214,6 +254,7 @@ pub struct TicketSpec {
     pub node: Option<String>,
     /// A hash of the body, by which an unchanged ticket is recognised.
     pub body_hash: String,
+    pub reverts: Option<Revert>,
 }
 
 /// The record that somebody wants a run. A ready ticket does not start without one.
@@ -234,6 +275,7 @@ pub struct Trigger {
     pub due_at_ms: Option<u64>,
     /// The interval at which the trigger comes due again, if it recurs.
     pub every_ms: Option<u64>,
+    pub acceptance: Option<Acceptance>,
 }
 
 impl Trigger {

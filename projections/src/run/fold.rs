@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::{
     Attempt, Execution, ExecutionEnd, Finish, Landing, Pushed, Run, SeatWorktrees, Slot, Turn,
 };
+use crate::baselines::RED_PATIENCE_MS;
 use crate::event::{Claim, Place, RetryReason, RunEvent, Stamp, Tree, Wait};
 use crate::flow::Duty;
 use crate::ids::{ExecutionKey, Role, RunId};
@@ -12,6 +13,8 @@ use crate::ids::{ExecutionKey, Role, RunId};
 impl Run {
     pub(crate) fn new(id: RunId, stamp: Stamp, claim: Arc<Claim>) -> Self {
         let resume = claim.resume.as_ref();
+        // A revert begins on top of the commit that it takes back, however old that is.
+        let reverted = claim.reverts.as_ref().map(|change| change.head.clone());
         Self {
             id,
             claimed_at_ms: stamp.at_ms,
@@ -23,11 +26,20 @@ impl Run {
             git_steps: 0,
             git_failure: None,
             base: None,
+            bases: resume.map_or(Vec::from_iter(reverted.clone()), |resume| resume.bases.clone()),
+            inspected: (resume.is_none() && reverted.is_none())
+                || claim.workspace.place != Place::Worktree,
+            behind: resume.map_or(reverted, |resume| resume.behind.clone()),
+            landing_commit: None,
+            change: None,
+            unreachable: None,
+            baseline: None,
+            excused_by: None,
+            excused_until_ms: None,
             tree: None,
             // Changes made in a kept worktree since its last run, perhaps by a person, count as the
             // builder's.
             last_writer: Duty::Builder,
-            inspected: resume.is_none() || claim.workspace.place != Place::Worktree,
             leftovers: resume.and_then(|resume| resume.leftovers.clone()),
             landing: Landing::NotStarted,
             slot: if claim.outside.is_some() { Slot::Released } else { Slot::Held },
@@ -58,6 +70,9 @@ impl Run {
         if self.end.is_some() {
             return;
         }
+        if self.is_answer_of_git(event) {
+            (self.git_steps, self.unreachable) = (self.git_steps + 1, None);
+        }
         if self.step(stamp, event).is_none() {
             self.corrupt_at.get_or_insert(stamp.seq);
         }
@@ -77,13 +92,46 @@ impl Run {
         }
     }
 
+    /// Whether `event` ends the git task that is under way, as its answer or by voiding it.
+    fn is_answer_of_git(&self, event: &RunEvent) -> bool {
+        match event {
+            RunEvent::WorkspacePrepared { .. }
+            | RunEvent::TreeInspected(_)
+            | RunEvent::ChangesSetAside { .. }
+            | RunEvent::ChangesReturned { .. }
+            | RunEvent::SeatsPrepared {}
+            | RunEvent::SeatsRemoved { .. }
+            | RunEvent::BranchSynced { .. }
+            | RunEvent::GitFailed(_)
+            | RunEvent::LandingObstructed(_)
+            | RunEvent::LandingCleared {}
+            | RunEvent::Merged { .. }
+            | RunEvent::SpeculationEnded { .. }
+            | RunEvent::WorkPushed { .. }
+            | RunEvent::RunStranded {}
+            | RunEvent::LandingWithdrawn {}
+            | RunEvent::LandingBuilt { .. }
+            | RunEvent::LandingCommitDropped { .. }
+            | RunEvent::BranchCaughtUp { .. }
+            | RunEvent::RemoteUnreachable { .. }
+            | RunEvent::BaselinePrepared {}
+            | RunEvent::BaselineRemoved { .. } => true,
+            // The task gives way to the one that puts the worktree back on the run's branch.
+            RunEvent::CancelRequested {} | RunEvent::BlockRequested { .. } => self.is_apart(),
+            _ => false,
+        }
+    }
+
     /// Applies `event`, or returns `None` if it could not have happened.
     fn step(&mut self, stamp: Stamp, event: &RunEvent) -> Option<()> {
         match event {
             RunEvent::StageStarted { .. }
             | RunEvent::VerdictReported(_)
-            | RunEvent::StageFinished { .. }
-            | RunEvent::RetryScheduled { .. } => self.step_stage(stamp, event)?,
+            | RunEvent::StageFinished { .. } => self.step_stage(stamp, event)?,
+            RunEvent::RetryScheduled { reason, index, execution, .. } => match execution {
+                Some(key) => self.relaunch(*key)?,
+                None => self.go_back(stamp, *reason, *index)?,
+            },
             RunEvent::ExecutionStarted { .. }
             | RunEvent::ExecutionStopping { .. }
             | RunEvent::ExecutionEnded { .. } => self.step_execution(stamp, event)?,
@@ -94,19 +142,22 @@ impl Run {
             | RunEvent::SeatsPrepared {}
             | RunEvent::SeatsRemoved { .. }
             | RunEvent::BranchSynced { .. }
-            | RunEvent::GitFailed(_) => {
-                self.git_steps += 1;
-                self.step_worktree(stamp, event)?;
-            }
-            RunEvent::LandingObstructed(_)
+            | RunEvent::RemoteUnreachable { .. }
+            | RunEvent::GitFailed(_) => self.step_worktree(stamp, event)?,
+            RunEvent::LandingBuilt { .. }
+            | RunEvent::LandingCommitDropped { .. }
+            | RunEvent::BranchCaughtUp { .. } => self.step_landing_commit(event)?,
+            RunEvent::LandingStarted { .. }
+            | RunEvent::LandingObstructed(_)
             | RunEvent::LandingCleared {}
-            | RunEvent::Merged { .. } => {
-                self.git_steps += 1;
-                self.step_landing(stamp, event)?;
-            }
-            RunEvent::LandingStarted { .. } | RunEvent::PullRequestMerged { .. } => {
-                self.step_landing(stamp, event)?
-            }
+            | RunEvent::Merged { .. }
+            | RunEvent::PullRequestMerged { .. } => self.step_landing(stamp, event)?,
+            RunEvent::BaselineStarted { .. }
+            | RunEvent::BaselinePrepared {}
+            | RunEvent::BaselineRemoved { .. }
+            | RunEvent::BaselineFinished { .. }
+            | RunEvent::TargetRed { .. }
+            | RunEvent::FailureCounted { .. } => self.step_blame(event)?,
             RunEvent::SpeculationStarted { .. }
             | RunEvent::SpeculationConfirmed {}
             | RunEvent::SpeculationAbandoned {}
@@ -130,7 +181,7 @@ impl Run {
             RunEvent::CancelRequested {} => self.cancelled = true,
             RunEvent::RunConcluded(end) => self.conclusion = Some(end.clone()),
             RunEvent::RunFinished(end) => {
-                (self.end, self.tree) = (Some((stamp.at_ms, end.clone())), self.own_tree().cloned())
+                (self.end, self.tree) = (Some((stamp.at_ms, end.clone())), self.own_tree())
             }
             RunEvent::NoteRecorded { .. } | RunEvent::CommentAdded(_) => {}
             RunEvent::TicketClaimed(_)
@@ -186,31 +237,43 @@ impl Run {
                     commit: self.head()?.clone(),
                     git_failure: self.git_failure.take(),
                     retry: None,
+                    counted: false,
                 };
                 self.named_attempt_mut(stage, *attempt)?.finish = Some(finish);
                 self.cursor = self.cursor.checked_add(1)?;
             }
-            RunEvent::RetryScheduled { execution: Some(key), .. } => {
-                let ended = self
-                    .executions
-                    .iter_mut()
-                    .rfind(|execution| execution.key == *key && execution.end.is_some())?;
-                Arc::make_mut(ended).retried = true;
-                // A relaunch starts its turn afresh.
-                if let Role::Turn(turn) = key.role {
-                    *self.open_turn_mut(turn)? = Turn { number: turn, ..Turn::default() };
-                }
-            }
-            RunEvent::RetryScheduled { reason, index, .. } => {
-                let last = Arc::make_mut(self.attempts.last_mut()?);
-                require(last.failed() && *index < last.index)?;
-                last.finish.as_mut()?.retry = Some(*reason);
-                (self.cursor, self.in_line) = (*index, false);
-                // Each wait allows only one free return, even if the sync that follows fails.
-                self.lost_its_turn &= *reason != RetryReason::TargetMoved;
-            }
             _ => return None,
         }
+        Some(())
+    }
+
+    fn relaunch(&mut self, key: ExecutionKey) -> Option<()> {
+        let mut executions = self.executions.iter_mut();
+        let ended =
+            executions.rfind(|execution| execution.key == key && execution.end.is_some())?;
+        Arc::make_mut(ended).retried = true;
+        // A relaunch starts its turn afresh.
+        if let Role::Turn(turn) = key.role {
+            *self.open_turn_mut(turn)? = Turn { number: turn, ..Turn::default() };
+        }
+        Some(())
+    }
+
+    fn go_back(&mut self, stamp: Stamp, reason: RetryReason, index: u32) -> Option<()> {
+        let is_free = reason == RetryReason::TargetMoved;
+        let last = Arc::make_mut(self.attempts.last_mut()?);
+        require(last.failed() && (index < last.index || (is_free && index == last.index)))?;
+        let finish = last.finish.as_mut()?;
+        finish.retry = Some(reason);
+        // Where git had no part in the failure, it is a red target that has moved.
+        if is_free && finish.git_failure.is_none() {
+            self.excused_by = self.target_commit().cloned();
+            self.excused_until_ms.get_or_insert(stamp.at_ms.saturating_add(RED_PATIENCE_MS));
+            self.behind.clone_from(&self.excused_by);
+        }
+        (self.cursor, self.in_line) = (index, false);
+        // Each wait allows only one free return, even if the sync that follows fails.
+        self.lost_its_turn &= !is_free;
         Some(())
     }
 
@@ -239,11 +302,14 @@ impl Run {
     fn step_wait(&mut self, event: &RunEvent) -> Option<()> {
         match (event, self.wait.take()) {
             (RunEvent::RunWaiting(wait), None) => {
-                // A wait for an outbound request may also come before the first stage, or after the
-                // last.
-                if *wait != Wait::Errand {
-                    self.open_attempt_mut()?.asked |=
-                        matches!(wait, Wait::Approval { .. } | Wait::PullRequest { .. });
+                match wait {
+                    // It may also come before the first stage, or after the last.
+                    Wait::Errand => {}
+                    Wait::Target { until_ms, .. } => self.excused_until_ms = Some(*until_ms),
+                    _ => {
+                        self.open_attempt_mut()?.asked |=
+                            matches!(wait, Wait::Approval { .. } | Wait::PullRequest { .. })
+                    }
                 }
                 (self.wait, self.slot, self.lost_its_turn) =
                     (Some(wait.clone()), Slot::Released, true);
@@ -294,7 +360,7 @@ impl Run {
                 let account = account.as_ref().map(|account| Arc::clone(&account.0));
                 live.end = Some(ExecutionEnd { at_ms: stamp.at_ms, ending, output, account });
                 let duty = live.duty;
-                if !matches!(execution.role, Role::SeatSetup(_)) {
+                if !matches!(execution.role, Role::SeatSetup(_)) && !execution.role.is_baseline() {
                     self.note_writer(duty);
                 }
             }
@@ -310,6 +376,12 @@ impl Run {
                 self.started_at_ms = Some(stamp.at_ms);
                 self.base = Some(head.clone());
                 self.tree = Some(Tree::at(head.clone()));
+                if self.claim.resume.is_none()
+                    && self.claim.git_ref.is_none()
+                    && self.bases.is_empty()
+                {
+                    self.note_base(head);
+                }
             }
             RunEvent::TreeInspected(tree) => {
                 *self.tree.as_mut()? = Tree { work: None, ..tree.clone() };
@@ -317,6 +389,7 @@ impl Run {
                     turn.work.clone_from(&tree.work);
                 }
                 self.inspected = true;
+                tree.base.iter().for_each(|base| self.note_base(base));
             }
             RunEvent::ChangesSetAside { by, untracked, evidence } => {
                 let tree = self.tree.as_mut()?;
@@ -349,10 +422,14 @@ impl Run {
             RunEvent::BranchSynced { onto, head } => {
                 self.open_attempt_mut()?.synced = true;
                 (self.lost_its_turn, self.in_line) = (self.speculation.is_some(), true);
-                let tree = self.tree.as_mut()?;
-                (tree.head, tree.unmerged) = (head.clone(), head != onto);
+                self.move_head(onto, head)?;
+            }
+            RunEvent::RemoteUnreachable { message } => {
+                self.unreachable = Some((stamp.at_ms, message.clone()))
             }
             RunEvent::GitFailed(failure) => {
+                // A builder may be about to merge that commit in.
+                failure.target.iter().for_each(|target| self.note_base(target));
                 self.git_failure = Some(failure.clone());
                 if !self.has_landed() {
                     self.landing = Landing::NotStarted;
@@ -363,36 +440,7 @@ impl Run {
         Some(())
     }
 
-    fn step_landing(&mut self, stamp: Stamp, event: &RunEvent) -> Option<()> {
-        self.landing = match (&self.landing, event) {
-            (Landing::NotStarted, RunEvent::LandingStarted { .. }) => Landing::Started,
-            (Landing::Started, RunEvent::LandingObstructed(obstacle)) => {
-                let since_ms =
-                    *self.open_attempt_mut()?.obstructed_at_ms.get_or_insert(stamp.at_ms);
-                (self.slot, self.lost_its_turn) = (Slot::Released, true);
-                Landing::Obstructed { obstacle: obstacle.clone(), since_ms }
-            }
-            (Landing::Obstructed { .. }, RunEvent::LandingCleared {}) => {
-                self.slot = Slot::Wanted;
-                Landing::NotStarted
-            }
-            (Landing::NotStarted, RunEvent::PullRequestMerged { commit }) => {
-                self.tree.as_mut()?.unmerged = false;
-                Landing::Landed(commit.clone())
-            }
-            (Landing::Started, RunEvent::Merged { commit }) => {
-                let tree = self.tree.as_mut()?;
-                (tree.head, tree.unmerged) = (commit.clone(), false);
-                // The push that lands also deletes the run's own refs.
-                self.pushed = Pushed::default();
-                Landing::Landed(commit.clone())
-            }
-            _ => return None,
-        };
-        Some(())
-    }
-
-    fn open_attempt_mut(&mut self) -> Option<&mut Attempt> {
+    pub(super) fn open_attempt_mut(&mut self) -> Option<&mut Attempt> {
         self.attempts.last_mut().filter(|attempt| attempt.is_open()).map(Arc::make_mut)
     }
 

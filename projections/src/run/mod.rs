@@ -1,7 +1,9 @@
 //! One run: what has happened to it so far. What happens next is for the rules to say.
 
 mod agents;
+mod blame;
 mod fold;
+mod landing;
 mod remote;
 mod speculation;
 
@@ -12,12 +14,16 @@ use serde::{Deserialize, Serialize};
 #[doc(hidden)]
 pub use self::agents::keeps_conversation;
 #[doc(hidden)]
+pub use self::blame::{Baseline, BaselinePhase};
+#[doc(hidden)]
+pub use self::landing::{Landing, LandingCommit, Standing};
+#[doc(hidden)]
 pub use self::remote::{Checkpoint, Pushed};
 pub use self::speculation::{Fate, Speculation};
 use crate::account::Account;
 use crate::config::Agent;
 use crate::event::{
-    Block, Claim, Ending, Evidence, GitFailure, Judgement, Obstacle, Output, Place, Report,
+    Block, Change, Claim, Ending, Evidence, GitFailure, Judgement, Output, Place, Report,
     RetryReason, RunEnd, Stamp, Tree, Verdict, VerdictSource, Wait, Work,
 };
 use crate::flow::Duty;
@@ -46,6 +52,30 @@ pub struct Run {
     pub git_failure: Option<GitFailure>,
     /// The commit that the worktree started at.
     pub base: Option<CommitId>,
+    /// The commits of the target branch that the work has met. What they hold is not the run's own,
+    /// even if the branch has since dropped it.
+    pub bases: Vec<CommitId>,
+    /// A commit of the target branch that the run's branch should catch up with before its next
+    /// stage.
+    #[doc(hidden)]
+    pub behind: Option<CommitId>,
+    /// The last commit that was built to land.
+    #[doc(hidden)]
+    pub landing_commit: Option<LandingCommit>,
+    /// What the run has landed, if that is known exactly.
+    pub change: Option<Change>,
+    /// Since when the remote has not answered the run's git task, and what git said.
+    #[doc(hidden)]
+    pub unreachable: Option<(u64, String)>,
+    /// The baseline that the run is taking.
+    #[doc(hidden)]
+    pub baseline: Option<Baseline>,
+    /// The red commit of the target branch that last excused a failure of the run's.
+    #[doc(hidden)]
+    pub excused_by: Option<CommitId>,
+    /// Until when a red target excuses the run's failures. `None` until one has.
+    #[doc(hidden)]
+    pub excused_until_ms: Option<u64>,
     /// The last known state of the worktree, or `None` until that exists.
     pub tree: Option<Tree>,
     /// The access role of the process that last ran in the worktree.
@@ -100,19 +130,6 @@ pub struct Run {
     #[doc(hidden)]
     pub conclusion: Option<RunEnd>,
     pub end: Option<(u64, RunEnd)>,
-}
-
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-#[doc(hidden)]
-pub enum Landing {
-    NotStarted,
-    Started,
-    /// The user's checkout is in the way. `since_ms` is when this attempt first had to wait.
-    Obstructed {
-        obstacle: Obstacle,
-        since_ms: u64,
-    },
-    Landed(CommitId),
 }
 
 /// A run's claim on one of the `max_parallel_tasks` slots.
@@ -196,6 +213,9 @@ pub struct Finish {
     pub git_failure: Option<GitFailure>,
     /// Why the run returned from here to an earlier stage, if it did.
     pub retry: Option<RetryReason>,
+    /// Whether a failure is known to be the run's, in a stage that has a baseline.
+    #[doc(hidden)]
+    pub counted: bool,
 }
 
 /// One process of a run.
@@ -320,7 +340,17 @@ impl Run {
         self.executions.iter().map(Arc::as_ref).filter(|execution| execution.end.is_none())
     }
 
+    /// The processes of `attempt`, without those of a baseline that followed it.
     pub fn executions_of(&self, attempt: &Attempt) -> impl DoubleEndedIterator<Item = &Execution> {
+        self.executions_at(attempt).filter(|execution| !execution.key.role.is_baseline())
+    }
+
+    /// Every launch of `role` in `attempt`, or in its baseline.
+    pub fn launches(&self, attempt: &Attempt, role: Role) -> impl Iterator<Item = &Execution> {
+        self.executions_at(attempt).filter(move |execution| execution.key.role == role)
+    }
+
+    fn executions_at(&self, attempt: &Attempt) -> impl DoubleEndedIterator<Item = &Execution> {
         let place = (attempt.index, attempt.number);
         let all = self.executions.iter().map(Arc::as_ref);
         all.filter(move |execution| (execution.key.stage, execution.key.attempt) == place)
@@ -339,6 +369,12 @@ impl Run {
     /// The run's last attempt, if that failed and the run has not returned to an earlier stage.
     pub fn standing_failure(&self) -> Option<&Attempt> {
         self.attempts.last().map(Arc::as_ref).filter(|last| last.failed() && last.retry().is_none())
+    }
+
+    /// Whether any stage failed at its last attempt, even one that the run went on from.
+    pub fn has_a_failed_stage(&self) -> bool {
+        let is_last = |it: &Attempt| it.number as usize == self.attempts_of(it.index).count();
+        self.attempts.iter().any(|attempt| attempt.failed() && is_last(attempt))
     }
 
     /// The first stage that the run has yet to pass.

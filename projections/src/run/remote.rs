@@ -38,8 +38,6 @@ impl Pushed {
 impl Run {
     /// Applies `event`, or returns `None` if it could not have happened.
     pub(super) fn step_remote(&mut self, event: &RunEvent) -> Option<()> {
-        // `RunStranded` advances the count too, which voids any git task that the orphaned run had.
-        self.git_steps += 1;
         match event {
             RunEvent::WorkPushed { head, trial: false } => self.pushed.head = Some(head.clone()),
             RunEvent::WorkPushed { head, trial: true } => self.pushed.trial = Some(head.clone()),

@@ -66,15 +66,16 @@ impl Run {
                 for attempt in discarded {
                     Arc::make_mut(attempt).discarded_at_ms = Some(stamp.at_ms);
                 }
+                self.end_landing_commit();
             }
             _ => return None,
         }
-        self.git_steps += u32::from(matches!(event, RunEvent::SpeculationEnded { .. }));
         Some(())
     }
 
     /// The tree that the run's branch holds.
-    pub(super) fn own_tree(&self) -> Option<&Tree> {
-        self.speculation.as_ref().map(|speculation| &speculation.own).or(self.tree.as_ref())
+    pub(super) fn own_tree(&self) -> Option<Tree> {
+        let tree = self.speculation.as_ref().map(|it| &it.own).or(self.tree.as_ref())?;
+        Some(Tree { head: self.own_head()?.clone(), ..tree.clone() })
     }
 }

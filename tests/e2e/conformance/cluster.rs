@@ -161,6 +161,22 @@ fn a_hundred_tickets_land_once_each_through_a_kill_a_freeze_and_a_database_resta
 
 #[test]
 #[ignore = "needs PostgreSQL"]
+fn a_commit_that_the_remote_dropped_does_not_come_back_with_a_run_that_moves_to_another_node() {
+    let cluster =
+        Cluster::start(2, 1, COMMIT, "mark checking; [ $ASSIZE_NODE = n1 ] || await never");
+    let [first, second] = &cluster.nodes[..] else { unreachable!() };
+    crate::landing::commit_file(first, "secret", "hunter2\n");
+    first.git("push -q origin main");
+    first.add(&["A ticket"]);
+    first.await_mark("checking");
+    let _frozen = Frozen::new(first.daemon_pid());
+    cluster.remote("update-ref refs/heads/main main^");
+    second.await_state("TICK-1", "merged");
+    assert_eq!(cluster.remote("log --format=%s main"), "TICK-1\nConfigure\nFirst");
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
 fn a_frozen_nodes_run_goes_on_elsewhere_from_its_last_stage_and_its_process_is_ended_later() {
     let agent = format!("mark built; echo \"built with [${{{VARIABLE}:-}}]\"\n{COMMIT}");
     let cluster =

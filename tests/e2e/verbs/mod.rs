@@ -90,6 +90,7 @@ fn real_replies_fit_the_published_schemas_for_every_verb() {
     steer_runs(&world, &ui, &mut checker);
     move_tickets(&world, &ui, &mut checker);
     read_everything(&ui, &mut checker);
+    take_back(&world, &ui, &mut checker);
     world.await_state(&world.add(&["Write a line", "--goal", "--target", "worker"]), "merged");
     for verb in ["brief", "show", "note", "comment", "add", "report", "verdict"] {
         checker.check(verb, &world.read_json(verb)["data"]);
@@ -156,6 +157,21 @@ fn move_tickets(world: &World, ui: &Ui, checker: &mut Checker) {
         ["resume", {}],
     ]);
     checker.call_each(ui, calls);
+}
+
+fn take_back(world: &World, ui: &Ui, checker: &mut Checker) {
+    let revert = checker.call(ui, "revert", json!({ "ticket": "TICK-1", "reason": "No" }));
+    let ticket = text(&revert["ticket"]["id"]);
+    world.ok(&["cancel", ticket]);
+    wait_until("the run ends", || world.show(&format!("{ticket}-r1"))["terminal"] == true);
+    checker.call(ui, "close", json!({ "ticket": ticket, "reason": "Keep it" }));
+    checker.call(ui, "reopen", json!({ "ticket": ticket }));
+
+    let gated = world.add(&["Gated too", "--flow", "gated"]);
+    wait_until("the gate", || world.events("run_waiting").iter().any(|it| it["ticket"] == gated));
+    world.ok(&["reject", &gated, "--reason", "No"]);
+    world.await_state(&gated, "needs_review");
+    checker.call(ui, "accept", json!({ "ticket": gated }));
 }
 
 fn read_everything(ui: &Ui, checker: &mut Checker) {

@@ -64,7 +64,7 @@ fn cards_are_in_their_lanes_and_the_rules_accept_what_each_offers() {
     offered.sort();
     assert_eq!(
         offered,
-        ["approve", "cancel", "hold", "ready", "reclaim", "remove", "retry", "run", "unblock"]
+        ["approve", "cancel", "hold", "ready", "reclaim", "retry", "revert", "run", "unblock"]
     );
     assert_eq!(lanes(&ui.call("cards", json!({ "as_of": then }))), expected);
 }

@@ -66,6 +66,7 @@ function verdicts(stage) {
       label(stage),
       pill(stage.state, stageTone(stage)),
       stale && pill("on an older commit", "warn"),
+      stage.flaky && pill("flaky", "warn"),
       silent_for_ms !== null && pill(`silent for ${elapsed(silent_for_ms)}`, "warn"),
       commit && h("span.id", { title: "The commit that was judged" }, short(commit)),
     ),

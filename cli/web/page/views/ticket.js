@@ -229,6 +229,8 @@ function facts(ticket, card, graph) {
         ["File", ticket.file],
         ["Branch", ticket.runs[0]?.branch],
         ["Added by", ticket.origin],
+        ["Reverts", ticket.reverts],
+        ["Reverted by", ticket.reverted_by],
       ]),
     ),
     agents.length > 0 &&

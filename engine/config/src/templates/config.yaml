@@ -5,6 +5,10 @@ version: 1
 # Where finished work lands. Without it: the branch that was checked out at first start.
 # target_branch: main
 
+landing:
+  method: merge     # fast-forward, or else a merge commit; or `squash`, or `rebase`
+  # remote: origin  # land by pushing there, and start from what it has
+
 # Run in each new worktree before its first stage. Like every command here it is a list of
 # arguments, with no shell; for one, write [sh, -c, "..."].
 # setup: [npm, ci]

@@ -9,6 +9,8 @@
 #                 (left out: `commits` for an agent, otherwise `none`, which is the exit status)
 #   fail_action   fail (if left out) | continue | { return_to: EARLIER_STAGE, attempts: 1 to 10 }
 #   timeout       for each of its processes (left out: `scheduler.timeout`)
+#   retries       for an `exec`: how often a failed command runs again on the same tree (0 to 10)
+#   baseline      for an `exec`: true tries a failed command on the target branch alone
 stages:
   # The agent must exit 0 and add a commit. An agent stage may also set `target`, `model` and
   # `effort`, which otherwise come from the ticket.
@@ -54,14 +56,17 @@ stages:
   #   result_check: human
   #   fail_action: { return_to: build }
 
-  # Merges the target branch into the run's. From here to the merge, runs go one at a time, so
-  # keep slow stages above.
+  # Builds the commit that will land, on top of the target branch. From here to the merge, runs
+  # queue, so keep agents and people above.
   - name: sync
     action: { builtin: sync }
     fail_action: { return_to: build }
 
+  # A failure is put down to the work only if it happens twice, and not without the work.
   - name: verify
     action: { exec: [cargo, test] }
+    retries: 1
+    baseline: true
     fail_action: { return_to: build }
 
   # With `ff_only`, what lands is exactly what was verified. A flow without a merge leaves its

@@ -8,5 +8,9 @@ agent:
 # no shell; for one, write [sh, -c, "..."].
 {tests}
 
+landing:
+  method: squash # one commit a ticket; or `rebase`, or `merge`
+{remote}
+
 scheduler:
   max_parallel_tasks: 1 # runs at once

@@ -148,6 +148,10 @@ pub fn wait_reason(
     {
         return Some(WaitReason::FolderInUse(other.id.clone()));
     }
+    let is_accepted = ticket.trigger.as_ref().is_some_and(|it| it.trigger.acceptance.is_some());
+    if is_accepted || ticket.spec.reverts.is_some() {
+        return None;
+    }
     // A run that could only wait for its first agent would keep a slot from one that can work.
     let request = first_request(config.flows.get(&ticket.spec.flow)?, &ticket.spec.agent)?;
     if budget::day_spent(state).is_some() {

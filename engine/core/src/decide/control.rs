@@ -102,13 +102,15 @@ pub(crate) fn set_paused(tx: &mut Transaction, paused: bool) -> Paused {
 pub(crate) fn stop(tx: &mut Transaction, force: bool) -> Result<Stopped, Rejection> {
     // A run that waits for people or for a service has no process, and the next daemon finds it there.
     // In a cluster it goes to another node.
-    let active = tx.state.runs_on(tx.node).filter(|run| {
-        force
-            || !matches!(
+    let is_idle = |run: &Run| {
+        use Wait::{Approval, Errand, PullRequest, Target};
+        run.unreachable.is_some()
+            || matches!(
                 run.wait,
-                Some(Wait::Approval { .. } | Wait::Errand | Wait::PullRequest { .. })
+                Some(Approval { .. } | Errand | PullRequest { .. } | Target { .. })
             )
-    });
+    };
+    let active = tx.state.runs_on(tx.node).filter(|run| force || !is_idle(run));
     let runs: Vec<_> = active.map(|run| run.id.clone()).collect();
     if !runs.is_empty() && !force {
         let (count, names) = (runs.len(), list(&runs, 10));

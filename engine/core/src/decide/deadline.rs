@@ -13,6 +13,7 @@ enum Timer<'a> {
     Timeout(&'a Run, &'a Execution),
     /// The time that a blocked run's process has to exit by itself.
     Grace(&'a Run, &'a Execution),
+    /// The end of a run's patience with the user's checkout, or with a remote that is away.
     Obstruction(&'a Run),
     Wait(&'a Run),
     Lease(&'a Run),
@@ -82,6 +83,9 @@ fn timers_of(run: &Run) -> impl Iterator<Item = (u64, Timer<'_>)> {
         None => (live.deadline_ms(), Timer::Timeout(run, live)),
     });
     let waiting = match (&run.landing, &run.wait) {
+        _ if let Some((since_ms, _)) = &run.unreachable => {
+            Some((since_ms.saturating_add(landing::PATIENCE_MS), Timer::Obstruction(run)))
+        }
         (Landing::Obstructed { since_ms, .. }, _) => {
             Some((since_ms.saturating_add(landing::PATIENCE_MS), Timer::Obstruction(run)))
         }
@@ -90,7 +94,8 @@ fn timers_of(run: &Run) -> impl Iterator<Item = (u64, Timer<'_>)> {
             Some(
                 Wait::Backoff { until_ms }
                 | Wait::Approval { until_ms }
-                | Wait::PullRequest { until_ms },
+                | Wait::PullRequest { until_ms }
+                | Wait::Target { until_ms, .. },
             ),
         ) => Some((*until_ms, Timer::Wait(run))),
         _ => run.lease_until_ms.map(|until_ms| (until_ms, Timer::Lease(run))),

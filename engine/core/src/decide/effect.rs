@@ -5,12 +5,13 @@ use std::sync::Arc;
 
 use assize_projections::State;
 use assize_projections::board::TicketState;
-use assize_projections::event::{Obstacle, RunEvent, Tree};
+use assize_projections::event::{Change, Obstacle, RunEvent, Tree};
 use assize_projections::flow::Duty;
 use assize_projections::ids::{CommitId, ExecutionId, RunId};
 use assize_projections::outbox::Notice;
 use assize_projections::run::Run;
 
+use super::landing::commit::Recipe;
 use super::run::walk::{self, Step};
 use super::services::errand;
 use crate::input::ErrandId;
@@ -36,7 +37,7 @@ pub enum Effect {
         task: GitTask,
     },
     RemoveWorkspace(RunId),
-    /// Notice when a person merges the branch of a ticket that needs review.
+    /// Notice when a person merges the work of a ticket that has stopped.
     WatchForMerges,
     /// Run the user's hook for an event. After a crash it may run twice for the same one.
     Notify(Notice),
@@ -46,6 +47,8 @@ pub enum Effect {
     PollSlack,
     /// Fetch the target branch now and then, and report the config that it holds.
     FollowTarget,
+    /// Report back once the target branch, which is red at this commit, has moved.
+    WatchTarget(CommitId),
 }
 
 /// One piece of git work for a run. It may be asked for again after a crash.
@@ -84,7 +87,8 @@ pub enum GitTask {
         seats: u32,
         head: CommitId,
     },
-    /// Merge in the target branch or, with `HEAD` detached, a `base` that has yet to land.
+    /// Merge in the target branch or, with `HEAD` detached, a `base` that has yet to land. Only a run
+    /// that release 0.1 claimed syncs in this way.
     #[non_exhaustive]
     Sync {
         head: CommitId,
@@ -100,6 +104,9 @@ pub enum GitTask {
     #[non_exhaustive]
     Land {
         head: CommitId,
+        /// Where the target branch must be, if `head` is a landing commit. Only a run that release
+        /// 0.1 claimed has none.
+        onto: Option<CommitId>,
         ff_only: bool,
     },
     /// Report back once the obstacle is gone.
@@ -113,13 +120,42 @@ pub enum GitTask {
     WithdrawLanding {
         head: CommitId,
     },
+    /// Build the landing commit, and check it out.
+    Build(Box<Recipe>),
+    /// Leave the landing commit, or the commits on top of it that end at `head`, and check out the
+    /// run's branch at `own`.
+    #[non_exhaustive]
+    DropLandingCommit {
+        head: CommitId,
+        own: CommitId,
+    },
+    /// Bring the run's branch up to date with the target branch. A catch-up that cannot be made
+    /// leaves the branch as it is, and is no failure.
+    #[non_exhaustive]
+    UpdateBranch {
+        work: Change,
+        rebase: bool,
+        is_catch_up: bool,
+    },
+    /// Make a checkout of `commit` alone, beside the run's worktree.
+    #[non_exhaustive]
+    PrepareBaseline {
+        commit: CommitId,
+    },
+    RemoveBaseline,
 }
 
 impl GitTask {
     pub(crate) fn may_answer(&self, answer: &RunEvent) -> bool {
         matches!(
             (self, answer),
-            (_, RunEvent::GitFailed(_))
+            (_, RunEvent::GitFailed(_) | RunEvent::RemoteUnreachable { .. })
+                | (Self::Build(_), RunEvent::LandingBuilt { .. })
+                | (Self::DropLandingCommit { .. }, RunEvent::LandingCommitDropped { .. })
+                | (Self::UpdateBranch { is_catch_up: false, .. }, RunEvent::BranchSynced { .. })
+                | (Self::UpdateBranch { is_catch_up: true, .. }, RunEvent::BranchCaughtUp { .. })
+                | (Self::PrepareBaseline { .. }, RunEvent::BaselinePrepared {})
+                | (Self::RemoveBaseline, RunEvent::BaselineRemoved { .. })
                 | (Self::PrepareWorkspace, RunEvent::WorkspacePrepared { .. })
                 | (Self::Inspect { .. }, RunEvent::TreeInspected(_))
                 | (Self::SetAside { .. }, RunEvent::ChangesSetAside { .. })
@@ -189,8 +225,10 @@ fn of_the_speaker(state: &State) -> Vec<Effect> {
         let slack = config.slack.as_ref().filter(|slack| !slack.channels.is_empty());
         effects.extend(slack.map(|_| Effect::PollSlack));
     }
-    if state.board.count(TicketState::NeedsReview) > 0 {
+    let may_be_stopped = [TicketState::NeedsReview, TicketState::Failed, TicketState::Blocked];
+    if may_be_stopped.iter().any(|it| state.board.count(*it) > 0) {
         effects.push(Effect::WatchForMerges);
     }
+    effects.extend(state.baselines.red.iter().map(|red| Effect::WatchTarget(red.commit.clone())));
     effects
 }

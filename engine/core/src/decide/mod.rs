@@ -32,7 +32,7 @@ use self::board::register::{self, Registered, Sender};
 pub use self::board::require_project;
 #[doc(hidden)]
 pub use self::board::spec::MOST_TURNS;
-use self::board::{block, edit};
+use self::board::{block, edit, revert, settle};
 use self::cluster::nodes;
 #[doc(hidden)]
 pub use self::control::can_be_stopped;
@@ -40,6 +40,9 @@ pub use self::deadline::next_deadline;
 pub use self::effect::{Effect, GitTask, wanted};
 #[doc(hidden)]
 pub use self::effect::{STOP_GRACE_MS, wanted_anywhere};
+pub use self::landing::commit::Recipe;
+#[doc(hidden)]
+pub use self::landing::message::{Wording, has_trailers};
 #[doc(hidden)]
 pub use self::landing::speculation::is_stopped_by_failure;
 #[doc(hidden)]
@@ -67,7 +70,10 @@ pub mod reply {
     pub use super::board::block::{Blocked, GateAnswered};
     pub use super::board::edit::{CommentStamp, Commented, Removed};
     pub use super::board::register::{Registered, Registration, SuppressedTrigger, TicketSummary};
-    pub use super::board::{ErrandsRetried, Moved, QueuedTrigger, Retried, RunQueued};
+    pub use super::board::revert::Reverted;
+    pub use super::board::{
+        ErrandsRetried, FailureCounted, Moved, QueuedTrigger, Retried, RunQueued,
+    };
     pub use super::cluster::nodes::Drained;
     pub use super::control::{Cancelled, Paused, Stopped};
     pub use super::kv::KvWritten;
@@ -154,19 +160,21 @@ fn obey_operator(tx: &mut Transaction, command: &Command) -> Answer {
         Command::Add { ticket } => {
             data(register::submit(tx, std::slice::from_ref(ticket), Sender::Person))
         }
-        Command::Run { ticket: Some(ticket), project: None, only, trigger } if only.is_empty() => {
-            data(board::run_ticket(tx, ticket, trigger))
-        }
-        Command::Run { ticket: Some(_), .. } => {
-            Err(Code::InvalidArguments
-                .because("name a ticket, or use --project or --only, not both"))
-        }
-        Command::Run { project, only, trigger, .. } => {
-            data(board::run_any(tx, project.as_deref(), only, trigger))
-        }
+        Command::Run { ticket, project, only, trigger } => match ticket {
+            None => data(board::run_any(tx, project.as_deref(), only, trigger)),
+            Some(it) if project.is_none() && only.is_empty() => {
+                data(board::run_ticket(tx, it, trigger))
+            }
+            Some(_) => Err(Code::InvalidArguments
+                .because("name a ticket, or use --project or --only, not both")),
+        },
         Command::Retry { ticket, from } => data(board::retry(tx, ticket, from.as_deref())),
         Command::Hold { ticket } => data(board::hold(tx, ticket)),
         Command::Ready { ticket } => data(board::release(tx, ticket)),
+        Command::Revert { ticket, reason } => data(revert::revert(tx, ticket, reason.as_deref())),
+        Command::Accept { ticket, force } => data(settle::accept(tx, ticket, *force)),
+        Command::Close { ticket, reason } => data(settle::close(tx, ticket, reason)),
+        Command::Reopen { ticket } => data(settle::reopen(tx, ticket)),
         Command::Cancel { run } => data(control::cancel(tx, run)),
         Command::Pause {} => data(Ok(control::set_paused(tx, true))),
         Command::Resume {} => data(Ok(control::set_paused(tx, false))),

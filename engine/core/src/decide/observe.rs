@@ -65,11 +65,15 @@ fn accept(tx: &mut Transaction, observation: &Observation) -> Option<()> {
             let event = RunEvent::WorkspaceRemoved { error: error.clone() };
             return cause.map(|cause| tx.emit_run(Some(cause), run, event)).map(drop);
         }
+        Observation::TargetMoved { from, to } if tx.state.baselines.is_red_at(from) => {
+            tx.emit_system(SystemEvent::TargetMoved { from: from.clone(), to: to.clone() });
+        }
         Observation::LeaseLapsed { node, term } => nodes::lapse(tx, node, *term),
         Observation::DaemonStarted { .. }
         | Observation::ConfigRead(_)
         | Observation::ConfigBroken(_)
         | Observation::NodeReady { .. }
+        | Observation::TargetMoved { .. }
         | Observation::CaughtUp => return None,
     }
     Some(())
@@ -166,7 +170,10 @@ fn git_answered(tx: &mut Transaction, id: &RunId, step: u32, answer: &RunEvent) 
 
 fn branch_merged(tx: &mut Transaction, run: &RunId, commit: &CommitId) -> Option<Seq> {
     let ticket = tx.state.board.get(&run.ticket)?;
-    let waiting = ticket.state() == TicketState::NeedsReview && ticket.runs == run.number;
+    let waiting = match tx.rules.heeds_any_merge_by_hand() {
+        true => ticket.is_stopped() && run.number > ticket.settled_runs,
+        false => ticket.state() == TicketState::NeedsReview && ticket.runs == run.number,
+    };
     let event = TicketEvent::MergedByHand { commit: commit.clone() };
     waiting.then(|| tx.emit_ticket(None, &run.ticket, event))
 }

@@ -179,7 +179,12 @@ pub(crate) fn claim(
 ) -> Option<(RunId, Claim)> {
     let (state, node, spec) = (&tx.state, tx.node, &ticket.spec);
     let run = RunId { ticket: ticket.id.clone(), number: ticket.runs.checked_add(1)? };
-    let (workspace, resume) = placement::workspace(state, ticket, trigger, &run, node)?;
+    let (workspace, mut resume) = placement::workspace(state, ticket, trigger, &run, node)?;
+    if let Some(resume) = resume.as_mut().filter(|_| tx.rules.builds_landing_commits())
+        && let Some(kept) = state.retention.kept(&resume.run)
+    {
+        (resume.bases, resume.behind) = (kept.bases.clone(), kept.behind.clone());
+    }
     let continued = match spec.request.as_ref().and_then(|request| request.pull()) {
         Some(pull) => services::pull::previous_run(state, pull),
         None => resume.as_ref().map(|resume| resume.run.clone()),
@@ -193,6 +198,8 @@ pub(crate) fn claim(
     (claim.trigger, claim.resume) = (trigger.map_or(0, |trigger| trigger.number), resume);
     claim.node = state.cluster().map(|_| node.into());
     claim.rules = tx.rules.version();
+    claim.acceptance = trigger.and_then(|it| placement::acceptance(state, ticket, it)).cloned();
+    claim.flow = claim.acceptance.as_ref().map_or(claim.flow, |it| it.flow.clone());
     Some((run, claim))
 }
 

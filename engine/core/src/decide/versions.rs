@@ -10,6 +10,8 @@
 //! | 1 | 0.1 | |
 //! | 2 | unreleased | the methods below |
 
+use assize_projections::event::Claim;
+
 /// The version of the rules that decides new inputs. A release raises it if any rule has changed.
 pub const RULES_VERSION: u32 = 2;
 
@@ -28,6 +30,11 @@ impl Rules {
         (1..=RULES_VERSION).contains(&version).then_some(Self(version))
     }
 
+    /// The rules under which a run finishes.
+    pub fn of(claim: &Claim) -> Self {
+        Self(claim.rules)
+    }
+
     pub fn version(self) -> u32 {
         self.0
     }
@@ -41,6 +48,18 @@ impl Rules {
     /// Whether one input claims at most as many tickets as there are slots, and leaves the rest to
     /// the next. Version 1 went on until nothing could move.
     pub fn defers_scheduling(self) -> bool {
+        self.0 >= 2
+    }
+
+    /// Whether a run lands a commit that was built for that, from its logged base, and waits for a
+    /// remote that is away. Version 1 merged the target into the run's branch, and landed the branch.
+    pub fn builds_landing_commits(self) -> bool {
+        self.0 >= 2
+    }
+
+    /// Whether a merge by hand of any run settles any stopped ticket. Version 1 heeded only the last
+    /// run of a ticket that needs review.
+    pub fn heeds_any_merge_by_hand(self) -> bool {
         self.0 >= 2
     }
 }

@@ -195,6 +195,29 @@ commands! {
         NodesResume as NodesResumeArgs {
             node: String,
         },
+        #[non_exhaustive]
+        Revert as RevertArgs {
+            ticket: String,
+            /// Why. It goes into the commit's message.
+            reason: Option<String>,
+        },
+        #[non_exhaustive]
+        Accept as AcceptArgs {
+            ticket: String,
+            /// Skip the checks too.
+            #[serde(default)]
+            force: bool,
+        },
+        #[non_exhaustive]
+        Close as CloseArgs {
+            ticket: String,
+            /// Why it needs no more work.
+            reason: String,
+        },
+        #[non_exhaustive]
+        Reopen as ReopenArgs {
+            ticket: String,
+        },
     }
 }
 
@@ -252,6 +275,10 @@ impl Command {
             | Self::Link { ticket, .. }
             | Self::Unlink { ticket, .. }
             | Self::Unblock { ticket }
+            | Self::Revert { ticket, .. }
+            | Self::Accept { ticket, .. }
+            | Self::Close { ticket, .. }
+            | Self::Reopen { ticket }
             | Self::Remove { ticket, .. } => Some(ticket),
             Self::Edit(edit) => Some(&edit.ticket),
             Self::Cancel { run }

@@ -74,7 +74,7 @@ pub enum Observation {
         step: u32,
         answer: RunEvent,
     },
-    /// The target branch contains the branch that `run` left.
+    /// The target branch has the work that `run` left at `commit`, or a copy of it.
     BranchMerged {
         run: RunId,
         commit: CommitId,
@@ -104,6 +104,11 @@ pub enum Observation {
     },
     /// The deciding node has read what the others appended, and takes what work it has room for.
     CaughtUp,
+    /// The target branch, which was red at `from`, is now at `to`.
+    TargetMoved {
+        from: CommitId,
+        to: CommitId,
+    },
 }
 
 stored_by_name!(Stimulus, Observation, Caller);
@@ -149,6 +154,7 @@ impl Observation {
             Self::NodeReady { .. } => "node_ready",
             Self::LeaseLapsed { .. } => "lease_lapsed",
             Self::CaughtUp => "caught_up",
+            Self::TargetMoved { .. } => "target_moved",
         }
     }
 }

@@ -152,7 +152,7 @@ impl Git {
     }
 }
 
-fn commit_id(line: &[u8]) -> CommitId {
+pub fn commit_id(line: &[u8]) -> CommitId {
     CommitId::new(String::from_utf8_lossy(line).trim())
 }
 

@@ -1,16 +1,18 @@
-//! Sync and merge. Anything that can conflict happens in the run's worktree; the target branch
-//! only ever moves forward, to a commit that is already whole and on disk.
+//! Moving the target branch. It only ever moves forward, to a commit that is already whole and on
+//! disk.
+//!
+//! `sync` and `land` are how a run that release 0.1 claimed finishes, with no landing commit.
 
 use std::path::PathBuf;
 
-use assize_core::text::list;
-use assize_projections::event::{GitFailureKind, Obstacle, RunEvent};
+use assize_projections::event::{GitFailureKind, Obstacle, RunEvent, Workspace};
 use assize_projections::ids::CommitId;
 
 use super::checkout::Way;
 use super::command::GitError;
-use super::status::{Status, unfinished_operation};
-use super::{WorktreeHandle, durable, failure, refs};
+use super::replay::Made;
+use super::status::unfinished_operation;
+use super::{Head, WorktreeHandle, durable, failure};
 
 /// How often a landing starts again because somebody else moved the target under it.
 const MOST_TRIES: u32 = 3;
@@ -28,11 +30,8 @@ impl WorktreeHandle<'_> {
         } else if unfinished_operation(&self.worktree).is_some() {
             self.put_branch_at(head)?;
         }
-        let (onto, workspace) =
-            (base.cloned().map_or_else(|| self.target_tip(), Ok)?, self.workspace);
-        let message =
-            format!("Merge branch '{}' into {}", workspace.target_branch, workspace.branch);
-        match self.merge(&onto, &message, &onto) {
+        let onto = base.cloned().map_or_else(|| self.target_tip(), Ok)?;
+        match self.merge_target(&onto) {
             Ok(Ok(head)) => {
                 self.update_submodules(&self.worktree)?;
                 Ok(RunEvent::BranchSynced { onto, head })
@@ -42,17 +41,25 @@ impl WorktreeHandle<'_> {
         }
     }
 
-    /// Merges `other` into the worktree's `HEAD`, with the repository's hooks. The inner error is
-    /// the event for a conflict with `target`.
-    fn merge(
+    /// Merges `onto`, which stands for the target branch, into the worktree's `HEAD`.
+    pub(super) fn merge_target(&self, onto: &CommitId) -> Result<Made, GitError> {
+        let Workspace { target_branch, branch, .. } = self.workspace;
+        self.merge(onto, "--ff", &format!("Merge branch '{target_branch}' into {branch}"), onto)
+    }
+
+    /// Merges `other` into the worktree's `HEAD`, with the repository's hooks. `how` is `--ff` or
+    /// `--no-ff`, and a conflict is reported as one with `target`.
+    pub(super) fn merge(
         &self,
         other: &CommitId,
+        how: &str,
         message: &str,
         target: &CommitId,
-    ) -> Result<Result<CommitId, RunEvent>, GitError> {
-        let verb = "merge --quiet --ff --commit --no-squash --no-edit --no-autostash \
-                    --no-rerere-autoupdate -m";
-        let merge = || self.git.call(&self.worktree, verb).args([message, other.as_str()]);
+    ) -> Result<Made, GitError> {
+        let verb = "merge --quiet --commit --no-squash --no-edit --no-log --no-autostash \
+                    --no-rerere-autoupdate";
+        let merge =
+            || self.git.call(&self.worktree, verb).args([how, "-m", message, other.as_str()]);
         let merged = match merge().run() {
             // Without a committer's identity git fails before it changes anything, so retry as
             // Assize.
@@ -61,17 +68,91 @@ impl WorktreeHandle<'_> {
             }
             first => first,
         };
-        let Err(error) = merged else {
-            let ask = || self.git.call(&self.worktree, "rev-parse HEAD").commit();
-            return refs::head_of(&self.repo.git_dir, &self.worktree).map_or_else(ask, Ok).map(Ok);
-        };
-        let conflicted = Status::of_worktree(&self.git, &self.worktree)?.conflicted;
-        if conflicted.is_empty() {
-            return Err(error);
+        let Err(error) = merged else { return self.head().map(Ok) };
+        Ok(Err(self.conflict(target, &self.files_in_conflict()?.ok_or(error)?)))
+    }
+
+    /// Moves the target branch from `onto` to the landing commit, unless it has that already.
+    pub(super) fn land_commit(
+        mut self,
+        commit: &CommitId,
+        onto: &CommitId,
+        why: &str,
+    ) -> Result<RunEvent, GitError> {
+        let event = self.advance_to(commit, onto, why)?;
+        if matches!(event, RunEvent::Merged { .. }) {
+            // The work has landed, and that must be reported whatever else fails.
+            if std::mem::replace(&mut self.head, Head::OnBranch) == Head::OnLandingBranch {
+                _ = self.switch_to(self.head, commit).and_then(|()| self.delete_landing_branch());
+            }
+            if self.workspace.remote.is_some() && !self.workspace.shares_its_work() {
+                _ = self.fast_forward_target(commit, why);
+            }
         }
-        let files = list(conflicted.iter().map(|path| path.display()), 20);
-        let message = format!("conflict with {} in {files}", self.workspace.target_branch);
-        Ok(Err(failure(GitFailureKind::Conflict, message, Some(target))))
+        Ok(event)
+    }
+
+    fn advance_to(
+        &self,
+        commit: &CommitId,
+        onto: &CommitId,
+        why: &str,
+    ) -> Result<RunEvent, GitError> {
+        for _ in 0..MOST_TRIES {
+            let (tip, checkout) = self.look_at_target()?;
+            if tip != *onto {
+                // An earlier daemon may have landed it, and died before it could record that.
+                return match self.git.contains(&self.repo.root, tip.as_str(), commit.as_str())? {
+                    true => self.landed(commit.clone()),
+                    false => Ok(self.target_has_moved(&tip)),
+                };
+            }
+            if let Some(event) = self.move_from(tip, checkout, commit.clone(), why)? {
+                return Ok(event);
+            }
+        }
+        Err(self.kept_changing())
+    }
+
+    /// Moves the local target branch to a commit that has landed elsewhere, if that is a fast-forward.
+    /// The user's checkout is protected as in any landing.
+    pub fn fast_forward_target(self, commit: &CommitId, why: &str) -> Result<RunEvent, GitError> {
+        let mut workspace = self.workspace.clone();
+        workspace.remote = None;
+        WorktreeHandle { workspace: &workspace, ..self }.try_landing(commit, true, why, &mut false)
+    }
+
+    /// The target branch's tip now, and the worktree that has it checked out, if any.
+    fn look_at_target(&self) -> Result<(CommitId, Option<PathBuf>), GitError> {
+        match self.shared_remote() {
+            Some(remote) => Ok((remote.fetch_branch(&self.workspace.target_branch)?, None)),
+            None => self.target_and_its_checkout(),
+        }
+    }
+
+    /// Moves the target forward. `None` means that somebody else got in first, so start again.
+    fn move_from(
+        &self,
+        tip: CommitId,
+        checkout: Option<PathBuf>,
+        to: CommitId,
+        why: &str,
+    ) -> Result<Option<RunEvent>, GitError> {
+        match self.workspace.remote {
+            Some(_) => self.push_landing(&tip, to),
+            None => self.advance_target(tip, checkout, to, why),
+        }
+    }
+
+    pub(super) fn target_has_moved(&self, tip: &CommitId) -> RunEvent {
+        let target = &self.workspace.target_branch;
+        let message = format!("{target} has moved, so it cannot be fast-forwarded to this work");
+        failure(GitFailureKind::FfOnlyRefused, message, Some(tip))
+    }
+
+    fn kept_changing(&self) -> GitError {
+        let target = &self.workspace.target_branch;
+        GitError::Unusable(format!("{target} kept changing while this run tried to land"))
     }
 
     /// Lands `head`, and leaves the run's worktree at what landed, or else at `head`.
@@ -82,8 +163,7 @@ impl WorktreeHandle<'_> {
         message: &str,
     ) -> Result<RunEvent, GitError> {
         let mut moved_worktree = false;
-        let message = message.replace(char::is_control, " ");
-        let result = self.try_landing(head, ff_only, &message, &mut moved_worktree);
+        let result = self.try_landing(head, ff_only, message, &mut moved_worktree);
         match &result {
             // The work has landed, and that must be reported even if the worktree cannot be
             // updated.
@@ -101,12 +181,9 @@ impl WorktreeHandle<'_> {
         message: &str,
         moved_worktree: &mut bool,
     ) -> Result<RunEvent, GitError> {
-        let (root, target) = (&self.repo.root, &self.workspace.target_branch);
+        let root = &self.repo.root;
         for _ in 0..MOST_TRIES {
-            let (tip, checkout) = match self.shared_remote() {
-                Some(remote) => (remote.fetch_branch(target)?, None),
-                None => self.target_and_its_checkout()?,
-            };
+            let (tip, checkout) = self.look_at_target()?;
             let base =
                 self.git.call(root, "merge-base").args([head.as_str(), tip.as_str()]).commit()?;
             let candidate = if base == *head {
@@ -115,31 +192,24 @@ impl WorktreeHandle<'_> {
             } else if base == tip {
                 head.clone()
             } else if ff_only {
-                let message =
-                    format!("{target} has moved, so it cannot be fast-forwarded to this work");
-                return Ok(failure(GitFailureKind::FfOnlyRefused, message, Some(&tip)));
+                return Ok(self.target_has_moved(&tip));
             } else {
                 // Merge from the target's side, so that its first-parent history stays its own.
                 *moved_worktree = true;
-                let verb = "checkout --quiet --force --no-recurse-submodules --detach";
-                self.git.call(&self.worktree, verb).without_hooks().arg(tip.as_str()).run()?;
-                match self.merge(head, message, &tip)? {
+                self.check_out(Head::Detached, &tip)?;
+                match self.merge(head, "--ff", message, &tip)? {
                     Ok(merged) => merged,
                     Err(conflict) => return Ok(conflict),
                 }
             };
-            let moved = match self.workspace.remote {
-                Some(_) => self.push_landing(&tip, candidate),
-                None => self.advance_target(tip, checkout, candidate, message),
-            };
-            if let Some(event) = moved? {
+            if let Some(event) = self.move_from(tip, checkout, candidate, message)? {
                 return Ok(event);
             }
         }
-        Err(GitError::Unusable(format!("{target} kept changing while this run tried to land")))
+        Err(self.kept_changing())
     }
 
-    /// Moves the target forward. `None` means that somebody else got in first, so start again.
+    /// Moves the local target branch forward. `None` means to start again.
     fn advance_target(
         &self,
         from: CommitId,

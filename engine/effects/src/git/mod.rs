@@ -3,16 +3,21 @@
 //! Every task may be run again after a crash at any point, so each checks the repository's state
 //! before it acts. All of them block.
 
+mod build;
+mod by_hand;
 mod checkout;
 mod command;
 mod diff;
 mod durable;
 mod foreign;
+mod head;
 pub mod health;
 mod landing;
 mod lineage;
+mod own_work;
 mod refs;
 mod remote;
+mod replay;
 mod repository;
 mod shared_remote;
 mod sharing;
@@ -25,24 +30,34 @@ mod workspace;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use assize_core::decide::GitTask;
+use assize_core::decide::{GitTask, Wording};
 use assize_host::paths::RepoPaths;
 use assize_projections::event::{GitFailure, GitFailureKind, RunEvent, Workspace};
 use assize_projections::ids::{CommitId, RunId};
 use assize_projections::run::{Pushed, Run};
 
+pub use self::by_hand::CopyFinder;
 use self::command::Git;
 pub use self::command::{GitError, REPOSITORY_VARIABLES};
 pub use self::diff::{diff, patch};
 pub use self::foreign::disarm_hooks;
+use self::head::Head;
 pub use self::lineage::Lineage;
 pub use self::remote::{Remote, Whereabouts};
-pub use self::repository::Repository;
+pub use self::repository::{Repository, Upstream};
 pub use self::target::Target;
 
 pub fn seat_worktree(worktree: &Path, seat: u32) -> PathBuf {
+    beside(worktree, &format!("-seat{seat}"))
+}
+
+pub fn baseline_worktree(worktree: &Path) -> PathBuf {
+    beside(worktree, "-baseline")
+}
+
+fn beside(worktree: &Path, suffix: &str) -> PathBuf {
     let mut path = worktree.as_os_str().to_owned();
-    path.push(format!("-seat{seat}"));
+    path.push(suffix);
     path.into()
 }
 
@@ -52,8 +67,7 @@ pub struct WorktreeHandle<'a> {
     repo: &'a RepoPaths,
     workspace: &'a Workspace,
     worktree: PathBuf,
-    /// Whether the worktree holds another run's work, which must stay off the run's branch.
-    speculating: bool,
+    head: Head,
     /// What the run has pushed to the cluster's shared remote.
     pushed: Pushed,
 }
@@ -66,7 +80,7 @@ impl<'a> WorktreeHandle<'a> {
     ) -> Result<Self, GitError> {
         let git = Git::exclusive(repo, workspace_name(workspace), timeout)?;
         let worktree = repo.root.join(&workspace.worktree);
-        Ok(Self { git, repo, workspace, worktree, speculating: false, pushed: Pushed::default() })
+        Ok(Self { git, repo, workspace, worktree, head: Head::OnBranch, pushed: Pushed::default() })
     }
 
     /// Carries out `task`, and returns the event that records it. `None` means to try again later.
@@ -74,28 +88,14 @@ impl<'a> WorktreeHandle<'a> {
     pub fn perform(
         mut self,
         run: &Run,
-        title: &str,
+        wording: &Wording,
         task: &GitTask,
     ) -> Result<Option<RunEvent>, GitError> {
-        if !matches!(
-            task,
-            GitTask::PrepareWorkspace | GitTask::AwaitCheckout(_) | GitTask::WithdrawLanding { .. }
-        ) {
-            self.reclaim_worktree()?;
-        }
-        self.pushed = run.pushed.clone();
-        self.speculating =
-            run.speculation.is_some() && !matches!(task, GitTask::EndSpeculation { .. });
+        self.get_ready(run, task)?;
         let evidence_ref = evidence_ref(self.workspace, &run.id, run.git_steps);
         Ok(Some(match task {
             GitTask::PrepareWorkspace => {
-                let taken_over =
-                    run.claim.resume.as_ref().and_then(|resume| resume.commit.as_ref());
-                self.fetch_target_and(taken_over)?;
-                let start = taken_over.map(CommitId::as_str).or(run.claim.git_ref.as_deref());
-                RunEvent::WorkspacePrepared {
-                    head: self.prepare(run.claim.resumes_in_place(), start)?,
-                }
+                RunEvent::WorkspacePrepared { head: self.prepare_for(&run.claim, wording)? }
             }
             GitTask::Inspect { after, known, since, describe, .. } => {
                 RunEvent::TreeInspected(self.inspect(*after, known, since.as_ref(), *describe)?)
@@ -115,24 +115,60 @@ impl<'a> WorktreeHandle<'a> {
             GitTask::RemoveSeats { seats, head, .. } => {
                 RunEvent::SeatsRemoved { tampered: self.remove_seats(*seats, head, &evidence_ref)? }
             }
+            GitTask::PrepareBaseline { commit, .. } => {
+                self.prepare_checkout(&baseline_worktree(&self.worktree), commit)?;
+                RunEvent::BaselinePrepared {}
+            }
+            GitTask::RemoveBaseline => {
+                self.discard_worktree(&baseline_worktree(&self.worktree))?;
+                RunEvent::BaselineRemoved { tip: self.fetch_target()? }
+            }
             GitTask::Sync { head, base, .. } => {
                 self.fetch_target_and(base.as_ref())?;
                 self.sync(head, base.as_ref())?
             }
+            GitTask::Build(recipe) => {
+                recipe
+                    .onto
+                    .as_ref()
+                    .map_or_else(|| self.fetch_target_and(None), |it| self.obtain(it))?;
+                self.build(run, recipe, wording)?
+            }
+            GitTask::DropLandingCommit { head, own, .. } => {
+                RunEvent::LandingCommitDropped { head: self.return_to_branch(head, own)? }
+            }
+            GitTask::UpdateBranch { work, rebase, is_catch_up, .. } => {
+                self.sync_or_catch_up(work, *rebase, *is_catch_up, wording)?
+            }
             GitTask::Push { head, trial } => self.push(head, *trial)?,
             GitTask::WithdrawLanding { head } => self.withdraw_landing(head)?,
-            GitTask::EndSpeculation { head, keep, .. } => {
-                self.fetch_target_and(None)?;
-                if *keep { self.keep_speculation(head) } else { self.undo_speculation(head) }?;
-                RunEvent::SpeculationEnded { head: head.clone() }
+            GitTask::EndSpeculation { head, keep, .. } => self.end_speculation(head, *keep)?,
+            GitTask::Land { head, onto: Some(onto), .. } => {
+                self.land_commit(head, onto, &wording.merge)?
             }
-            GitTask::Land { head, ff_only, .. } => {
-                self.land(head, *ff_only, &format!("Merge {}: {title}", run.id.ticket))?
-            }
+            GitTask::Land { head, ff_only, .. } => self.land(head, *ff_only, &wording.merge)?,
             GitTask::AwaitCheckout(obstacle) if self.is_obstructed(obstacle)? => return Ok(None),
             GitTask::AwaitCheckout(_) => RunEvent::LandingCleared {},
             _ => unreachable!("clippy holds this match to every task"),
         }))
+    }
+
+    fn get_ready(&mut self, run: &Run, task: &GitTask) -> Result<(), GitError> {
+        self.pushed = run.pushed.clone();
+        self.head = match task {
+            GitTask::EndSpeculation { keep: false, .. } => Head::OnBranch,
+            GitTask::EndSpeculation { .. } if run.is_apart() => Head::OnLandingBranch,
+            GitTask::EndSpeculation { .. } => Head::OnBranch,
+            _ if run.speculation.is_some() => Head::Detached,
+            _ if run.is_apart() => Head::OnLandingBranch,
+            _ => Head::OnBranch,
+        };
+        match task {
+            GitTask::PrepareWorkspace
+            | GitTask::AwaitCheckout(_)
+            | GitTask::WithdrawLanding { .. } => Ok(()),
+            _ => self.reclaim_worktree(),
+        }
     }
 
     fn branch_ref(&self) -> String {

@@ -4,10 +4,9 @@ use std::time::Duration;
 
 use assize_host::parse_base;
 use assize_host::paths::RepoPaths;
-use assize_projections::event::{Proposal, Pull, RunEvent};
+use assize_projections::event::{Proposal, Pull};
 use assize_projections::ids::CommitId;
 
-use super::WorktreeHandle;
 use super::command::{Call, Git, GitError};
 
 const TOKEN: &str = "ASSIZE_GIT_PASSWORD";
@@ -103,13 +102,5 @@ impl<'a> Remote<'a> {
             url.origin().ascii_serialization()
         );
         call.config("credential.helper=").config(&helper).env(TOKEN, token)
-    }
-}
-
-impl WorktreeHandle<'_> {
-    /// Fast-forwards the target branch to a commit that was merged elsewhere. The user's checkout
-    /// is protected as in any landing.
-    pub fn fast_forward_target(&self, commit: &CommitId) -> Result<RunEvent, GitError> {
-        self.land(commit, true, "Follow a merged pull request")
     }
 }

@@ -5,9 +5,23 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use assize_host::paths::RepoPaths;
+use assize_projections::event::{Remote, Workspace};
 use assize_projections::ids::CommitId;
 
 use super::command::{Git, GitError};
+use super::refs;
+use super::shared_remote::SharedRemote;
+
+/// The branch that a local one tracks, as it was when it was last fetched.
+#[derive(Debug, PartialEq)]
+pub struct Upstream {
+    pub remote: String,
+    /// Such as `origin/main`.
+    pub name: String,
+    /// How many commits only the local branch has, and how many only the upstream.
+    pub ahead: u32,
+    pub behind: u32,
+}
 
 pub struct Repository<'a> {
     git: Git,
@@ -55,6 +69,43 @@ impl<'a> Repository<'a> {
         let branch = self.git.call(at, "branch --show-current").text()?;
         let name = if typed == "HEAD" && !branch.is_empty() { branch } else { typed.into() };
         Ok(self.git.resolve(at, typed)?.map(|commit| (name, commit)))
+    }
+
+    /// What the local `branch` tracks, if that is on a remote.
+    pub fn upstream(&self, branch: &str) -> Result<Option<Upstream>, GitError> {
+        let (root, branch) = (&self.repo.root, format!("refs/heads/{branch}"));
+        let verb = "for-each-ref --format=%(refname)%00%(upstream:remotename)%00%(upstream)";
+        let listed = self.git.call(root, verb).arg(&branch).text()?;
+        let [name, remote, tracked] = Vec::from_iter(listed.split('\0'))[..] else {
+            return Ok(None);
+        };
+        let Some(short) = tracked.strip_prefix("refs/remotes/").filter(|_| name == branch) else {
+            return Ok(None);
+        };
+        let count = self.git.call(root, "rev-list --left-right --count");
+        // The upstream may be configured, and gone.
+        let Ok(counts) = count.args([&format!("{branch}...{tracked}"), "--"]).text() else {
+            return Ok(None);
+        };
+        let mut counts = counts.split_whitespace().map(|count| count.parse().unwrap_or(0));
+        let (ahead, behind) = (counts.next().unwrap_or(0), counts.next().unwrap_or(0));
+        Ok(Some(Upstream { remote: remote.into(), name: short.into(), ahead, behind }))
+    }
+
+    pub fn has_remote(&self, name: &str) -> bool {
+        self.git.call(&self.repo.root, "remote get-url --").arg(name).run().is_ok()
+    }
+
+    /// The tip of the target branch of `workspace`, fetched first if it is on a remote.
+    pub fn target_tip(&self, workspace: &Workspace) -> Result<Option<CommitId>, GitError> {
+        let (git, repo, name) = (&self.git, self.repo, workspace.target_ref());
+        match &workspace.remote {
+            Some(Remote { name: remote, .. }) => {
+                SharedRemote { git, repo, remote }.fetch_branch(&workspace.target_branch).map(Some)
+            }
+            None => refs::loose(&repo.git_dir, &name)
+                .map_or_else(|| git.resolve(&repo.root, &name), |it| Ok(Some(it))),
+        }
     }
 
     /// The files of which at least one changes when the ref `branch` moves.

@@ -1,4 +1,4 @@
-//! The remote that a cluster's nodes share, reached with the user's own credentials.
+//! The remote that has the target branch, reached with the user's own credentials.
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
@@ -70,7 +70,12 @@ impl SharedRemote<'_> {
         let verb = "fetch --quiet --no-tags --no-recurse-submodules --no-write-fetch-head \
                     --no-auto-gc --no-prune --refmap= --";
         let fetch = || self.git.call(&self.repo.root, verb).config("protocol.version=2");
-        self.insist(|| fetch().without_hooks().args([self.remote, what]).run().map(drop))
+        let fetched =
+            self.insist(|| fetch().without_hooks().args([self.remote, what]).run().map(drop));
+        fetched.map_err(|error| match error {
+            GitError::TimedOut { .. } => GitError::Unreachable(error.to_string()),
+            other => other,
+        })
     }
 
     /// The commit that the ref `name` points to on the remote.
@@ -84,7 +89,18 @@ impl SharedRemote<'_> {
 
     /// Pushes `updates` atomically: all of them, or none.
     pub fn push(&self, updates: &[Update]) -> Result<(), GitError> {
-        let verb = "push --quiet --atomic --no-verify --no-follow-tags --recurse-submodules=no";
+        self.push_with(updates, false)
+    }
+
+    fn push_with(&self, updates: &[Update], runs_hook: bool) -> Result<(), GitError> {
+        updates
+            .iter()
+            .filter_map(|update| update.to)
+            .try_for_each(|it| self.push_large_files(it))?;
+        let verb = "push --quiet --no-follow-tags --recurse-submodules=no";
+        // Not every server can be atomic, and one ref needs no such promise.
+        let flags =
+            [(updates.len() > 1).then_some("--atomic"), (!runs_hook).then_some("--no-verify")];
         let leases = updates.iter().filter_map(|Update { name, only_if, .. }| match only_if {
             Expect::At(at) => {
                 Some(format!("--force-with-lease={name}:{}", at.map_or("", CommitId::as_str)))
@@ -96,15 +112,32 @@ impl SharedRemote<'_> {
             format!("{force}{}:{name}", to.map_or("", CommitId::as_str))
         });
         self.insist(|| {
-            let push = self.git.call(&self.repo.root, verb).args(leases.clone());
+            let push = self
+                .git
+                .call(&self.repo.root, verb)
+                .args(flags.iter().flatten())
+                .args(leases.clone());
             push.args(["--", self.remote]).args(refspecs.clone()).run().map(drop)
         })
     }
 
-    /// Like `push`, for a push after which git moves the target branch's tracking ref.
-    pub fn push_target(&self, updates: &[Update]) -> Result<(), GitError> {
+    /// Like `push`, for a push after which git moves the target branch's tracking ref. The user's
+    /// `pre-push` hook runs only if it is asked for.
+    pub fn push_target(&self, updates: &[Update], runs_hook: bool) -> Result<(), GitError> {
         let _alone = tracking();
-        self.push(updates)
+        self.push_with(updates, runs_hook)
+    }
+
+    /// Uploads the Git LFS objects of `commit`. That is the job of a `pre-push` hook, which may be
+    /// skipped or never have been installed.
+    fn push_large_files(&self, commit: &CommitId) -> Result<(), GitError> {
+        let objects = std::fs::read_dir(self.repo.git_dir.join("lfs/objects"));
+        if objects.is_ok_and(|mut objects| objects.next().is_some()) {
+            let push =
+                || self.git.call(&self.repo.root, "lfs push").args([self.remote, commit.as_str()]);
+            self.insist(|| push().run().map(drop))?;
+        }
+        Ok(())
     }
 
     /// Retries a failed `attempt`. After each failure it probes the remote, to tell a refusal from

@@ -1,19 +1,19 @@
-//! Fetching and pushing a run's work through a cluster's shared remote.
+//! Fetching and pushing a run's work through the remote that has the target branch.
 //!
-//! The push that lands is atomic and has two conditions: the target branch has not moved, and the
-//! run's own branch, which the push deletes, still exists. So removing that branch stops the
-//! landing for good, however long its node stays frozen.
+//! The push that lands is a fast-forward, on the condition that the target branch has not moved. In
+//! a cluster it is atomic and has a second: the run's own branch, which the push deletes, still
+//! exists. So removing that branch stops the landing for good, however long its node stays frozen.
 
-use assize_projections::event::RunEvent;
+use assize_projections::event::{GitFailureKind, RunEvent};
 use assize_projections::ids::CommitId;
 use assize_projections::run::Pushed;
 
 use super::command::GitError;
 use super::shared_remote::{Expect, SharedRemote, Update};
-use super::{WorktreeHandle, workspace_name};
+use super::{WorktreeHandle, failure, workspace_name};
 
 impl WorktreeHandle<'_> {
-    /// The cluster's shared remote, or `None` on a single machine.
+    /// The remote that has the target branch, or `None` if work lands on the local one.
     pub(super) fn shared_remote(&self) -> Option<SharedRemote<'_>> {
         Some(SharedRemote {
             git: &self.git,
@@ -24,7 +24,8 @@ impl WorktreeHandle<'_> {
 
     /// The remote, and the full name of the run's branch there.
     fn shared_branch(&self) -> Result<(SharedRemote<'_>, String), GitError> {
-        let name = self.workspace.remote.as_ref().map(|it| format!("refs/heads/{}", it.branch));
+        let remote = self.workspace.remote.as_ref().filter(|it| !it.target_only);
+        let name = remote.map(|it| format!("refs/heads/{}", it.branch));
         let unshared = || GitError::Unusable("the run began outside this cluster".into());
         self.shared_remote().zip(name).ok_or_else(unshared)
     }
@@ -33,14 +34,19 @@ impl WorktreeHandle<'_> {
         format!("refs/assize/trials/{}", workspace_name(self.workspace))
     }
 
-    /// In a cluster, fetches the target branch, and `commit` too if it is given.
+    /// The target branch's tip, fetched first if it is on a remote.
+    pub(super) fn fetch_target(&self) -> Result<CommitId, GitError> {
+        self.fetch_target_and(None).and_then(|()| self.target_tip())
+    }
+
+    /// With a remote, fetches the target branch, and `commit` too if it is given.
     pub(super) fn fetch_target_and(&self, commit: Option<&CommitId>) -> Result<(), GitError> {
         let Some(remote) = self.shared_remote() else { return Ok(()) };
         remote.fetch_branch(&self.workspace.target_branch)?;
         commit.map_or(Ok(()), |commit| remote.obtain(commit))
     }
 
-    /// Fetches `commit` from the shared remote, for a leader that acts for another node's run.
+    /// Fetches `commit` from the remote if it is missing here, as when another node made it.
     pub fn obtain(&self, commit: &CommitId) -> Result<(), GitError> {
         self.shared_remote().map_or(Ok(()), |remote| remote.obtain(commit))
     }
@@ -68,24 +74,31 @@ impl WorktreeHandle<'_> {
         from: &CommitId,
         to: CommitId,
     ) -> Result<Option<RunEvent>, GitError> {
-        let ((remote, branch), target) = (self.shared_branch()?, &self.workspace.target_branch);
-        let mut updates = vec![
-            Update {
-                name: format!("refs/heads/{target}"),
-                to: Some(&to),
-                only_if: Expect::At(Some(from)),
-            },
-            Update { name: branch, to: None, only_if: Expect::At(self.pushed.head.as_ref()) },
-        ];
+        let Some(remote) = self.shared_remote() else { return Ok(None) };
+        let (target, shares) = (&self.workspace.target_branch, self.workspace.shares_its_work());
+        // A plain push would also pass if the branch had just been reset, and bring back what it lost.
+        let only_if = Expect::At(Some(from));
+        let mut updates =
+            vec![Update { name: format!("refs/heads/{target}"), to: Some(&to), only_if }];
+        if shares {
+            let (name, only_if) = (self.shared_branch()?.1, Expect::At(self.pushed.head.as_ref()));
+            updates.push(Update { name, to: None, only_if });
+        }
         let trial = self.pushed.trial.as_ref().map(|_| self.trial_ref());
         updates.extend(trial.map(|name| Update { name, to: None, only_if: Expect::Anything }));
-        let pushed = remote.push_target(&updates);
-        match pushed {
+        match remote.push_target(&updates, !shares) {
             // git has moved the tracking ref too, unless the remote's refspec leaves it out.
             Ok(()) if self.target_tip().is_ok_and(|tip| tip == to) => {
                 Ok(Some(RunEvent::Merged { commit: to }))
             }
-            Err(error) if remote.fetch_branch(target)? == *from => Err(error),
+            Err(error) if remote.fetch_branch(target)? == *from => match error {
+                GitError::Failed { complaint, .. } => {
+                    let message =
+                        format!("{} refused the push to {target}: {complaint}", remote.remote);
+                    Ok(Some(failure(GitFailureKind::PushRefused, message, None)))
+                }
+                other => Err(other),
+            },
             _ => Ok(None),
         }
     }

@@ -4,6 +4,7 @@
 use std::fs;
 
 use assize_host::paths::git_dir_of;
+use assize_projections::event::RunEvent;
 use assize_projections::ids::CommitId;
 
 use super::WorktreeHandle;
@@ -22,16 +23,23 @@ impl WorktreeHandle<'_> {
         self.put_branch_at(head)
     }
 
-    /// Moves the run's branch to `head`, and leaves the files as they are.
-    pub(super) fn keep_speculation(&self, head: &CommitId) -> Result<(), GitError> {
-        let verb = "checkout --quiet --no-recurse-submodules --ignore-other-worktrees -B";
-        let checkout = self.git.call(&self.worktree, verb).without_hooks();
-        checkout.args([&self.workspace.branch, head.as_str()]).run().map(drop)
+    /// Puts `HEAD` on a branch again, at `head`. With `keep`, the files stay as they are.
+    pub(super) fn end_speculation(
+        &self,
+        head: &CommitId,
+        keep: bool,
+    ) -> Result<RunEvent, GitError> {
+        // Another node may have landed the base, and this one has yet to see that.
+        if keep && self.workspace.shares_its_work() {
+            self.fetch_target_and(None)?;
+        }
+        if keep { self.switch_to(self.head, head) } else { self.undo_speculation(head) }?;
+        Ok(RunEvent::SpeculationEnded { head: head.clone() })
     }
 
     /// Goes back to the run's own `head`. Files that commands generated from the other run's work
     /// are removed too, or a builder's `git add -A` could land them.
-    pub(super) fn undo_speculation(&self, head: &CommitId) -> Result<(), GitError> {
+    fn undo_speculation(&self, head: &CommitId) -> Result<(), GitError> {
         self.put_branch_at(head)?;
         let git_dir = git_dir_of(&self.worktree)?;
         let Ok(listed) = fs::read(git_dir.join(EARLIER_ARTEFACTS)) else { return Ok(()) };

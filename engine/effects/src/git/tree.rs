@@ -12,7 +12,7 @@ use assize_projections::flow::Duty;
 use assize_projections::ids::CommitId;
 
 use super::WorktreeHandle;
-use super::command::GitError;
+use super::command::{GitError, commit_id};
 use super::status::{Status, nul_separated, paths, unfinished_operation};
 use super::workspace::ignore_missing;
 
@@ -30,7 +30,7 @@ impl WorktreeHandle<'_> {
     ) -> Result<Tree, GitError> {
         let status = Status::of_worktree(&self.git, &self.worktree)?;
         let unfinished = unfinished_operation(&self.worktree).is_some();
-        let branch = if self.speculating { "(detached)" } else { &self.workspace.branch };
+        let branch = self.branch_for(self.head).unwrap_or("(detached)".into());
         let on_branch = status.head.clone().filter(|_| status.branch == branch);
         let (head, astray) = match (after, on_branch) {
             (Duty::Reviewer, found) => (known.head.clone(), found.as_ref() != Some(&known.head)),
@@ -53,11 +53,24 @@ impl WorktreeHandle<'_> {
         let work = describe
             .then(|| self.describe_work(&head, status.changed.iter().chain(&strays)))
             .transpose()?;
+        let base = known.base.clone().filter(|_| head == known.head);
+        let base = base.map_or_else(|| self.base_of(&head), Ok)?;
         let mut tree = Tree::at(head);
+        tree.base = Some(base);
         (tree.unmerged, tree.added, tree.work) = (unmerged, added, work);
         tree.changed = status.has_changes() || unfinished || astray;
         tree.strays = !strays.is_empty();
         Ok(tree)
+    }
+
+    /// The newest commit of the target branch that `head` holds, or its tip if they share none.
+    fn base_of(&self, head: &CommitId) -> Result<CommitId, GitError> {
+        let tip = self.target_tip()?;
+        if tip == *head {
+            return Ok(tip);
+        }
+        let found = self.git.call(&self.worktree, "merge-base").args([head.as_str(), tip.as_str()]);
+        Ok(found.yes_or_no()?.map_or(tip, |line| commit_id(&line)))
     }
 
     fn describe_work<'p>(
@@ -90,29 +103,19 @@ impl WorktreeHandle<'_> {
         known: &Tree,
         unfinished: bool,
     ) -> Result<(CommitId, bool), GitError> {
-        let tip = match self.speculating {
-            true => known.head.clone(),
-            false => {
-                self.git.resolve(&self.worktree, &self.branch_ref())?.unwrap_or(known.head.clone())
-            }
-        };
+        let branch = self.branch_for(self.head).map(|name| format!("refs/heads/{name}"));
+        let tip = branch.map(|name| self.git.resolve(&self.worktree, &name)).transpose()?;
+        let tip = tip.flatten().unwrap_or(known.head.clone());
         match &status.head {
             Some(head)
                 if !unfinished
                     && self.git.contains(&self.worktree, head.as_str(), tip.as_str())? =>
             {
-                let checkout = self.git.call(&self.worktree, "checkout --quiet").without_hooks();
-                checkout.args(self.where_head_belongs()).run()?;
+                self.switch_to(self.head, head)?;
                 Ok((head.clone(), false))
             }
             _ => Ok((tip, true)),
         }
-    }
-
-    /// The `git checkout` options that put `HEAD` on the run's branch, or detach it in a
-    /// speculation.
-    fn where_head_belongs(&self) -> Vec<&str> {
-        if self.speculating { vec!["--detach"] } else { vec!["-B", &self.workspace.branch] }
     }
 
     /// Whether `head` has a commit that neither the target branch nor `since` has.
@@ -166,19 +169,6 @@ impl WorktreeHandle<'_> {
             let _ = parents.map(|parent| self.worktree.join(parent)).try_for_each(fs::remove_dir);
         }
         Ok(())
-    }
-
-    /// Resets the run's branch and its worktree's tracked files to `commit`, abandoning any
-    /// unfinished git operation. In a speculation the detached `HEAD` stands in for the branch.
-    pub(super) fn put_branch_at(&self, commit: &CommitId) -> Result<(), GitError> {
-        let git_dir = git_dir_of(&self.worktree)?;
-        for state in ["rebase-merge", "rebase-apply", "sequencer"] {
-            ignore_missing(fs::remove_dir_all(git_dir.join(state)))?;
-        }
-        let verb = "checkout --quiet --force --no-recurse-submodules --ignore-other-worktrees";
-        let checkout = self.git.call(&self.worktree, verb).without_hooks();
-        checkout.args(self.where_head_belongs()).arg(commit.as_str()).run()?;
-        self.update_submodules(&self.worktree)
     }
 
     /// Commits the worktree as it stands, with `extra` untracked files, without touching it.

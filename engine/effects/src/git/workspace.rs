@@ -5,14 +5,15 @@ use std::io::{self, Write};
 use std::path::Path;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use assize_core::decide::Wording;
 use assize_host::paths::git_dir_of;
-use assize_projections::event::Evidence;
+use assize_projections::event::{Claim, Evidence};
 use assize_projections::flow::Panel;
 use assize_projections::ids::CommitId;
 
 use super::command::{Git, GitError};
 use super::status::Status;
-use super::{WorktreeHandle, refs, seat_worktree, workspace_name};
+use super::{WorktreeHandle, baseline_worktree, refs, seat_worktree, workspace_name};
 
 /// Locks the list of worktrees. git fails if it lists them while one is half registered or removed.
 pub fn worktree_list() -> MutexGuard<'static, ()> {
@@ -21,12 +22,24 @@ pub fn worktree_list() -> MutexGuard<'static, ()> {
 }
 
 impl WorktreeHandle<'_> {
-    /// Creates the worktree, or reuses it when `resuming`. Returns the commit that it is at.
-    pub(super) fn prepare(
+    /// Gives the run of `claim` its worktree, and returns the commit that this is at.
+    pub(super) fn prepare_for(
         &self,
-        resuming: bool,
-        git_ref: Option<&str>,
+        claim: &Claim,
+        wording: &Wording,
     ) -> Result<CommitId, GitError> {
+        let taken_over = claim.resume.as_ref().and_then(|resume| resume.commit.as_ref());
+        self.fetch_target_and(taken_over)?;
+        let change = claim.reverts.as_ref().filter(|_| claim.resume.is_none());
+        let message = wording.without_trailers().sign(&wording.summary);
+        let revert = change.map(|change| self.revert_commit(change, &message)).transpose()?;
+        let start =
+            taken_over.or(revert.as_ref()).map(CommitId::as_str).or(claim.git_ref.as_deref());
+        self.prepare(claim.resumes_in_place(), start)
+    }
+
+    /// Creates the worktree, or reuses it when `resuming`.
+    fn prepare(&self, resuming: bool, git_ref: Option<&str>) -> Result<CommitId, GitError> {
         let (root, branch) = (&self.repo.root, &self.workspace.branch);
         self.hide_from_status()?;
         if resuming {
@@ -39,6 +52,9 @@ impl WorktreeHandle<'_> {
                 // git writes the index last, so the creation of this worktree was interrupted.
                 self.reclaim_worktree()?;
                 self.fill_worktree(&self.worktree, &head)?;
+            } else if self.git.resolve(root, &self.workspace.landing_branch())?.is_some() {
+                self.reclaim_worktree()?;
+                return self.leave_stray_landing_commit(&head);
             }
             return Ok(head);
         }
@@ -142,14 +158,18 @@ impl WorktreeHandle<'_> {
                 self.workspace.worktree
             ))
         })?;
-        let branch_lock = self.repo.git_dir.join(format!("{}.lock", self.branch_ref()));
-        for lock in [git_dir.join("index.lock"), git_dir.join("HEAD.lock"), branch_lock] {
+        let branches = [self.workspace.branch.clone(), self.workspace.landing_branch()];
+        let branches =
+            branches.map(|name| self.repo.git_dir.join(format!("refs/heads/{name}.lock")));
+        for lock in
+            [git_dir.join("index.lock"), git_dir.join("HEAD.lock")].into_iter().chain(branches)
+        {
             ignore_missing(fs::remove_file(lock))?;
         }
         Ok(())
     }
 
-    fn discard_worktree(&self, path: &Path) -> Result<(), GitError> {
+    pub(super) fn discard_worktree(&self, path: &Path) -> Result<(), GitError> {
         if path.exists() {
             fs::remove_dir_all(path)?;
             // This fails if the worktree was never registered.
@@ -164,10 +184,14 @@ impl WorktreeHandle<'_> {
     }
 
     pub(super) fn prepare_seats(&self, seats: u32, head: &CommitId) -> Result<(), GitError> {
-        (0..seats).map(|seat| seat_worktree(&self.worktree, seat)).try_for_each(|path| {
-            self.discard_worktree(&path)?;
-            self.add_worktree(&path, &["--force", "--detach"], head.as_str(), head)
-        })
+        (0..seats)
+            .try_for_each(|seat| self.prepare_checkout(&seat_worktree(&self.worktree, seat), head))
+    }
+
+    /// Makes a new worktree at `commit`, on no branch.
+    pub(super) fn prepare_checkout(&self, path: &Path, commit: &CommitId) -> Result<(), GitError> {
+        self.discard_worktree(path)?;
+        self.add_worktree(path, &["--force", "--detach"], commit.as_str(), commit)
     }
 
     /// Removes the seats' worktrees. Returns the seats that changed theirs, with what they changed.
@@ -202,11 +226,13 @@ impl WorktreeHandle<'_> {
         for seat in 0..Panel::MOST_SEATS {
             self.discard_worktree(&seat_worktree(&self.worktree, seat))?;
         }
+        self.discard_worktree(&baseline_worktree(&self.worktree))?;
         // git refuses a worktree that the user has locked, and one that was never made.
         let removed = self.unregister(&self.worktree, "worktree remove --force");
         if self.worktree.exists() {
             removed?;
         }
+        self.delete_landing_branch()?;
         if let Some(tip) = self.git.resolve(root, &self.branch_ref())? {
             if Some(&tip) != head && !self.git.contains(root, &self.target_ref(), tip.as_str())? {
                 return Err(GitError::Unusable(format!(

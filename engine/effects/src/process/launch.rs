@@ -70,6 +70,7 @@ pub fn prepare(
             (Some(Check::Panel(panel)), Some(seat)) if panel.isolate => {
                 git::seat_worktree(&worktree, seat)
             }
+            _ if id.key.role.is_baseline() => git::baseline_worktree(&worktree),
             _ => worktree,
         },
         stdin: None,
@@ -119,8 +120,9 @@ fn command<'a>(
 ) -> Option<&'a Vec<String>> {
     let stage = flow.stage(execution.key.stage)?;
     match (execution.key.role, &stage.action, &stage.check) {
-        (Role::Setup | Role::SeatSetup(_), ..) => config.setup.as_ref(),
-        (Role::Action, Action::Exec(argv), _) | (Role::Check, _, Check::Exec(argv)) => Some(argv),
+        (Role::Setup | Role::SeatSetup(_) | Role::BaselineSetup, ..) => config.setup.as_ref(),
+        (Role::Action | Role::BaselineAction, Action::Exec(argv), _)
+        | (Role::Check | Role::BaselineCheck, _, Check::Exec(argv)) => Some(argv),
         _ => None,
     }
 }

@@ -82,6 +82,9 @@ pub struct Failure {
     pub output: Option<String>,
     /// The commit of the target branch that the work conflicts with.
     pub conflicts_with: Option<CommitId>,
+    /// Whether it was the landing commit's message that was refused, and not the work.
+    #[serde(default)]
+    pub message_refused: bool,
     /// What the builder had left uncommitted, and whether that is back in the worktree.
     pub leftovers: Option<(CommitId, bool)>,
 }
@@ -135,7 +138,11 @@ impl Brief {
                 true => ".".into(),
                 false => machine.workspace_dir(workspace),
             },
-            branch: workspace.branch.clone(),
+            branch: if run.is_apart() {
+                workspace.landing_branch()
+            } else {
+                workspace.branch.clone()
+            },
             target_branch: run
                 .claim
                 .pull()
@@ -248,6 +255,10 @@ fn describe(state: &State, run: &Run, attempt: &Attempt) -> Option<Failure> {
             .collect(),
         output: output.filter(|output| !output.trim().is_empty()),
         conflicts_with: conflict.and_then(|git| git.target.clone()),
+        message_refused: finish
+            .git_failure
+            .iter()
+            .any(|it| it.kind == GitFailureKind::MessageRefused),
         leftovers: None,
     })
 }

@@ -148,6 +148,12 @@ impl Failure {
                 "Run `git merge {commit}`, resolve the conflicts so that both sides keep their \
                  intent, and commit the merge."
             ),
+            None if self.message_refused => {
+                "The work is fine. Add a commit whose message the hook \
+                accepts, with `git commit --allow-empty`. That message then stands for all of the \
+                work, so describe the whole change."
+                    .into()
+            }
             None => {
                 "Your earlier commits are on the branch. Repair the work in a new commit.".into()
             }

@@ -43,8 +43,8 @@ impl<'a> Pair<'a> {
         }
     }
 
-    /// Whether `subject` got a slot that it did not really get. In a state that lacks the other
-    /// queued tickets, that may be only for want of rivals.
+    /// Whether `subject` got a slot that it did not really get, or not then. In a state that lacks
+    /// the other tickets, that may be only for want of rivals.
     pub fn takes_a_new_slot(&self, subject: &Topic) -> bool {
         let claims = |commit: &Commit| {
             commit.events.iter().any(|event| {
@@ -52,8 +52,9 @@ impl<'a> Pair<'a> {
                     && subject.covers(&event.fact)
             })
         };
-        let mut made = self.recorded.made.iter().chain(&self.swapped.made).flatten();
-        made.any(claims) && !self.commits.into_iter().any(claims)
+        let real = self.commits.map(claims);
+        self.recorded.made.each_ref().map(|it| it.as_ref().is_some_and(claims)) != real
+            || (real == [false; 2] && self.swapped.made.iter().flatten().any(claims))
     }
 
     pub fn race(&self, log: &dyn Log, subject: &Topic) -> Result<Option<Race>, LogError> {

@@ -34,7 +34,13 @@ impl Excerpt {
         moments: &BTreeSet<Seq>,
     ) -> Result<Option<Self>, LogError> {
         let mut excerpt = Self { topics: BTreeSet::new(), commits: BTreeMap::new() };
-        let mut generation = subjects;
+        let reverts = subjects.iter().filter_map(|subject| match subject {
+            Topic::Ticket(id) => {
+                Some(Topic::Ticket(now.board.reverted_by(now.board.get(id)?)?.id.clone()))
+            }
+            _ => None,
+        });
+        let mut generation = BTreeSet::from_iter(reverts.chain(subjects.iter().cloned()));
         generation.insert(Topic::Installation);
         for _ in 0..=GENERATIONS {
             let Some(parents) = excerpt.add(log, now, generation)? else { return Ok(None) };

@@ -198,7 +198,10 @@ impl Search<'_> {
                 }
                 self.found.pairs += 1;
                 let mut pair = Pair::decide(&first.before, commits);
-                if self.states_are_partial && pair.takes_a_new_slot(subject) {
+                // What the other tickets hold, such as slots, may make the difference.
+                if self.states_are_partial
+                    && (pair.takes_a_new_slot(subject) || pair.race(self.log, subject)?.is_some())
+                {
                     pair = Pair::decide(&log::state_at(self.log, first.before.seq)?, commits);
                 }
                 if let Some(race) = pair.race(self.log, subject)?

@@ -90,6 +90,14 @@ verbs! {
     "unblock": UnblockArgs => Moved, command;
     /// Archive a ticket
     "remove": RemoveArgs => Removed, command;
+    /// Add a ticket that takes back what another has landed
+    "revert": RevertArgs => Reverted, command;
+    /// Land the work of a stopped ticket, through the queue and its checks
+    "accept": AcceptArgs => Moved, command;
+    /// Settle a ticket as done, which releases those that wait for it
+    "close": CloseArgs => Moved, command;
+    /// Make a settled or archived ticket ready
+    "reopen": ReopenArgs => Moved, command;
     /// Take a ready ticket under a lease
     "claim": ClaimArgs => Claimed, command;
     /// Renew an outside worker's lease

@@ -6,6 +6,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use assize_core::answer::{Code, Rejection};
 use assize_core::text::clip;
 use assize_log::LogError;
+use assize_projections::State;
 use assize_projections::account::usd;
 use assize_projections::board::{Ticket, TicketState};
 use assize_projections::event::Wait;
@@ -207,7 +208,7 @@ impl Reader<'_> {
                 cost_usd: self.state.spend.of_ticket(&ticket.id).cost_micro_usd.map(usd),
                 last_run: last_run.map(|run| self.run_view(run)),
                 actions: live
-                    .map_or_else(|| idle_actions(ticket), live_actions)
+                    .map_or_else(|| idle_actions(self.state, ticket), live_actions)
                     .into_iter()
                     .map(Into::into)
                     .collect(),
@@ -233,16 +234,25 @@ fn last_active(ticket: &Ticket) -> Seq {
     ticket.held_slots.last().map_or(ticket.registered_at, |(_, end)| *end)
 }
 
-fn idle_actions(ticket: &Ticket) -> Vec<&'static str> {
-    match ticket.state() {
-        TicketState::Blocked if ticket.block.is_some() => vec!["unblock", "remove"],
-        TicketState::Ready if ticket.trigger.is_none() => vec!["run", "hold", "remove"],
-        TicketState::Ready | TicketState::Blocked => vec!["hold", "remove"],
-        TicketState::Held => vec!["ready", "remove"],
-        TicketState::Failed | TicketState::NeedsReview => vec!["retry", "remove"],
-        TicketState::Merged | TicketState::Done => vec!["remove"],
-        TicketState::Claimed | TicketState::Archived => Vec::new(),
+fn idle_actions(state: &State, ticket: &Ticket) -> Vec<&'static str> {
+    let mut actions = match ticket.state() {
+        TicketState::Blocked if ticket.block.is_some() => vec!["unblock", "close", "remove"],
+        TicketState::Ready if ticket.trigger.is_none() => vec!["run", "hold", "close", "remove"],
+        TicketState::Ready | TicketState::Blocked => vec!["hold", "close", "remove"],
+        TicketState::Held => vec!["ready", "close", "remove"],
+        TicketState::Failed | TicketState::NeedsReview => vec!["retry", "close", "remove"],
+        TicketState::Merged | TicketState::Done => vec!["reopen", "remove"],
+        TicketState::Archived => vec!["reopen"],
+        TicketState::Claimed => return Vec::new(),
+    };
+    let kept = ticket.last_run().and_then(|run| state.retention.kept(&run));
+    if ticket.is_stopped() && kept.is_some_and(|kept| kept.unmerged && kept.resumable) {
+        actions.insert(1, "accept");
     }
+    if ticket.change.is_some() && state.board.reverted_by(ticket).is_none() {
+        actions.insert(0, "revert");
+    }
+    actions
 }
 
 fn live_actions(run: &Run) -> Vec<&'static str> {
@@ -253,6 +263,7 @@ fn live_actions(run: &Run) -> Vec<&'static str> {
         }
         (Landing::Started | Landing::Landed(_), _) => Vec::new(),
         (_, Some(Wait::Approval { .. })) => vec!["approve", "reject", "cancel"],
+        (_, Some(Wait::Target { .. })) => vec!["retry", "cancel"],
         _ if run.is_outside() => vec!["reclaim", "cancel"],
         _ => vec!["cancel"],
     }

@@ -9,7 +9,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Dispatch, NodeRow, Reader, RunView, TicketRow, rfc3339};
+use super::{Dispatch, NodeRow, Reader, RunView, TargetBehind, TargetRed, TicketRow, rfc3339};
 
 const RECENT: usize = 10;
 
@@ -20,6 +20,10 @@ pub struct Dashboard {
     pub daemon: DaemonStatus,
     pub gate: Gate,
     pub target_branch: Option<String>,
+    #[serde(default)]
+    pub target_red: Option<TargetRed>,
+    #[serde(default)]
+    pub target_behind: Option<TargetBehind>,
     /// What is wrong with the config files. While there is anything, the last good config holds.
     pub config_problems: Vec<Problem>,
     /// Repositories and channels that cannot be served until a person acts.
@@ -108,6 +112,8 @@ impl Reader<'_> {
             },
             gate: self.gate(),
             target_branch: settings.target_branch().map(Into::into),
+            target_red: self.target_red(),
+            target_behind: self.target_behind(),
             config_problems: settings.problems.to_vec(),
             service_problems: self.service_problems(),
             tickets: TicketState::ALL.map(|state| (state, board.count(state))).into(),

@@ -46,6 +46,14 @@ impl Reader<'_> {
             let unblock = NextCommand::on_ticket("unblock", id, "lifts the block");
             return Some(why.shortened().labelled(block.kind).suggest(unblock));
         }
+        if let Some(reason) = &ticket.closed {
+            return Some(Explanation::new(&**reason).shortened().labelled("closed"));
+        }
+        if let Some(revert) = self.state.board.reverted_by(ticket).filter(|_| !ticket.is_stopped())
+        {
+            let how = if revert.succeeded { "reverted" } else { "to be reverted" };
+            return Some(Explanation::new(format!("{how} by {}", revert.id)));
+        }
         let end = ticket.last_end.as_deref()?;
         let retry = NextCommand::on_ticket("retry", id, "runs it again");
         let again = format!("{retry} {}", retry.does);
@@ -54,13 +62,20 @@ impl Reader<'_> {
                 ended(end).hint(format!("see `assize logs {id}`, and {again}")).offer([retry])
             }
             TicketState::NeedsReview => {
-                let kept = self.state.retention.kept(&ticket.last_run()?).filter(|it| it.unmerged);
+                // Work that has failed a stage is not for a hint to wave through.
+                let kept = self.state.retention.kept(&ticket.last_run()?);
+                let kept = kept.filter(|it| it.unmerged && !it.failed_a_stage);
                 let advice =
                     kept.map(|kept| format!("merge {} to accept it", kept.claim.workspace.branch));
                 let hint = advice.as_ref().map(|accept| format!("{accept}, or {again}"));
-                Explanation { advice, ..ended(end).hint(hint.unwrap_or(again)).offer([retry]) }
+                let accept = kept
+                    .map(|_| NextCommand::on_ticket("accept", id, "lands it through the queue"));
+                let why = ended(end).hint(hint.unwrap_or(again)).offer([retry]).offer(accept);
+                Explanation { advice, ..why }
             }
-            _ if end.outcome == Outcome::NeedsReview => Explanation::new("merged by hand"),
+            TicketState::Merged if end.outcome != Outcome::Merged => {
+                Explanation::new("merged by hand")
+            }
             _ => ended(end),
         })
     }

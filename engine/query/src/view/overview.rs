@@ -9,7 +9,7 @@ use assize_projections::ids::Seq;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Gate, Reader, ServiceProblem};
+use super::{Gate, Reader, ServiceProblem, TargetBehind, TargetRed};
 
 /// What `overview` answers.
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
@@ -20,6 +20,10 @@ pub struct Overview {
     pub now_ms: u64,
     pub repository_root: String,
     pub target_branch: Option<String>,
+    #[serde(default)]
+    pub target_red: Option<TargetRed>,
+    #[serde(default)]
+    pub target_behind: Option<TargetBehind>,
     pub paused: bool,
     pub gate: Gate,
     pub config_problems: Vec<Problem>,
@@ -46,6 +50,8 @@ impl Reader<'_> {
             now_ms: self.now_ms,
             repository_root: self.machine.root(),
             target_branch: settings.target_branch().map(Into::into),
+            target_red: self.target_red(),
+            target_behind: self.target_behind(),
             paused: settings.paused,
             gate: self.gate(),
             config_problems: settings.problems.to_vec(),

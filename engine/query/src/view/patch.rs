@@ -57,9 +57,7 @@ impl Reader<'_> {
     fn ends_of_work(&self, id: &RunId) -> Result<Option<(String, CommitId)>, Rejection> {
         let history = self.history(&id.ticket)?;
         let Some(run) = history.run(id).filter(|run| run.has_worktree()) else { return Ok(None) };
-        let earlier = |id: &&RunId| Some(&history.run(id)?.claim.resume.as_ref()?.run);
-        let lineage =
-            Vec::from_iter(std::iter::successors(Some(id), earlier).take(history.runs.len()));
+        let lineage = Vec::from_iter(history.lineage(run).into_iter().map(|run| &run.id));
 
         let mut base = run.claim.is_requested_review().then(|| run.claim.diff_base());
         let mut last = None;
@@ -70,12 +68,17 @@ impl Reader<'_> {
             match event {
                 _ if !lineage.contains(&of) => {}
                 RunEvent::WorkspacePrepared { head } => {
-                    base.get_or_insert_with(|| head.to_string());
+                    let reverted = run.claim.reverts.as_ref().map(|change| &change.head);
+                    base.get_or_insert_with(|| reverted.unwrap_or(head).to_string());
                     last = Some(head);
                 }
                 RunEvent::TreeInspected(tree) => last = Some(&tree.head),
-                RunEvent::SpeculationEnded { head } => last = Some(head),
-                RunEvent::BranchSynced { onto, head } => {
+                RunEvent::SpeculationEnded { head } | RunEvent::LandingCommitDropped { head } => {
+                    last = Some(head)
+                }
+                RunEvent::BranchSynced { onto, head }
+                | RunEvent::BranchCaughtUp { onto, head }
+                | RunEvent::LandingBuilt { onto, commit: head } => {
                     (base, last) = (Some(onto.to_string()), Some(head));
                 }
                 // Its agent is about to merge that in.

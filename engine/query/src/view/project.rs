@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 
 use assize_core::answer::Rejection;
+use assize_projections::config::LandingMethod;
 use assize_projections::ids::{CommitId, RunId};
+use assize_projections::run::Run;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -58,7 +60,7 @@ impl Reader<'_> {
         for (place, ticket) in Vec::from_iter(members).into_iter().rev().enumerate() {
             let history = (ticket.runs > 0).then(|| self.history(&ticket.id)).transpose()?;
             spans.extend(history.iter().flat_map(|history| &history.runs).filter_map(|run| {
-                let (base, head) = (run.base.clone()?, run.head()?.tracked()?.clone());
+                let (base, head) = self.ends_of_commits(run)?;
                 let span = Span { place, run: run.id.clone(), base, head };
                 (span.base != span.head).then(|| ((run.started_at_ms, run.id.clone()), span))
             }));
@@ -72,6 +74,21 @@ impl Reader<'_> {
             title: project.map(|project| project.title.clone()).unwrap_or_default(),
             file: project.and_then(|project| project.file.clone()),
             tickets,
+        })
+    }
+
+    /// The commits of a run that a reader would look for: those on the target branch, if they were
+    /// made anew there, and otherwise those on its own.
+    fn ends_of_commits(&self, run: &Run) -> Option<(CommitId, CommitId)> {
+        let (base, head) = (run.base.clone()?, run.head()?.tracked()?.clone());
+        let Some(built) = run.landing_commit.clone().filter(|it| it.commit == head) else {
+            return Some((base, head));
+        };
+        let is_merged =
+            self.state.snapshot_of(&run.claim)?.0.landing.method == LandingMethod::Merge;
+        Some(match is_merged && run.claim.reverts.is_none() {
+            true => (base, built.from),
+            false => (built.onto, built.commit),
         })
     }
 

@@ -24,7 +24,7 @@ pub enum StageState {
     Failed,
     /// The run ended while the stage was open.
     Cancelled,
-    /// Before the stage that `retry --from` named.
+    /// Before the stage that `retry --from` named, or left out after `accept` or `revert`.
     Skipped,
     /// Made on top of another run's work that then did not land. It cost no attempt.
     Discarded,
@@ -50,6 +50,9 @@ pub struct StageRow {
     pub commit: Option<CommitId>,
     /// Whether the run's work has moved on since this, the stage's last verdict.
     pub stale: bool,
+    /// Whether it passed only when a command that had failed was run again.
+    #[serde(default)]
+    pub flaky: bool,
     /// Set once a live process has been silent for `stall_report_after`.
     pub silent_for_ms: Option<u64>,
     pub integration_failure: Option<GitFailure>,
@@ -117,10 +120,10 @@ impl Reader<'_> {
                 let mut row = attempt_row(blank(), config, stage, run, attempt);
                 let judges = flow.duty(index) != Duty::Builder || stage.check != Check::Commits;
                 let judges = judges && !matches!(stage.action, Action::Sync | Action::Merge { .. });
-                let moved_on = row.commit.as_ref().is_some_and(|commit| Some(commit) != run.head());
+                let moved_on = row.commit.as_ref().is_some_and(|commit| !run.stands_at(commit));
                 row.stale = judges
                     && moved_on
-                    && row.state != StageState::Discarded
+                    && !matches!(row.state, StageState::Discarded | StageState::Skipped)
                     && attempt.number as usize == attempts.len();
                 row.silent_for_ms =
                     self.silence(run, attempt).filter(|ms| *ms >= config.stall_report_after_ms);
@@ -169,12 +172,16 @@ fn attempt_row(
     StageRow {
         state: match finish.map(|finish| finish.verdict) {
             _ if attempt.discarded_at_ms.is_some() => StageState::Discarded,
+            _ if finish.is_some_and(|it| it.source == VerdictSource::Skipped) => {
+                StageState::Skipped
+            }
             Some(Verdict::Pass) => StageState::Passed,
             Some(Verdict::Fail) => StageState::Failed,
             None if run.end.is_some() => StageState::Cancelled,
             None => StageState::Running,
         },
         attempt: attempt.number,
+        flaky: run.is_flaky(attempt),
         started_at_ms: Some(attempt.started_at_ms),
         finished_at_ms,
         duration_ms: finished_at_ms.map(|at_ms| at_ms.saturating_sub(attempt.started_at_ms)),

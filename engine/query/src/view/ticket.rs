@@ -29,6 +29,9 @@ pub struct TicketRow {
     /// The commands that would move it, the likeliest first.
     #[serde(default)]
     pub next: Vec<NextCommand>,
+    /// The ticket that takes this one's change back, whether or not that has landed yet.
+    #[serde(default)]
+    pub reverted_by: Option<TicketId>,
     /// Its live run. `run_id` is the same, under sloop's name.
     pub run: Option<RunId>,
     pub run_id: Option<RunId>,
@@ -63,6 +66,9 @@ pub struct TicketView {
     pub block: Option<Block>,
     pub comments: Vec<CommentView>,
     pub result: Option<TicketResult>,
+    /// The ticket whose change this one takes back.
+    #[serde(default)]
+    pub reverts: Option<TicketId>,
 }
 
 /// A comment on a ticket.
@@ -109,6 +115,7 @@ impl Reader<'_> {
             cause,
             advice,
             next,
+            reverted_by: self.state.board.reverted_by(ticket).map(|revert| revert.id.clone()),
             run: ticket.live_run(),
             run_id: ticket.live_run(),
         }
@@ -141,6 +148,7 @@ impl Reader<'_> {
                 Some(Block::new(BlockKind::Dependency, waiting.reason?))
             }),
             result: TicketResult::of(&history),
+            reverts: spec.reverts.as_ref().map(|revert| revert.ticket.clone()),
             comments: history
                 .comments
                 .into_iter()

@@ -155,6 +155,9 @@ impl Reader<'_> {
         let cancel = |does| NextCommand::on_run("cancel", id, does);
         Some(match (&run.landing, &run.wait, run.claim.outside.as_ref().zip(run.lease_until_ms)) {
             _ if run.is_ending() => say("its processes are being ended".into()),
+            _ if let Some((since_ms, message)) = &run.unreachable => {
+                say(format!("waiting since {}, as {message}", time(*since_ms))).shortened()
+            }
             (Landing::Started, ..) if run.stranded => {
                 say("its node is gone; another is finding out whether it landed".into())
             }
@@ -183,6 +186,20 @@ impl Reader<'_> {
             (_, Some(Wait::Quota { targets }), _) => {
                 say(self.out_of_quota(targets)).suggest_if(can_be_stopped(run), cancel("gives up"))
             }
+            (_, Some(Wait::Target { commit, until_ms }), _) => say(format!(
+                "{} is red: `{}` fails on {} without this work; waiting for it to move, until {}",
+                run.claim.workspace.target_name(),
+                run.attempts.last()?.stage,
+                commit.short(),
+                time(*until_ms)
+            ))
+            .suggest(NextCommand::on_ticket("retry", &id.ticket, "counts the failure now")),
+            _ if let Some(baseline) = &run.baseline => say(format!(
+                "`{}` failed, and is being tried on {} alone, at {}",
+                run.attempts.last()?.stage,
+                run.claim.workspace.target_name(),
+                baseline.commit.short()
+            )),
             (_, Some(Wait::Budget), _) => self.out_of_budget(),
             (_, Some(Wait::Backoff { until_ms }), _) => {
                 say(format!("its agent failed, and is launched again at {}", time(*until_ms)))

@@ -5,7 +5,7 @@ use assize_core::input::{Caller, Commit, Stimulus};
 use assize_core::text::clip;
 use assize_log::{self as log, LogError, Topic};
 use assize_projections::board::Ticket;
-use assize_projections::event::{Ending, Fact, RunEvent, SystemEvent, TicketEvent, Verdict};
+use assize_projections::event::{Ending, Fact, RunEvent, SystemEvent, TicketEvent, Verdict, Wait};
 use assize_projections::ids::{Seq, TicketId};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -235,7 +235,13 @@ fn opens_the_way(fact: &Fact) -> bool {
         fact,
         Fact::System(_)
             | Fact::Run(_, R::RunFinished(_) | R::RunWaiting(_) | R::LandingObstructed(_))
-            | Fact::Ticket(_, T::TicketReleased {} | T::TriggerDue {} | T::MergedByHand { .. })
+            | Fact::Ticket(
+                _,
+                T::TicketReleased {}
+                    | T::TriggerDue {}
+                    | T::MergedByHand { .. }
+                    | T::TicketClosed { .. }
+            )
     )
 }
 
@@ -258,6 +264,10 @@ fn is_notable(fact: &Fact) -> bool {
         | RunEvent::LeaseExpired {}
         | RunEvent::RunStranded {}
         | RunEvent::LandingWithdrawn {}
+        | RunEvent::RemoteUnreachable { .. }
+        | RunEvent::TargetRed { .. }
+        | RunEvent::FailureCounted { .. }
+        | RunEvent::RunWaiting(Wait::Target { .. })
         | RunEvent::WorkCompleted { .. }
         | RunEvent::RunFinished(_) => true,
         _ => false,

@@ -59,7 +59,16 @@ pub fn returns_stay_within_their_attempts(case: &Case) -> Finding {
             | RunEvent::SpeculationStarted { .. } => _ = obstructed.insert(run),
             RunEvent::TicketClaimed(claim) if claim.resume.is_some() => _ = obstructed.insert(run),
             RunEvent::RetryScheduled { reason: RetryReason::TargetMoved, .. } => {
-                ensure!(obstructed.remove(run), "{run} went back for free without having waited");
+                // Others may push to a remote at any time, and a red target is for `blame` to judge.
+                let stage = failed.remove(run).map(|name| case.stage(run, name)).transpose()?;
+                let is_excused = case.terms(run)?.claim.workspace.remote.is_some()
+                    || stage.is_some_and(|(_, it)| {
+                        it.baseline || it.action == Action::Merge { ff_only: false }
+                    });
+                ensure!(
+                    is_excused || obstructed.remove(run),
+                    "{run} went back for free without having waited"
+                );
             }
             RunEvent::RetryScheduled { reason: RetryReason::ReturnTo, index, .. } => {
                 let Some(name) = failed.remove(run) else {
@@ -84,6 +93,7 @@ pub fn returns_stay_within_their_attempts(case: &Case) -> Finding {
 struct Launches {
     losses: u32,
     crashes: u32,
+    failures: u32,
     /// The earliest time for the next launch, or `None` if no more are allowed.
     next_ms: Option<u64>,
 }
@@ -116,12 +126,19 @@ pub fn launches_stay_within_the_breaker(case: &Case) -> Finding {
 
 impl Launches {
     fn pause_ms(&mut self, terms: Terms, key: ExecutionKey, ending: &Ending) -> Option<u64> {
-        let by_agent = || matches!(terms.stages[key.stage as usize].action, Action::Agent { .. });
+        let stage = &terms.stages[key.stage as usize];
+        let by_agent = || matches!(stage.action, Action::Agent { .. });
         let crashed = match (ending, key.role) {
             (Ending::OutOfQuota | Ending::Outage | Ending::ConversationGone, _) => return Some(0),
             (Ending::Lost, _) => {
                 self.losses += 1;
                 return (self.losses < MOST_LOSSES).then_some(0);
+            }
+            (_, Role::Action | Role::Check)
+                if stage.retries > 0 && super::blame::failed(ending) =>
+            {
+                self.failures += 1;
+                return (self.failures <= stage.retries).then_some(0);
             }
             (_, Role::Judge(_)) => true,
             (Ending::Exited { code }, role) => *code != 0 && matches!(role, Role::Turn(_)),

@@ -2,7 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use assize_projections::event::{Outcome, RunEvent, Verdict};
+use assize_projections::config::LandingMethod;
+use assize_projections::event::{Outcome, RetryReason, RunEvent, Verdict};
 use assize_projections::flow::{Action, FailAction};
 use assize_projections::ids::{CommitId, RunId};
 
@@ -18,6 +19,11 @@ struct Papers<'a> {
     intent: Option<&'a CommitId>,
     /// Whether, since the run's last sync began, others could land while it waited or speculated.
     waited: bool,
+    /// Whether that was so when its landing commit was built.
+    built_after_waiting: bool,
+    /// The commit of the target branch on which the stages before the merge last saw the work.
+    judged_on: Option<&'a CommitId>,
+    is_merging: bool,
     speculates: bool,
     told_to_end: bool,
 }
@@ -36,10 +42,18 @@ pub fn nothing_lands_unchecked(case: &Case) -> Finding {
                     && case.stages(&resume.run) == case.stages(run);
                 let earlier = runs.remove(&resume.run).filter(|_| continues);
                 let cleared = earlier.map_or((0..resume.stage).collect(), |papers| papers.cleared);
-                runs.insert(run, Papers { cleared, waited: true, ..Papers::default() });
+                runs.insert(
+                    run,
+                    Papers {
+                        cleared,
+                        waited: true,
+                        judged_on: resume.behind.as_ref(),
+                        ..Papers::default()
+                    },
+                );
             }
             Moment::Run(run, event) => runs.entry(run).or_default().note(case, run, event)?,
-            Moment::World(Truth::Landed { run, head, work, fast_forward }) => {
+            Moment::World(Truth::Landed { run, from, head, work, shape }) => {
                 let (papers, terms) = (runs.entry(run).or_default(), case.terms(run)?);
                 ensure!(papers.intent == Some(head), "{run} landed {head} with no such intent");
                 ensure!(!papers.told_to_end, "{run} landed although it was cancelled or blocked");
@@ -48,9 +62,10 @@ pub fn nothing_lands_unchecked(case: &Case) -> Finding {
                 for index in 0..*span.end() {
                     ensure!(papers.cleared.contains(&index), "{run} landed past stage {index}");
                 }
-                let must_be_as_verified = (papers.waited && span.start() < span.end())
+                let must_be_as_verified = (papers.built_after_waiting && span.start() < span.end())
                     || terms.stages[*span.end() as usize].action == Action::Merge { ff_only: true };
-                ensure!(*fast_forward || !must_be_as_verified, "{run} landed an unverified merge");
+                let is_as_verified = shape.was_up_to_date || papers.judged_on == Some(from);
+                ensure!(is_as_verified || !must_be_as_verified, "{run} landed an unverified merge");
             }
             _ => {}
         }
@@ -63,7 +78,9 @@ impl<'a> Papers<'a> {
         match event {
             RunEvent::StageStarted { index, .. } => {
                 self.cleared.retain(|cleared| cleared < index);
-                self.waited &= case.terms(run)?.span().is_none_or(|span| span.start() != index);
+                let span = case.terms(run)?.span();
+                self.waited &= span.as_ref().is_none_or(|span| span.start() != index);
+                self.is_merging = span.is_some_and(|span| span.end() == index);
             }
             RunEvent::StageFinished { stage, verdict, .. } => {
                 let (index, stage) = case.stage(run, stage)?;
@@ -75,6 +92,13 @@ impl<'a> Papers<'a> {
             RunEvent::LandingObstructed(_) => (self.intent, self.waited) = (None, true),
             RunEvent::GitFailed(_) | RunEvent::LandingWithdrawn {} | RunEvent::RunFinished(_) => {
                 self.intent = None
+            }
+            RunEvent::LandingBuilt { onto, .. } => {
+                self.built_after_waiting = self.waited || self.speculates;
+                self.judged_on = if self.is_merging { self.judged_on } else { Some(onto) };
+            }
+            RunEvent::RetryScheduled { reason: RetryReason::TargetMoved, .. } => {
+                self.waited = false
             }
             RunEvent::RunWaiting(_) => self.waited = true,
             RunEvent::BranchSynced { .. } => self.waited |= self.speculates,
@@ -139,6 +163,43 @@ pub fn nothing_lands_twice_or_unrecorded(case: &Case) -> Finding {
                 ensure!(truthful, "{run} ended {}, which belies its work", end.outcome);
             }
             _ => {}
+        }
+    }
+    Ok(())
+}
+
+/// What lands is the commit that the log says was built, in the shape that the method promises.
+pub fn what_lands_has_the_shape_of_its_method(case: &Case) -> Finding {
+    let mut built = BTreeMap::new();
+    for moment in case.moments() {
+        match moment {
+            Moment::Run(run, RunEvent::LandingBuilt { onto, commit }) => {
+                _ = built.insert(run, (onto, commit))
+            }
+            Moment::World(Truth::Landed { run, from, head, shape, .. }) => {
+                ensure!(
+                    built.get(run) == Some(&(from, head)),
+                    "{run} landed {head}, which it never built"
+                );
+                let terms = case.terms(run)?;
+                let fits = match terms.config.landing.method {
+                    _ if terms.claim.reverts.is_some() => shape.commits == 1,
+                    LandingMethod::Squash => shape.commits == 1,
+                    LandingMethod::Rebase => shape.merges == 0,
+                    _ => true,
+                };
+                ensure!(fits && shape.keeps_first_parents, "{run} landed as {shape:?}");
+            }
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
+pub fn what_the_target_dropped_stays_dropped(case: &Case) -> Finding {
+    for truth in case.truths() {
+        if let Truth::Landed { run, shape, .. } = truth {
+            ensure!(!shape.resurrects, "{run} brought back a commit that was dropped");
         }
     }
     Ok(())

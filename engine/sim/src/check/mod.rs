@@ -14,6 +14,7 @@ macro_rules! ensure {
 
 mod admission;
 mod agents;
+mod blame;
 mod budgets;
 mod case;
 mod fences;
@@ -24,6 +25,7 @@ mod notices;
 mod order;
 mod processes;
 mod queue;
+mod remote;
 mod replay;
 mod rest;
 mod runs;
@@ -32,6 +34,7 @@ mod targets;
 mod tickets;
 mod timers;
 mod verdicts;
+mod waivers;
 
 use self::case::Case;
 use super::trace::Trace;
@@ -55,6 +58,9 @@ pub const CHECKERS: &[(&str, Checker)] = named![
     agents::budgets_stop_agents_exactly_when_spent,
     agents::a_conversation_has_one_owner_and_is_charged_once,
     agents::a_bad_login_or_model_is_never_retried,
+    blame::a_failed_command_gets_its_retries,
+    blame::a_red_target_costs_no_attempt,
+    blame::a_baseline_runs_once_for_each_commit,
     budgets::slots_are_never_overdrawn,
     budgets::no_commit_claims_a_whole_backlog,
     budgets::returns_stay_within_their_attempts,
@@ -65,6 +71,8 @@ pub const CHECKERS: &[(&str, Checker)] = named![
     goals::goals_stay_within_their_turns,
     landing::nothing_lands_unchecked,
     landing::nothing_lands_twice_or_unrecorded,
+    landing::what_lands_has_the_shape_of_its_method,
+    landing::what_the_target_dropped_stays_dropped,
     nodes::a_run_belongs_to_the_node_that_claimed_it,
     nodes::a_node_that_is_gone_is_not_heard,
     nodes::work_travels_only_through_the_remote,
@@ -79,6 +87,7 @@ pub const CHECKERS: &[(&str, Checker)] = named![
     queue::runs_land_in_turn,
     queue::no_branch_holds_anothers_unlanded_work,
     queue::nothing_counts_until_its_base_has_landed,
+    remote::the_remote_is_heeded_and_waited_for,
     replay::replay_equals_live_state,
     replay::snapshot_plus_tail_equals_the_full_fold,
     rest::everything_settles,
@@ -98,6 +107,7 @@ pub const CHECKERS: &[(&str, Checker)] = named![
     timers::timers_fire_on_time,
     verdicts::one_vote_a_seat_and_attempt,
     verdicts::every_verdict_matches_its_evidence,
+    waivers::only_accept_and_revert_skip_stages,
 ];
 
 /// Runs every checker, and returns the name and the complaint of each that fails.

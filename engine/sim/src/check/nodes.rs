@@ -83,6 +83,7 @@ pub fn a_run_belongs_to_the_node_that_claimed_it(case: &Case) -> Finding {
                 let has = |target: &&String| member.is_some_and(|it| it.targets.contains(target));
                 let lacking = super::targets::needs(terms)
                     .find(|any| !any.is_empty() && !any.iter().any(has));
+                let lacking = lacking.filter(|_| claim.acceptance.is_none());
                 ensure!(lacking.is_none(), "{deciding} took {run} without {lacking:?}");
                 let in_place = claim.resume.as_ref().filter(|resume| resume.commit.is_none());
                 let holder = match (in_place, &claim.workspace.place) {
@@ -183,6 +184,9 @@ pub fn work_travels_only_through_the_remote(case: &Case) -> Finding {
             }
             RunEvent::WorkspacePrepared { head }
             | RunEvent::BranchSynced { head, .. }
+            | RunEvent::BranchCaughtUp { head, .. }
+            | RunEvent::LandingBuilt { commit: head, .. }
+            | RunEvent::LandingCommitDropped { head }
             | RunEvent::SpeculationEnded { head } => _ = heads.insert(run, head),
             RunEvent::StageFinished { stage, verdict: Verdict::Pass, .. } => {
                 let next = case.stage(run, stage)?.0 + 1;

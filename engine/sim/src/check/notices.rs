@@ -18,7 +18,11 @@ pub fn every_settled_run_and_open_gate_is_notified(case: &Case) -> Finding {
             Moment::Run(_, RunEvent::RunFinished(end)) => {
                 !matches!(end.outcome, Outcome::Cancelled | Outcome::Reclaimed)
             }
-            Moment::Run(_, RunEvent::RunWaiting(Wait::Approval { .. })) => true,
+            Moment::Run(
+                _,
+                RunEvent::RunWaiting(Wait::Approval { .. })
+                | RunEvent::TargetRed { first: true, .. },
+            ) => true,
             Moment::Other(Fact::Ticket(
                 _,
                 TicketEvent::NotificationSent { about, channel: Channel::Notify, .. },

@@ -17,7 +17,11 @@ pub fn a_settled_core_is_idle(case: &Case) -> Finding {
     effects.retain(|effect| {
         !matches!(
             effect,
-            Effect::WatchForMerges | Effect::PollGitHub | Effect::PollSlack | Effect::FollowTarget
+            Effect::WatchForMerges
+                | Effect::WatchTarget(_)
+                | Effect::PollGitHub
+                | Effect::PollSlack
+                | Effect::FollowTarget
         )
     });
     ensure!(effects.is_empty(), "it still wants {effects:?}");

@@ -58,6 +58,7 @@ pub fn tickets_start_when_due_and_never_before(case: &Case) -> Finding {
                 card.taken = !matches!(end.outcome, Outcome::Cancelled | Outcome::Reclaimed);
                 card.succeeded |= matches!(end.outcome, Outcome::Merged | Outcome::Done)
                     && end.verdict != Some(ReviewVerdict::Block);
+                card.trigger.take_if(|_| matches!(end.outcome, Outcome::Merged | Outcome::Done));
             }
             Moment::Other(Fact::Ticket(id, event)) => board.card(id).note(event),
             Moment::Other(Fact::System(SystemEvent::Paused {})) => board.paused = true,
@@ -127,10 +128,16 @@ impl<'a> Card<'a> {
                 self.taken = self.succeeded && !self.continued
             }
             TicketEvent::TicketContinued {} => (self.taken, self.continued) = (false, true),
-            TicketEvent::TicketArchived {} => self.archived = true,
+            TicketEvent::TicketArchived {} => (self.archived, self.trigger) = (true, None),
+            TicketEvent::TicketAccepted { .. } => self.taken = false,
+            TicketEvent::TicketRestored {} => {
+                *self = Self { parents: self.parents, trigger: self.trigger, ..Self::default() }
+            }
             TicketEvent::TriggerQueued { trigger } => self.trigger = Some(trigger),
             TicketEvent::TriggerCancelled {} => self.trigger = None,
-            TicketEvent::MergedByHand { .. } => self.succeeded = true,
+            TicketEvent::MergedByHand { .. } | TicketEvent::TicketClosed { .. } => {
+                (self.succeeded, self.taken, self.held, self.trigger) = (true, true, false, None)
+            }
             _ => {}
         }
     }

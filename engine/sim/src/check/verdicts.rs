@@ -82,10 +82,16 @@ pub fn every_verdict_matches_its_evidence(case: &Case) -> Finding {
                 open.entry(&id.run).or_default().tampered.insert(id.key.role);
             }
             Moment::Run(run, RunEvent::StageFinished { stage, attempt, verdict, source, .. }) => {
-                let evidence = open.remove(run).unwrap_or_default();
+                let mut evidence = open.remove(run).unwrap_or_default();
                 let (terms, (index, its)) = (case.terms(run)?, case.stage(run, stage)?);
+                // `waivers` judges what these runs leave out.
+                if terms.claim.acceptance.is_some() || terms.claim.reverts.is_some() {
+                    let makes_work = matches!(its.action, Action::Agent { .. });
+                    evidence.succeeded.extend(makes_work.then_some(Role::Action));
+                }
                 // A folder has nothing to land.
                 let earned = evidence.earns_a_pass(its)
+                    || *source == VerdictSource::Skipped
                     || (!terms.in_git() && (terms.in_span(index) || its.action == Action::Sync));
                 let sound = match verdict {
                     Verdict::Pass => earned,

@@ -96,7 +96,9 @@ proptest! {
         journal.submit(durable).unwrap();
 
         *log.trouble.lock().unwrap() = Some(trouble);
-        prop_assert!(journal.submit(refused).is_err());
+        // Each of an endless run of conflicts decides the whole group again.
+        let most = if matches!(trouble, Trouble::DiskFull) { usize::MAX } else { 8 };
+        prop_assert!(journal.submit(&refused[..refused.len().min(most)]).is_err());
         prop_assert_eq!(journal.state(), &decided(durable));
         prop_assert_eq!(log.head().seq, journal.state().seq);
 

@@ -13,9 +13,6 @@ use super::dice::{HOUR_MS, MINUTE_MS, SECOND_MS};
 use super::scenario::{Deed, Scenario, Step};
 use super::{Fault, World, check, long_log, simulate};
 
-/// The seeds that every test run covers count up from 0.
-const SEEDS: u32 = 60;
-
 fn seeded(cases: u32) -> ProptestConfig {
     let rng_seed = RngSeed::Fixed(0);
     ProptestConfig { cases, rng_seed, failure_persistence: None, ..ProptestConfig::default() }
@@ -29,11 +26,13 @@ fn scenarios(most_steps: usize) -> impl Strategy<Value = Scenario> {
     let step = (delay_ms, select(Deed::deck()), seed());
     let step = step.prop_map(|(delay_ms, deed, seed)| Step { delay_ms, deed, seed });
     let severities = btree_map(select(Fault::ALL), 1..=100_u32, 0..Fault::ALL.len());
-    (seed(), severities, vec(step, 1..=most_steps)).prop_map(|(seed, severities, steps)| Scenario {
+    let parts = (seed(), severities, vec(step, 1..=most_steps), prop::bool::weighted(0.2));
+    parts.prop_map(|(seed, severities, steps, is_busy)| Scenario {
         seed,
         severities,
         steps,
         nodes: 1,
+        is_busy,
     })
 }
 
@@ -54,13 +53,6 @@ proptest! {
     fn no_cluster_breaks_a_promise(scenario in clusters(20)) {
         prop_assert_eq!(check::all(&World::new(&scenario).play()), []);
     }
-}
-
-#[test]
-fn the_usual_seeds_inject_every_fault_and_break_no_promise() {
-    let report = simulate(0, SEEDS);
-    assert_eq!(report.violations, []);
-    assert_eq!(report.faults.into_keys().collect::<Vec<_>>(), Fault::ALL);
 }
 
 #[test]

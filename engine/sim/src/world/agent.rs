@@ -28,6 +28,8 @@ pub struct Part {
     /// Whether the workspace is a git worktree. The rules cannot see changes to a plain folder.
     pub in_git: bool,
     pub agent: Option<Arc<Agent>>,
+    /// Whether it is a test that is bound to fail, on a red tree or by flakiness.
+    pub fails: bool,
 }
 
 pub enum Act {
@@ -127,7 +129,8 @@ impl World {
                 if duty == Duty::Builder {
                     self.witness_authors(&place.worktree);
                 }
-                self.repository.commit_in(&place.worktree, contested, resolves);
+                let mends = duty == Duty::Builder && self.dice.one_in(6);
+                self.repository.commit_in(&place.worktree, contested, resolves, mends);
                 self.witness(Truth::Committed(id.clone()));
             }
         }
@@ -135,7 +138,7 @@ impl World {
 
     fn changes(&mut self, role: Role, duty: Duty) -> Vec<Change> {
         let (main, left): (_, &[Change]) = match (role, duty) {
-            (Role::SeatSetup(_), _) => return Vec::new(),
+            _ if matches!(role, Role::SeatSetup(_)) || role.is_baseline() => return Vec::new(),
             (_, Duty::Builder) => (
                 (!self.faults.strikes(Fault::IdleBuilder)).then_some(Change::Commit),
                 &[Change::Tracked, Change::Untracked],
@@ -171,7 +174,7 @@ impl World {
             return self.exit_with_account(agent, refused);
         }
         if !refused {
-            let ending = self.ending();
+            let ending = if part.fails { Ending::Exited { code: 1 } } else { self.ending() };
             // Output may quote a provider's error without being one, as in work on rate limits.
             let quotes = (ending.succeeded() || part.agent.is_none()) && self.dice.one_in(20);
             return Exit { said: if quotes { REFUSAL } else { "" }, ..ending.into() };

@@ -71,7 +71,7 @@ impl World {
             Chore::Sync => self.sync(),
             Chore::Hear(observation) => self.receive(Stimulus::Observation(observation)),
             Chore::Git { run, step, task, claim } => {
-                let answer = self.run_git(&run, &task, &claim);
+                let answer = self.run_git(&run, step, &task, &claim);
                 self.note_local_commit(&claim.workspace.worktree);
                 self.finish_git(answer.map(|answer| Observation::GitAnswered {
                     run,
@@ -79,6 +79,7 @@ impl World {
                     answer,
                 }));
             }
+            Chore::AskGitAgain { run, step } => self.ask_git_again(&run, step),
             Chore::RemoveWorkspace { run, claim } => {
                 let error = self.remove_workspace(&claim.workspace);
                 self.finish_git(Some(Observation::WorkspaceRemoved { run, error }));
@@ -223,6 +224,11 @@ impl World {
                 Effect::Git { run, step, task, .. } => self.start_git(run, step, task),
                 Effect::RemoveWorkspace(run) => self.start_removal(run),
                 Effect::WatchForMerges => self.look_for_merges(),
+                Effect::WatchTarget(_) => {
+                    self.look_at_red_target();
+                    let most_ms = self.dice.pick(&[10 * MINUTE_MS, 2 * HOUR_MS]);
+                    self.within(most_ms, Happening::TargetIsTended);
+                }
                 Effect::Notify(notice) => self.notify(notice),
                 Effect::Errand(id) => self.within(SECOND_MS, Happening::Chore(Chore::Errand(id))),
                 Effect::PollGitHub | Effect::PollSlack => self.poll_soon(),

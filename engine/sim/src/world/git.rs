@@ -1,8 +1,8 @@
 //! The simulated git tasks. A restart may run one twice, so each checks before it acts.
 
-use assize_core::decide::GitTask;
+use assize_core::decide::{Effect, GitTask};
 use assize_projections::event::{
-    Claim, Evidence, GitFailure, GitFailureKind, Obstacle, Place, RunEvent, Tree, Workspace,
+    Claim, Evidence, GitFailure, GitFailureKind, Place, RunEvent, Tree, Workspace,
 };
 use assize_projections::flow::Duty;
 use assize_projections::ids::{CommitId, RunId};
@@ -14,6 +14,11 @@ use crate::dice::SECOND_MS;
 use crate::trace::{Dirt, Truth, directory};
 
 const TASK_MS: u64 = 3 * SECOND_MS;
+
+/// The path of the checkout in which a worktree's baseline runs.
+pub fn baseline_of(path: &str) -> String {
+    format!("{path}-baseline")
+}
 
 impl World {
     /// Once started, a task goes through even if its run no longer wants it.
@@ -43,10 +48,21 @@ impl World {
         None
     }
 
+    pub(super) fn ask_git_again(&mut self, id: &RunId, waiting: u32) {
+        for effect in self.under_way().to_vec() {
+            if let Effect::Git { run, step, task, .. } = effect
+                && (&run, step) == (id, waiting)
+            {
+                self.start_git(run, step, task);
+            }
+        }
+    }
+
     /// Runs a git task, and returns its event. Returns `None` while the task has to wait.
     pub(super) fn run_git(
         &mut self,
         run: &RunId,
+        step: u32,
         task: &GitTask,
         claim: &Claim,
     ) -> Option<RunEvent> {
@@ -63,10 +79,16 @@ impl World {
             // The real task waits for an unreachable remote, so no fault is injected here.
             GitTask::WithdrawLanding { head } => return Some(self.withdraw_landing(path, head)),
             GitTask::Land { head, .. } if self.repository.has_landed(Oid::of(head)) => {
-                return Some(self.landed(path));
+                return Some(self.landed(path, head));
             }
-            _ => self.witness(Truth::GitRan(path.into())),
+            _ if self.is_out_of_touch(task, claim) => return self.wait_for_the_remote(run, step),
+            _ => {}
         }
+        if let Some(worktree) = self.repository.worktrees.get_mut(path) {
+            // The worktree's lock keeps tasks in the order in which they were started.
+            worktree.last_task = Some((run.number, step)).filter(|it| *it >= worktree.last_task)?;
+        }
+        self.witness(Truth::GitRan(path.into()));
         let creates = *task == GitTask::PrepareWorkspace && !resumed;
         let missing = !creates && !self.repository.worktrees.contains_key(path);
         if missing || self.faults.strikes(Fault::GitError) {
@@ -81,28 +103,42 @@ impl World {
         Some(match task {
             GitTask::PrepareWorkspace => {
                 self.take_over(run, path, claim);
-                self.prepare(path)
+                self.prepare(path, claim)
             }
-            GitTask::Inspect { since, .. } => self.inspect(path, since.as_ref()),
+            GitTask::Inspect { known, since, .. } => self.inspect(path, known, since.as_ref()),
             GitTask::SetAside { by, untracked, head, .. } => {
                 self.set_aside(path, *by, *untracked, head)
             }
             GitTask::Return { leftovers, .. } => self.give_back(path, leftovers),
             GitTask::PrepareSeats { seats, .. } => self.prepare_seats(path, *seats),
             GitTask::RemoveSeats { head, .. } => self.remove_seats(path, head),
-            GitTask::Sync { head, base, .. } => {
-                base.iter().for_each(|base| self.obtain(run, base));
-                self.sync_branch(path, Oid::of(head), base.as_ref())
+            GitTask::PrepareBaseline { commit, .. } => {
+                self.worktree(&baseline_of(path)).work = Oid::of(commit);
+                RunEvent::BaselinePrepared {}
+            }
+            GitTask::RemoveBaseline => {
+                self.repository.worktrees.remove(&baseline_of(path));
+                RunEvent::BaselineRemoved { tip: self.repository.target().id() }
+            }
+            GitTask::Build(recipe) => self.build(run, path, recipe),
+            GitTask::DropLandingCommit { head, own, .. } => {
+                self.drop_landing_commit(path, head, own)
+            }
+            GitTask::UpdateBranch { work, rebase, is_catch_up, .. } => {
+                self.update_branch(path, work, *rebase, *is_catch_up)
             }
             GitTask::Push { head, trial } => self.push(path, head, *trial),
             GitTask::EndSpeculation { head, keep, .. } => self.end_speculation(path, head, *keep),
-            GitTask::Land { head, ff_only, .. } => self.land(run, path, Oid::of(head), *ff_only),
-            GitTask::AwaitCheckout(_) | GitTask::WithdrawLanding { .. } => return None,
+            GitTask::Land { head, onto, .. } => self.land(run, claim, head, onto.as_ref()?),
+            // Only a run that an earlier release claimed asks for a `Sync`.
+            GitTask::Sync { .. } | GitTask::AwaitCheckout(_) | GitTask::WithdrawLanding { .. } => {
+                return None;
+            }
             _ => unreachable!("clippy holds this match to every task"),
         })
     }
 
-    fn worktree(&mut self, path: &str) -> &mut Worktree {
+    pub(super) fn worktree(&mut self, path: &str) -> &mut Worktree {
         self.repository.add_worktree(path)
     }
 
@@ -113,7 +149,23 @@ impl World {
         self.witness(Truth::Unlanded { worktree: path.into(), authors });
     }
 
-    fn prepare(&mut self, path: &str) -> RunEvent {
+    fn prepare(&mut self, path: &str, claim: &Claim) -> RunEvent {
+        if let Some(change) = &claim.reverts {
+            let reverted = Oid::of(&change.head);
+            // Work that was merged on GitHub has not landed in this model.
+            self.remote
+                .inherited
+                .entry(path.into())
+                .or_default()
+                .extend(self.repository.authors(reverted));
+            if claim.resume.is_none() {
+                self.worktree(path).work =
+                    self.repository.commit([reverted; 2], self.dice.one_in(3));
+            }
+        }
+        // The last run may have ended while its landing commit was being built.
+        let Worktree { work, branch, .. } = self.worktree(path);
+        *work = branch.take().unwrap_or(*work);
         self.witness_authors(path);
         let Worktree { work, dirt, .. } = self.worktree(path);
         // A person who resumes a run vouches for its worktree: all of it is the builder's now.
@@ -122,12 +174,15 @@ impl World {
         RunEvent::WorkspacePrepared { head: work.id() }
     }
 
-    fn inspect(&mut self, path: &str, since: Option<&CommitId>) -> RunEvent {
+    fn inspect(&mut self, path: &str, known: &Tree, since: Option<&CommitId>) -> RunEvent {
         let Worktree { work, dirt, .. } = *self.worktree(path);
-        let unmerged = !self.repository.has_landed(work);
-        let mut tree = Tree::at(work.id());
-        tree.unmerged = unmerged;
-        tree.added = unmerged && since.is_some_and(|since| Oid::of(since) != work);
+        let (mut tree, has_moved) = (Tree::at(work.id()), work.id() != known.head);
+        (tree.unmerged, tree.added) = match since {
+            Some(_) if !has_moved => (known.unmerged, known.added),
+            _ => (!self.repository.has_landed(work), since.is_some()),
+        };
+        let base = known.base.clone().filter(|_| !has_moved);
+        tree.base = base.or(Some(self.repository.base_of(work).id()));
         (tree.changed, tree.strays) = (dirt.tracked.is_some(), dirt.untracked.is_some());
         RunEvent::TreeInspected(tree)
     }
@@ -160,61 +215,14 @@ impl World {
         RunEvent::SeatsRemoved { tampered: seats.map(|seat| (seat, self.evidence(head))).collect() }
     }
 
-    fn sync_branch(&mut self, path: &str, head: Oid, base: Option<&CommitId>) -> RunEvent {
-        self.let_others_commit();
-        let worktree = self.worktree(path);
-        if worktree.synced_from == Some(head) {
-            worktree.work = head;
-        }
-        let (work, onto) = (worktree.work, base.map_or(self.repository.target(), Oid::of));
-        let Some(merged) = self.repository.merge(work, onto) else {
-            return self.failure(GitFailureKind::Conflict);
-        };
-        let worktree = self.worktree(path);
-        (worktree.work, worktree.synced_from) = (merged, Some(work));
-        RunEvent::BranchSynced { onto: onto.id(), head: merged.id() }
-    }
-
     fn end_speculation(&mut self, path: &str, head: &CommitId, keep: bool) -> RunEvent {
         let worktree = self.worktree(path);
-        (worktree.work, worktree.synced_from) = (Oid::of(head), None);
+        worktree.work = Oid::of(head);
         if !keep {
-            worktree.dirt = Dirt::default();
+            (worktree.dirt, worktree.branch) = (Dirt::default(), None);
         }
         self.witness_authors(path);
         RunEvent::SpeculationEnded { head: head.clone() }
-    }
-
-    fn land(&mut self, run: &RunId, path: &str, head: Oid, ff_only: bool) -> RunEvent {
-        self.let_others_commit();
-        self.let_user_edit();
-        let from = self.repository.target();
-        let fast_forward = self.repository.contains(head, from);
-        if ff_only && !fast_forward {
-            return self.failure(GitFailureKind::FfOnlyRefused);
-        }
-        let Some(to) = self.repository.merge(from, head) else {
-            return self.failure(GitFailureKind::Conflict);
-        };
-        if self.repository.user_edits {
-            let message = "your uncommitted edits would be overwritten".into();
-            return RunEvent::LandingObstructed(Obstacle::new(message, from.id(), to.id()));
-        }
-        if self.in_cluster() && !self.remote.branches.remove(path) {
-            return self.failure(GitFailureKind::ExecutionError);
-        }
-        self.witness_authors(path);
-        self.repository.move_target(to);
-        let work = self.worktree(path).work.id();
-        self.witness(Truth::Landed { run: run.clone(), head: head.id(), work, fast_forward });
-        self.landed(path)
-    }
-
-    /// Moves the worktree to what landed, since the stages after the merge work on that.
-    fn landed(&mut self, path: &str) -> RunEvent {
-        let target = self.repository.target();
-        self.worktree(path).work = target;
-        RunEvent::Merged { commit: target.id() }
     }
 
     fn evidence(&mut self, head: &CommitId) -> Evidence {
@@ -222,10 +230,12 @@ impl World {
         Evidence::new(commit, vec!["src/lib.rs".into()])
     }
 
-    fn failure(&self, kind: GitFailureKind) -> RunEvent {
+    pub(super) fn failure(&self, kind: GitFailureKind) -> RunEvent {
         let (message, met_target) = match kind {
             GitFailureKind::Conflict => ("conflict in src/lib.rs", true),
             GitFailureKind::FfOnlyRefused => ("the target branch has moved", true),
+            GitFailureKind::MessageRefused => ("the commit-msg hook refused the message", false),
+            GitFailureKind::PushRefused => ("origin refused the push", false),
             _ => ("git failed", false),
         };
         let target = met_target.then(|| self.repository.target().id());

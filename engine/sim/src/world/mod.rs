@@ -10,6 +10,7 @@ mod files;
 mod git;
 mod github;
 mod goal;
+mod landing;
 mod log;
 mod operator;
 mod outsider;
@@ -55,6 +56,8 @@ enum Happening {
     Arrives(Stimulus),
     ProcessActs(ExecutionId),
     UserTidiesUp,
+    /// Somebody commits to a red target branch, and may well mend it.
+    TargetIsTended,
     Freezes,
     LeaseRunsOut,
     Chore(Chore),
@@ -64,8 +67,21 @@ enum Happening {
 enum Chore {
     Sync,
     Hear(Observation),
-    Git { run: RunId, step: u32, task: GitTask, claim: Arc<Claim> },
-    RemoveWorkspace { run: RunId, claim: Arc<Claim> },
+    Git {
+        run: RunId,
+        step: u32,
+        task: GitTask,
+        claim: Arc<Claim>,
+    },
+    /// The remote is back, so a git task that has waited for it may go on.
+    AskGitAgain {
+        run: RunId,
+        step: u32,
+    },
+    RemoveWorkspace {
+        run: RunId,
+        claim: Arc<Claim>,
+    },
     Errand(ErrandId),
     Poll,
     Exit,
@@ -114,7 +130,8 @@ pub struct World {
 
 impl World {
     pub fn new(scenario: &Scenario) -> Self {
-        let mut config = generate::config(&mut Dice::new(!scenario.seed));
+        let generate = if scenario.is_busy { generate::busy_config } else { generate::config };
+        let mut config = generate(&mut Dice::new(!scenario.seed));
         config.cluster = (scenario.nodes > 1).then(Default::default);
         let (severities, steps) = (scenario.severities.clone(), scenario.steps.clone());
         let mut world = Self::with(scenario.seed, config, severities, steps.into_iter());
@@ -219,6 +236,7 @@ impl World {
             Happening::Arrives(stimulus) => self.receive(stimulus),
             Happening::ProcessActs(id) => self.act(&id),
             Happening::UserTidiesUp => self.tidy_checkout(),
+            Happening::TargetIsTended => self.commit_to_the_target(),
             Happening::Freezes => self.freeze(),
             Happening::LeaseRunsOut => self.look_at_lease(),
             Happening::Chore(chore) if frozen_ms > 0 => {

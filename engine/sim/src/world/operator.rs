@@ -3,6 +3,7 @@
 use assize_core::input::{Caller, Command, When};
 use assize_projections::board::TicketState;
 use assize_projections::config::DEFAULT_PROJECT;
+use assize_projections::event::Wait;
 use serde_json::json;
 
 use super::World;
@@ -13,7 +14,7 @@ use crate::scenario::{Deed, Step};
 
 impl World {
     pub(super) fn operate(&mut self, step: Step) {
-        use TicketState::{Blocked, Claimed, Failed, Held, NeedsReview, Ready};
+        use TicketState::{Blocked, Claimed, Failed, Held, Merged, NeedsReview, Ready};
         let dice = &mut Dice::new(step.seed);
         let command = match step.deed {
             Deed::PullRequest => return self.act_on_github(dice),
@@ -27,10 +28,18 @@ impl World {
             Deed::Post if dice.one_in(4) => Command::Reindex { tickets: self.ticket_files(dice) },
             Deed::Post => Command::Post { tickets: self.ticket_files(dice) },
             Deed::Run => self.run(dice),
-            Deed::Retry => {
+            Deed::Retry => self.retry(dice),
+            Deed::Revert => command("revert", json!({ "ticket": self.ticket(dice, &[Merged]) })),
+            Deed::Accept => {
                 let ticket = self.ticket(dice, &[Failed, NeedsReview, Blocked]);
-                let from = self.stage_of(dice, &ticket).filter(|_| dice.one_in(2));
-                command("retry", json!({ "from": from, "ticket": ticket }))
+                command("accept", json!({ "ticket": ticket, "force": dice.one_in(3) }))
+            }
+            Deed::Close => {
+                let ticket = self.ticket(dice, &[Ready, Held, Blocked, Failed, NeedsReview]);
+                command("close", json!({ "ticket": ticket, "reason": "No longer needed." }))
+            }
+            Deed::Reopen => {
+                command("reopen", json!({ "ticket": self.ticket(dice, &TicketState::ALL[4..]) }))
             }
             Deed::Hold => {
                 command("hold", json!({ "ticket": self.ticket(dice, &[Ready, Blocked]) }))
@@ -73,6 +82,16 @@ impl World {
         self.mend_config();
         let resume = self.request(Caller::Operator, Command::Resume {});
         self.receive(resume);
+    }
+
+    fn retry(&self, dice: &mut Dice) -> Command {
+        let stopped = [TicketState::Failed, TicketState::NeedsReview, TicketState::Blocked];
+        let waiting =
+            self.durable.runs.values().find(|it| matches!(it.wait, Some(Wait::Target { .. })));
+        let ticket =
+            waiting.map_or_else(|| self.ticket(dice, &stopped), |it| it.id.ticket.to_string());
+        let from = self.stage_of(dice, &ticket).filter(|_| dice.one_in(2));
+        command("retry", json!({ "from": from, "ticket": ticket }))
     }
 
     fn cancel_trigger(&self, dice: &mut Dice) -> Command {

@@ -8,10 +8,11 @@ use assize_projections::Json;
 use assize_projections::account::Account;
 use assize_projections::event::{Ending, Output};
 use assize_projections::flow::{Check, Duty};
-use assize_projections::ids::ExecutionId;
+use assize_projections::ids::{ExecutionId, Role};
 use serde_json::Value;
 
 use super::agent::{Act, Part};
+use super::git::baseline_of;
 use super::{Happening, World};
 use crate::Fault;
 use crate::dice::{DAY_MS, HOUR_MS, MINUTE_MS, SECOND_MS};
@@ -108,7 +109,23 @@ impl World {
     fn launch(&mut self, id: ExecutionId) {
         let Some((run, execution)) = self.durable.execution(&id) else { return };
         let flow = self.durable.snapshot_of(&run.claim).map(|(_, flow)| flow);
-        let check = flow.and_then(|flow| flow.stage(id.key.stage)).map(|stage| &stage.check);
+        let stage = flow.and_then(|flow| flow.stage(id.key.stage));
+        let (check, own) = (stage.map(|stage| &stage.check), directory(&run.claim.workspace));
+        let worktree = if id.key.role.is_baseline() { baseline_of(own) } else { own.into() };
+        let tests = stage.filter(|_| {
+            matches!(
+                id.key.role,
+                Role::Action | Role::Check | Role::BaselineAction | Role::BaselineCheck
+            )
+        });
+        let tree = self
+            .repository
+            .worktrees
+            .get(&worktree)
+            .map(|it| it.work)
+            .filter(|_| run.has_worktree());
+        let is_red = tests.is_some_and(|it| it.baseline)
+            && tree.is_some_and(|it| self.repository.node(it).red);
         let isolate = matches!(check, Some(Check::Panel(panel)) if panel.isolate);
         let part = Part {
             role: id.key.role,
@@ -116,8 +133,11 @@ impl World {
             reported: check == Some(&Check::Reported),
             in_git: run.has_worktree(),
             agent: execution.agent.clone(),
+            fails: is_red
+                || (tests.is_some_and(|it| it.retries > 0)
+                    && self.faults.strikes(Fault::FlakyCheck)),
         };
-        let (duty, worktree) = (part.duty, directory(&run.claim.workspace).into());
+        let duty = part.duty;
         let place =
             Place { worktree, isolated: id.key.role.seat().filter(|_| isolate && part.in_git) };
 

@@ -1,16 +1,21 @@
-//! The git remote of a cluster: what has been pushed to it, and what each node has without it.
+//! The git remote: whether it answers, what has been pushed to it, and what each node of a cluster
+//! has without it.
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use assize_core::decide::GitTask;
 use assize_projections::event::{Claim, RunEvent};
 use assize_projections::ids::{CommitId, RunId};
 
-use super::World;
 use super::repository::Oid;
+use super::{Chore, Happening, World};
+use crate::Fault;
+use crate::dice::{DAY_MS, HOUR_MS, MINUTE_MS};
 use crate::trace::Truth;
 
 #[derive(Default)]
 pub struct Remote {
+    away_until_ms: u64,
     commits: BTreeSet<Oid>,
     /// The worktrees that have a branch on the remote. A landing needs its own, and deletes it.
     pub branches: BTreeSet<String>,
@@ -21,6 +26,33 @@ pub struct Remote {
 }
 
 impl World {
+    /// Whether `task` needs the remote, and finds it away.
+    pub(super) fn is_out_of_touch(&mut self, task: &GitTask, claim: &Claim) -> bool {
+        let needs_it = claim.workspace.remote.is_some()
+            && match task {
+                GitTask::Build(recipe) => recipe.onto.is_none(),
+                GitTask::PrepareWorkspace | GitTask::UpdateBranch { .. } => true,
+                task => matches!(task, GitTask::Land { .. } | GitTask::Push { .. }),
+            };
+        if needs_it && self.faults.strikes(Fault::UnreachableRemote) {
+            // The longest absence exceeds the time for which a run waits.
+            let most_ms =
+                self.dice.pick(&[MINUTE_MS, MINUTE_MS, 10 * MINUTE_MS, HOUR_MS, 14 * DAY_MS]);
+            self.remote.away_until_ms = self.now_ms + self.dice.up_to_ms(most_ms);
+        }
+        needs_it && self.now_ms < self.remote.away_until_ms
+    }
+
+    /// As the daemon does, this says once that the remote is away, and then waits in silence.
+    pub(super) fn wait_for_the_remote(&mut self, run: &RunId, step: u32) -> Option<RunEvent> {
+        if self.durable.run(run)?.unreachable.is_none() {
+            return Some(RunEvent::RemoteUnreachable { message: "connection refused".into() });
+        }
+        let again = Happening::Chore(Chore::AskGitAgain { run: run.clone(), step });
+        self.after(self.remote.away_until_ms - self.now_ms, again);
+        None
+    }
+
     pub(super) fn push(&mut self, path: &str, head: &CommitId, trial: bool) -> RunEvent {
         self.remote.commits.insert(Oid::of(head));
         if !trial {
@@ -33,7 +65,7 @@ impl World {
     pub(super) fn withdraw_landing(&mut self, path: &str, head: &CommitId) -> RunEvent {
         self.remote.branches.remove(path);
         match self.repository.has_landed(Oid::of(head)) {
-            true => RunEvent::Merged { commit: self.repository.target().id() },
+            true => RunEvent::Merged { commit: head.clone() },
             false => RunEvent::LandingWithdrawn {},
         }
     }
@@ -47,7 +79,9 @@ impl World {
     pub(super) fn obtain(&mut self, run: &RunId, commit: &CommitId) {
         let (remote, oid) = (&self.remote, Oid::of(commit));
         let in_reach = remote.commits.contains(&oid) || remote.made_on.contains(&(self.here, oid));
-        if self.in_cluster() && !in_reach && !self.repository.has_landed(oid) {
+        // A commit that was dropped from the target branch stays where it has been fetched.
+        let was_on_the_target = self.repository.has_landed(oid) || self.repository.is_foreign(oid);
+        if self.in_cluster() && !in_reach && !was_on_the_target {
             self.witness(Truth::OutOfReach(run.clone(), commit.clone()));
         }
     }

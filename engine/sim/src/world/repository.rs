@@ -3,12 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::mem::replace;
 
+use assize_projections::event::Change;
 use assize_projections::ids::CommitId;
 
-use crate::trace::{Dirt, Place};
+use crate::trace::{Dirt, Place, Shape};
 
 /// A commit's id. Ids count up, so a parent's is always smaller than its child's.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Oid(usize);
 
 impl Oid {
@@ -21,24 +22,37 @@ impl Oid {
     }
 }
 
-struct Node {
+#[derive(Default)]
+pub struct Node {
     /// The parents. Both are the same unless the commit is a merge.
     parents: [Oid; 2],
     /// Whether the commit changes the one file in which two sides can conflict.
     contested: bool,
     /// Whether the target branch contains the commit.
     landed: bool,
-    /// The worktree in which a process made the commit.
-    author: Option<String>,
+    /// The worktrees in which processes made the commit, or those that it is a copy of.
+    authors: Vec<String>,
+    /// Whether it is somebody else's commit to the target branch, or a copy of one.
+    foreign: bool,
+    /// Whether a rewind may drop it. No log can keep out a commit that a branch took in unseen.
+    pub droppable: bool,
+    /// Whether the tests fail on its tree, and whether it repairs them.
+    pub red: bool,
+    mends: bool,
+    /// Whether it was built to land on a commit that the work lacked.
+    pub catches_up: bool,
 }
 
+#[derive(Default)]
 pub struct Worktree {
-    /// `HEAD`, which is the tip of the run's branch except in a speculation. A reviewer's commit is
-    /// modelled as `dirt` instead.
+    /// `HEAD`, which is the tip of the run's branch except in a speculation or at a landing commit. A
+    /// reviewer's commit is modelled as `dirt` instead.
     pub work: Oid,
+    /// Where the run's branch is, while `HEAD` is at a landing commit that is not on it.
+    pub branch: Option<Oid>,
     pub dirt: Dirt,
-    /// Where `work` was before a sync, if nothing has moved it since.
-    pub synced_from: Option<Oid>,
+    /// The number of the last run whose git task has run here, and that task's step.
+    pub last_task: (u32, u32),
     /// The uncommitted changes in each seat's copy of the worktree, for an isolated panel.
     pub seats: Vec<Dirt>,
     /// The seats that had changed their copy when it was removed. Real git keeps this in refs.
@@ -55,19 +69,13 @@ pub struct Repository {
 
 impl Repository {
     pub fn new() -> Self {
-        let commits =
-            vec![Node { parents: [Oid(0); 2], contested: false, landed: true, author: None }];
+        let commits = vec![Node { landed: true, ..Node::default() }];
         Self { commits, target: Oid(0), user_edits: false, worktrees: BTreeMap::new() }
     }
 
     pub fn add_worktree(&mut self, path: &str) -> &mut Worktree {
-        self.worktrees.entry(path.into()).or_insert(Worktree {
-            work: self.target,
-            dirt: Dirt::default(),
-            synced_from: None,
-            seats: Vec::new(),
-            tampered_seats: Vec::new(),
-        })
+        let work = self.target;
+        self.worktrees.entry(path.into()).or_insert(Worktree { work, ..Worktree::default() })
     }
 
     pub fn dirt(&mut self, place: &Place) -> Option<&mut Dirt> {
@@ -78,32 +86,84 @@ impl Repository {
         }
     }
 
+    pub fn node(&mut self, commit: Oid) -> &mut Node {
+        &mut self.commits[commit.0]
+    }
+
     pub fn commit(&mut self, parents: [Oid; 2], contested: bool) -> Oid {
-        self.commits.push(Node { parents, contested, landed: false, author: None });
+        let red = self.commits[parents[0].0].red;
+        self.commits.push(Node { parents, contested, red, ..Node::default() });
         Oid(self.commits.len() - 1)
+    }
+
+    /// Somebody else's next commit for the target branch.
+    pub fn foreign_commit(&mut self, contested: bool, red: bool) -> Oid {
+        let commit = self.commit([self.target; 2], contested);
+        let node = self.node(commit);
+        (node.foreign, node.droppable, node.red) = (true, true, red);
+        commit
     }
 
     /// Commits on a run's branch. If `resolves`, the commit also merges a conflicting target
     /// branch.
-    pub fn commit_in(&mut self, path: &str, contested: bool, resolves: bool) {
+    pub fn commit_in(&mut self, path: &str, contested: bool, resolves: bool, mends: bool) {
         let Some(work) = self.worktrees.get(path).map(|worktree| worktree.work) else { return };
         let other = if resolves && self.conflict(work, self.target) { self.target } else { work };
+        self.node(other).droppable &= other == work;
         let commit = self.commit([work, other], contested);
-        self.commits[commit.0].author = Some(path.into());
-        let worktree = self.add_worktree(path);
-        (worktree.work, worktree.synced_from) = (commit, None);
+        let node = self.node(commit);
+        (node.authors, node.mends, node.red) = (vec![path.into()], mends, node.red && !mends);
+        self.add_worktree(path).work = commit;
     }
 
-    /// A commit that contains both sides, made only if neither contains the other. `None` is a
-    /// conflict.
-    pub fn merge(&mut self, ours: Oid, theirs: Oid) -> Option<Oid> {
-        if self.contains(ours, theirs) {
-            Some(ours)
-        } else if self.contains(theirs, ours) {
-            Some(theirs)
-        } else {
-            (!self.conflict(ours, theirs)).then(|| self.commit([ours, theirs], false))
+    /// The commits of `work` that neither its bases nor `onto` have, oldest first.
+    pub fn own(&self, work: &Change, onto: Oid) -> Vec<Oid> {
+        let others = work.bases.iter().map(Oid::of).chain([onto]);
+        Vec::from_iter(self.only_in(Oid::of(&work.head), others)).into_iter().rev().collect()
+    }
+
+    /// The commits outside `own` that those stand on.
+    pub fn footing(&self, own: &[Oid]) -> BTreeSet<Oid> {
+        own.iter()
+            .flat_map(|it| self.commits[it.0].parents)
+            .filter(|it| !own.contains(it))
+            .collect()
+    }
+
+    pub fn is_merge(&self, commit: Oid) -> bool {
+        let [first, second] = self.commits[commit.0].parents;
+        first != second
+    }
+
+    /// Whether the first parents of `tip` lead to `commit`.
+    pub fn leads_to(&self, mut tip: Oid, commit: Oid) -> bool {
+        while tip > commit {
+            tip = self.commits[tip.0].parents[0];
         }
+        tip == commit
+    }
+
+    /// One commit on `onto` with the changes of all the `originals`.
+    pub fn copy(&mut self, originals: &[Oid], onto: Oid) -> Oid {
+        let commit = self.commit([onto; 2], false);
+        for original in originals {
+            let Node { contested, authors, foreign, mends, .. } = &self.commits[original.0];
+            let (contested, authors, foreign, mends) =
+                (*contested, authors.clone(), *foreign, *mends);
+            let node = self.node(commit);
+            node.authors.extend(authors);
+            (node.contested, node.foreign) = (node.contested || contested, node.foreign || foreign);
+            (node.mends, node.red) = (node.mends || mends, node.red && !mends);
+        }
+        commit
+    }
+
+    /// A merge commit of `parents`, one of which is `onto` and the other the tip of `own`.
+    pub fn merge(&mut self, parents: [Oid; 2], own: &[Oid], onto: Oid) -> Oid {
+        let red = self.commits[onto.0].red && !own.iter().any(|it| self.commits[it.0].mends);
+        let commit = self.commit(parents, false);
+        self.node(commit).red = red;
+        commit
     }
 
     pub fn target(&self) -> Oid {
@@ -121,35 +181,73 @@ impl Repository {
         }
     }
 
+    /// Drops the target branch's last commit.
+    pub fn rewind(&mut self) {
+        let node = self.node(self.target);
+        (node.landed, node.droppable) = (false, false);
+        self.target = node.parents[0];
+    }
+
+    /// What moving the target branch to `to` would add to it.
+    pub fn shape_of(&self, to: Oid) -> Shape {
+        let new = Vec::from_iter(self.only_in(to, [self.target]));
+        Shape {
+            commits: new.len(),
+            merges: new.iter().filter(|it| self.is_merge(**it)).count(),
+            keeps_first_parents: self.leads_to(to, self.target),
+            was_up_to_date: !self.commits[to.0].catches_up,
+            resurrects: new.iter().any(|it| self.commits[it.0].foreign),
+        }
+    }
+
     pub fn contains(&self, tip: Oid, commit: Oid) -> bool {
-        commit <= tip && self.only_in(commit, tip).next().is_none()
+        commit <= tip && self.only_in(commit, [tip]).next().is_none()
     }
 
     pub fn has_landed(&self, commit: Oid) -> bool {
         self.commits[commit.0].landed
     }
 
-    /// The worktrees that made the commits that `tip` has and the target branch lacks.
-    pub fn authors(&self, tip: Oid) -> BTreeSet<String> {
-        self.only_in(tip, self.target).filter_map(|node| node.author.clone()).collect()
+    pub fn is_foreign(&self, commit: Oid) -> bool {
+        self.commits[commit.0].foreign
     }
 
-    fn conflict(&self, ours: Oid, theirs: Oid) -> bool {
-        let contests = |side, other| self.only_in(side, other).any(|node| node.contested);
+    /// The newest commit of the target branch that `tip` has.
+    pub fn base_of(&self, tip: Oid) -> Oid {
+        let own = Vec::from_iter(self.only_in(tip, [self.target]));
+        self.footing(&own).pop_last().unwrap_or(tip)
+    }
+
+    /// The worktrees that made the commits that `tip` has and the target branch lacks.
+    pub fn authors(&self, tip: Oid) -> BTreeSet<String> {
+        let unlanded = self.only_in(tip, [self.target]);
+        unlanded.flat_map(|it| &self.commits[it.0].authors).cloned().collect()
+    }
+
+    pub fn conflict(&self, ours: Oid, theirs: Oid) -> bool {
+        let contests =
+            |side, other| self.only_in(side, [other]).any(|it| self.commits[it.0].contested);
         contests(ours, theirs) && contests(theirs, ours)
     }
 
-    /// The commits in `side` that `other` lacks. The walk stops where the two histories meet.
-    fn only_in(&self, side: Oid, other: Oid) -> impl Iterator<Item = &Node> {
-        let mut shared = BTreeMap::from([(side, false), (other, true)]);
+    /// The commits in `side` that all the `others` lack, newest first. The walk stops where the
+    /// histories meet.
+    fn only_in(
+        &self,
+        side: Oid,
+        others: impl IntoIterator<Item = Oid>,
+    ) -> impl Iterator<Item = Oid> {
+        let mut shared = BTreeMap::from([(side, false)]);
+        shared.extend(others.into_iter().map(|other| (other, true)));
         std::iter::from_fn(move || {
             while shared.values().any(|shared| !shared) {
-                let (Oid(n), in_other) = shared.pop_last()?;
-                for parent in self.commits[n].parents.into_iter().filter(|parent| parent.0 != n) {
+                let (commit, in_other) = shared.pop_last()?;
+                for parent in self.commits[commit.0].parents.into_iter().filter(|it| *it != commit)
+                {
                     *shared.entry(parent).or_default() |= in_other;
                 }
                 if !in_other {
-                    return Some(&self.commits[n]);
+                    return Some(commit);
                 }
             }
             None

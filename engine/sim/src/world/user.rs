@@ -2,7 +2,6 @@
 
 use assize_core::decide::{Effect, GitTask};
 use assize_core::input::Observation;
-use assize_projections::board::TicketState;
 use assize_projections::ids::RunId;
 
 use super::repository::Oid;
@@ -12,24 +11,53 @@ use crate::dice::{DAY_MS, Dice, HOUR_MS, MINUTE_MS};
 
 impl World {
     pub(super) fn let_others_commit(&mut self) {
+        let tip = self.repository.target();
+        if self.repository.node(tip).droppable && self.faults.strikes(Fault::RewrittenHistory) {
+            self.repository.rewind();
+            self.move_target(self.repository.target());
+        }
         if self.faults.strikes(Fault::TargetMoved) {
-            let contested = self.faults.strikes(Fault::ConflictingCommit);
-            let commit = self.repository.commit([self.repository.target(); 2], contested);
-            self.repository.move_target(commit);
+            self.commit_to_the_target();
         }
     }
 
-    pub(super) fn let_user_edit(&mut self) {
-        // A cluster lands on the remote, where nobody has a checkout.
-        if !self.in_cluster()
-            && !self.repository.user_edits
-            && self.faults.strikes(Fault::UserEdits)
-        {
+    pub(super) fn commit_to_the_target(&mut self) {
+        let (tip, contested) =
+            (self.repository.target(), self.faults.strikes(Fault::ConflictingCommit));
+        let red = match self.repository.node(tip).red {
+            true => !self.is_calm && self.dice.one_in(3),
+            false => self.faults.strikes(Fault::RedTarget),
+        };
+        let commit = self.repository.foreign_commit(contested, red);
+        self.move_target(commit);
+    }
+
+    /// Moves the target branch, in sight of whoever watches it.
+    pub(super) fn move_target(&mut self, to: Oid) {
+        self.repository.move_target(to);
+        self.on_the_speaker(Self::look_at_red_target);
+    }
+
+    pub(super) fn look_at_red_target(&mut self) {
+        let to = self.repository.target().id();
+        for effect in self.under_way().to_vec() {
+            if let Effect::WatchTarget(from) = effect
+                && from != to
+            {
+                self.report(Observation::TargetMoved { from, to: to.clone() });
+            }
+        }
+    }
+
+    /// Whether the user has edits in their checkout, which they may just have made.
+    pub(super) fn let_user_edit(&mut self) -> bool {
+        if !self.repository.user_edits && self.faults.strikes(Fault::UserEdits) {
             self.repository.user_edits = true;
             // The longest delay exceeds the time for which a landing waits.
             let most_ms = self.dice.pick(&[MINUTE_MS, 10 * MINUTE_MS, HOUR_MS, 14 * DAY_MS]);
             self.within(most_ms, Happening::UserTidiesUp);
         }
+        self.repository.user_edits
     }
 
     pub(super) fn tidy_checkout(&mut self) {
@@ -44,7 +72,7 @@ impl World {
     pub(super) fn merge_by_hand(&mut self, dice: &mut Dice) {
         let Some((_, head)) = dice.pick_any(self.branches_in_review()) else { return };
         let commit = self.repository.commit([self.repository.target(), head], false);
-        self.repository.move_target(commit);
+        self.move_target(commit);
         self.on_the_speaker(|world| {
             if world.under_way().contains(&Effect::WatchForMerges) {
                 world.look_for_merges();
@@ -61,10 +89,8 @@ impl World {
     }
 
     fn branches_in_review(&self) -> impl Iterator<Item = (RunId, Oid)> {
-        self.durable.board.in_state(TicketState::NeedsReview).filter_map(|ticket| {
-            let run = ticket.last_run()?;
-            let kept = self.durable.retention.kept(&run).filter(|kept| kept.unmerged)?;
-            Some((run, Oid::of(kept.head.as_ref()?)))
-        })
+        let left =
+            self.durable.board.stopped().flat_map(|ticket| self.durable.work_left_by(ticket));
+        left.filter_map(|(run, kept)| Some((run.clone(), Oid::of(kept.head.as_ref()?))))
     }
 }

@@ -173,7 +173,7 @@ async fn catch_up(daemon: &Arc<Daemon>, api: Api<'_>, run: Arc<Run>) -> Outcome<
             return Ok(Some(format!("{} is not on the remote's branch", commit.short())));
         }
         let handle = WorktreeHandle::open(&repo, &run.claim.workspace, timeout)?;
-        Ok(match handle.fast_forward_target(&commit)? {
+        Ok(match handle.fast_forward_target(&commit, "Follow a merged pull request")? {
             RunEvent::GitFailed(failure) => Some(failure.message),
             RunEvent::LandingObstructed(obstacle) => Some(obstacle.message),
             _ => None,

@@ -110,8 +110,8 @@ fn continuation(tx: &Transaction, ticket: &Ticket) -> Option<Trigger> {
         Some(flow.stage(span.map_or(kept.stage, |span| *span.start()))?.name.clone())
     };
     // A ticket that has since moved to another flow or place starts afresh.
-    let same =
-        kept.claim.flow == ticket.spec.flow && kept.claim.workspace.place == ticket.spec.place;
+    let same = (kept.claim.flow == ticket.spec.flow || kept.claim.acceptance.is_some())
+        && kept.claim.workspace.place == ticket.spec.place;
     let from_stage = stage().filter(|_| kept.resumable && same);
     Some(Trigger::new(TriggerKind::Unblock, from_stage))
 }

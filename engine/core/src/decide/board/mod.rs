@@ -3,14 +3,19 @@
 pub(crate) mod block;
 pub(crate) mod edit;
 pub(crate) mod register;
+pub(crate) mod revert;
+pub(crate) mod settle;
 pub(crate) mod spec;
 
 use assize_projections::Json;
 use assize_projections::board::{Queued, Ticket, TicketState};
 use assize_projections::config::Config;
-use assize_projections::event::{Fact, Place, SystemEvent, TicketEvent, Trigger, TriggerKind};
+use assize_projections::event::{
+    Fact, Place, RunEvent, SystemEvent, TicketEvent, Trigger, TriggerKind, Wait,
+};
 use assize_projections::flow::Duty;
-use assize_projections::ids::{Seq, TicketId};
+use assize_projections::ids::{RunId, Seq, TicketId};
+use assize_projections::run::Run;
 use serde_json::json;
 
 use crate::answer::{Code, Rejection};
@@ -59,6 +64,14 @@ replies! {
             trigger: QueuedTrigger,
         },
         Errands(ErrandsRetried),
+        Failure(FailureCounted),
+    }
+
+    /// The ticket's run was waiting for a red target, and its failure now counts as usual.
+    pub struct FailureCounted {
+        pub ticket: TicketId,
+        pub state: TicketState,
+        pub run: RunId,
     }
 
     /// The ticket's requests to GitHub or Slack were waiting after a failure, and are sent again now.
@@ -140,9 +153,16 @@ pub(crate) fn retry(
     from: Option<&str>,
 ) -> Result<Retried, Rejection> {
     let ticket = tx.ticket(reference)?;
-    let can_run_again = ticket.block.is_some()
-        || matches!(ticket.state(), TicketState::Failed | TicketState::NeedsReview);
-    if !can_run_again && let Some(answer) = crate::decide::services::errand::hurry(tx, &ticket.id) {
+    let waits = |run: &&Run| matches!(run.wait, Some(Wait::Target { .. })) && !run.is_ending();
+    if let Some(run) = ticket.live_run().filter(|id| tx.state.run(id).filter(waits).is_some()) {
+        let cause = tx.emit_run(None, &run, RunEvent::WaitEnded {});
+        tx.emit_run(Some(cause), &run, RunEvent::FailureCounted { target_red: true });
+        let (state, ticket) = (ticket.state(), ticket.id);
+        return Ok(Retried::Failure(FailureCounted { ticket, state, run }));
+    }
+    if !ticket.is_stopped()
+        && let Some(answer) = crate::decide::services::errand::hurry(tx, &ticket.id)
+    {
         return Ok(Retried::Errands(answer));
     }
     if ticket.block.is_none() {
@@ -307,7 +327,7 @@ pub(crate) fn require(
             format!("`assize retry {id}` runs it again")
         }
         TicketState::Merged | TicketState::Done | TicketState::Archived => {
-            "add a new ticket for further work".into()
+            format!("add a new ticket for further work, or `assize reopen {id}`")
         }
     };
     let message = format!("{id} is {state} and cannot be {participle}; {hint}");

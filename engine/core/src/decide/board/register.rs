@@ -2,7 +2,9 @@
 
 use assize_projections::Json;
 use assize_projections::board::{Ticket, TicketState};
-use assize_projections::event::{Block, Place, TicketEvent, TicketKind, TicketSpec, Trigger};
+use assize_projections::event::{
+    Block, Place, Revert, TicketEvent, TicketKind, TicketSpec, Trigger,
+};
 use assize_projections::ids::{RunId, Seq, TicketId};
 
 use super::spec::{Batch, NO_SUCH_FLOW};
@@ -68,6 +70,8 @@ pub(crate) enum Sender<'a> {
     Index,
     /// The worker of this run, with the event that started its execution.
     Worker(&'a RunId, Seq),
+    /// A person taking back what another ticket has landed.
+    Reverter(&'a Revert),
 }
 
 pub(crate) fn submit(
@@ -119,6 +123,7 @@ pub(crate) fn submit(
             }
             // A file's `hold` must not undo a person's `ready` at every reindex.
             Sender::Index => hold &= tx.state.board.get(&ids[n]).is_none(),
+            Sender::Reverter(revert) => specs[n].reverts = Some(revert.clone()),
             Sender::Person | Sender::Editor => {}
         }
         if config.cluster.is_some() && names_something_local(&specs[n]) {

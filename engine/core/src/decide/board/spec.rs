@@ -155,6 +155,10 @@ impl<'a> Batch<'a> {
             (kind, submission.priority, submission.max_turns);
         (spec.file, spec.git_ref) = (submission.file.clone(), submission.git_ref.clone());
         spec.place = submission.place.clone();
+        if spec.reverts.is_some() && (spec.place != Place::Worktree || spec.git_ref.is_some()) {
+            let message = "a revert begins at the commit that it takes back, in a worktree";
+            self.fault(n, "workspace", message.into(), "leave out the workspace and the `ref`");
+        }
         spec
     }
 

@@ -3,7 +3,9 @@
 use assize_projections::State;
 use assize_projections::board::Ticket;
 use assize_projections::config::Config;
-use assize_projections::event::{Place, Remote, Resume, Trigger, TriggerKind, Workspace};
+use assize_projections::event::{
+    Acceptance, Place, Remote, Resume, Trigger, TriggerKind, Workspace,
+};
 use assize_projections::flow::{AgentRequest, Check, Flow};
 use assize_projections::ids::RunId;
 use assize_projections::nodes::Node;
@@ -51,6 +53,21 @@ fn only_node<'a>(state: &'a State, ticket: &'a Ticket) -> Option<&'a str> {
     holder.filter(|name| state.nodes.get(name).is_some_and(Node::takes_work))
 }
 
+/// The acceptance that the ticket's next run carries out: a new one, or that of a run which was
+/// only interrupted.
+pub(crate) fn acceptance<'a>(
+    state: &'a State,
+    ticket: &Ticket,
+    trigger: &'a Trigger,
+) -> Option<&'a Acceptance> {
+    let continues = match trigger.kind {
+        TriggerKind::Unblock => trigger.from_stage.is_some(),
+        kind => kind == TriggerKind::Restart,
+    };
+    let earlier = || state.retention.kept(&ticket.last_run()?)?.claim.acceptance.as_ref();
+    trigger.acceptance.as_ref().or_else(|| earlier().filter(|_| continues))
+}
+
 /// The workspace of `run` on `node`, and the earlier work that it continues.
 pub(crate) fn workspace(
     state: &State,
@@ -60,11 +77,13 @@ pub(crate) fn workspace(
     node: &str,
 ) -> Option<(Workspace, Option<Resume>)> {
     let (config, spec) = (state.settings.config()?, &ticket.spec);
+    let accepted = trigger.and_then(|trigger| acceptance(state, ticket, trigger));
+    let flow = config.flows.get(accepted.map_or(&spec.flow, |it| &it.flow));
     let earlier = || {
         let run = ticket.last_run()?;
         let kept =
             state.retention.kept(&run).filter(|it| it.claim.workspace.place == spec.place)?;
-        let earlier = Earlier { state, flow: config.flows.get(&spec.flow)?, run, kept };
+        let earlier = Earlier { state, flow: flow?, run, kept };
         Some((earlier.resume(trigger?, node)?, &kept.claim.workspace))
     };
     let (resume, before) = earlier().unzip();
@@ -77,7 +96,7 @@ pub(crate) fn workspace(
     workspace.remote = cluster.map(|cluster| {
         let (name, own) = (cluster.remote.clone(), &workspace.branch);
         let inherited = before.and_then(|it| it.remote.as_ref()?.proposal_branch.clone());
-        match config.flows.get(&spec.flow).and_then(Flow::proposes_to) {
+        match flow.and_then(Flow::proposes_to) {
             Some(_) => {
                 let proposal_branch = inherited.or_else(|| Some(own.clone()));
                 Remote::new(name, format!("{own}-work"), proposal_branch)
@@ -85,6 +104,8 @@ pub(crate) fn workspace(
             None => Remote::new(name, own.clone(), None),
         }
     });
+    let own = config.landing.remote.clone().filter(|_| spec.place == Place::Worktree);
+    workspace.remote = workspace.remote.or(own.map(Remote::for_the_target));
     Some((workspace, resume))
 }
 
@@ -122,7 +143,9 @@ impl Earlier<'_> {
         let interrupted = trigger.kind == TriggerKind::Unblock;
         let Checkpoint { stage, commit, interrupted } = match &trigger.from_stage {
             Some(name) => {
-                let (stage, pushed) = (self.flow.index_of(name)?, kept.pushed.head.clone());
+                let first = trigger.acceptance.as_ref().map(|_| 0);
+                let (stage, pushed) =
+                    (first.or(self.flow.index_of(name))?, kept.pushed.head.clone());
                 if kept.claim.belongs_to(node) || self.state.cluster().is_none() {
                     let mut resume = Resume::new(run, stage);
                     resume.leftovers.clone_from(&kept.leftovers);

@@ -1,11 +1,13 @@
 //! The landing queue. Runs take turns at the landing span, which is the stages from the last sync
 //! to the merge, so that none loses a race to another.
 
+pub(crate) mod commit;
+pub(crate) mod message;
 pub(crate) mod push;
 pub(crate) mod speculation;
 
-use assize_projections::event::{GitFailure, GitFailureKind, RunEvent, Tree};
-use assize_projections::flow::Duty;
+use assize_projections::event::{GitFailure, GitFailureKind, RetryReason, RunEvent, Tree};
+use assize_projections::flow::{Action, Duty};
 use assize_projections::run::{Attempt, Landing, Run, Slot};
 
 use crate::decide::GitTask;
@@ -13,17 +15,23 @@ use crate::decide::run::stage::pass;
 use crate::decide::run::walk::{Step, Walk};
 use crate::text::duration;
 
-/// How long a run waits for a person to clear their checkout, or to answer at a gate.
+/// How long a run waits for a person to clear their checkout, or to answer at a gate, and
+/// for a remote to come back.
 pub(crate) const PATIENCE_MS: u64 = 7 * 24 * 60 * 60 * 1000;
+/// How often a run may lose the race for the target branch to others, without spending an attempt.
+const MOST_LOST_RACES: usize = 100;
+/// How often a merge without `ff_only` goes back to have its commit judged again.
+const MOST_RACES_OF_A_PLAIN_MERGE: usize = 3;
 
 pub(crate) fn give_up(run: &Run) -> RunEvent {
-    let obstacle = match &run.landing {
-        Landing::Obstructed { obstacle, .. } => obstacle.message.as_str(),
-        _ => "",
+    let (what, obstacle) = match (&run.landing, &run.unreachable) {
+        (_, Some((_, message))) => ("go on", message.as_str()),
+        (Landing::Obstructed { obstacle, .. }, _) => ("land", obstacle.message.as_str()),
+        _ => ("land", ""),
     };
     RunEvent::GitFailed(GitFailure::new(
         GitFailureKind::ExecutionError,
-        format!("still could not land after {}: {obstacle}", duration(PATIENCE_MS)),
+        format!("still could not {what} after {}: {obstacle}", duration(PATIENCE_MS)),
         None,
     ))
 }
@@ -57,6 +65,7 @@ impl Walk<'_> {
         let base = self.run.speculation.as_ref().map(|speculation| speculation.base.clone());
         match self.state.landing_place(&self.run.id) {
             Some(1..) if base.is_none() => self.speculate().map_or(Step::Wait, Into::into),
+            _ if self.builds_landing_commits() => self.build_or_update(tree),
             _ => Step::Git(GitTask::Sync { head: tree.head.clone(), base }),
         }
     }
@@ -67,22 +76,51 @@ impl Walk<'_> {
         self.run.lost_its_turn && self.flow.last_sync().is_some()
     }
 
+    /// The stage to which a run goes back without spending an attempt, when the target branch has
+    /// moved under its merge.
+    pub(crate) fn free_return(&self) -> Option<u32> {
+        let (run, merge) = (self.run, self.flow.merge()?);
+        let sync = self.flow.last_sync().filter(|_| !self.cannot_sync());
+        if self.gave_up_its_turn() && sync.is_some() {
+            return sync;
+        }
+        let is_lost = |it: &&Attempt| it.retry() == Some(RetryReason::TargetMoved);
+        let lost = run.attempts_of(merge).filter(is_lost).count();
+        let is_plain = self.flow.stage(merge)?.action == Action::Merge { ff_only: false };
+        match (run.claim.workspace.remote.is_some(), sync) {
+            _ if lost >= MOST_LOST_RACES || !self.builds_landing_commits() => None,
+            (true, Some(_)) => sync,
+            (false, Some(_)) if is_plain && lost < MOST_RACES_OF_A_PLAIN_MERGE => sync,
+            _ => is_plain.then_some(merge),
+        }
+    }
+
+    /// Whether the last two syncs failed. Without this check, a gate after a failing sync would let
+    /// the run return to it for free, for ever.
+    fn cannot_sync(&self) -> bool {
+        let syncs =
+            self.run.attempts.iter().rev().filter(|it| Some(it.index) == self.flow.last_sync());
+        syncs.take(2).filter(|sync| sync.failed()).count() == 2
+    }
+
     pub(crate) fn land(&self, attempt: &Attempt, tree: &Tree, ff_only: bool) -> Step {
         let head = tree.head.clone();
         match &self.run.landing {
             Landing::Landed(_) => pass(attempt, None),
             Landing::Started => {
-                Step::Git(GitTask::Land { head, ff_only: ff_only || self.gave_up_its_turn() })
+                let onto = self.run.current_landing_commit().map(|built| built.onto.clone());
+                Step::Git(GitTask::Land { head, onto, ff_only: ff_only || self.gave_up_its_turn() })
             }
             Landing::Obstructed { obstacle, .. } => {
                 Step::Git(GitTask::AwaitCheckout(obstacle.clone()))
             }
             Landing::NotStarted if !tree.unmerged => pass(attempt, Some("nothing to merge")),
-            Landing::NotStarted if let Some(push) = self.push_before_landing(tree) => push,
+            Landing::NotStarted if let Some(push) = self.push_before_landing() => push,
             Landing::NotStarted if self.run.slot != Slot::Held => Step::Wait,
             Landing::NotStarted => self
                 .take_turn()
-                // A merge commit is made in the run's worktree, which git wants clean.
+                .or_else(|| self.build_for_the_merge(tree, ff_only))
+                // The stages after the merge are to see only what landed.
                 .or_else(|| self.make_way(tree, Duty::Command).filter(|_| tree.changed))
                 .unwrap_or_else(|| RunEvent::LandingStarted { commit: head }.into()),
         }

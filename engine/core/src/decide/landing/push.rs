@@ -1,7 +1,6 @@
 //! When a run in a cluster pushes. That depends only on the run's own state, so that no other run
 //! can change a git task that is under way.
 
-use assize_projections::event::Tree;
 use assize_projections::ids::CommitId;
 use assize_projections::run::Run;
 
@@ -27,13 +26,16 @@ impl Walk<'_> {
     /// node needs to take the run over or, in the landing span, to speculate behind it.
     pub(crate) fn push_between_stages(&self) -> Option<Step> {
         let run = self.run;
-        run.claim.workspace.remote.as_ref().filter(|_| !run.claim.is_requested_review())?;
+        if !run.claim.workspace.shares_its_work() || run.claim.is_requested_review() {
+            return None;
+        }
         let at_rest = run.open_attempt().is_none() && run.inspected && run.git_failure.is_none();
         let tree = run.tree.as_ref().filter(|tree| at_rest && tree.unmerged)?;
         let head = Some(&tree.head).filter(|head| run.pushed.head.as_ref() != Some(head))?;
         let has_failed = run.attempts.last().is_some_and(|last| last.failed());
         if run.speculation.is_none() && (has_failed || !run.in_line || !self.in_landing_span()) {
-            return Some(push(head, false));
+            let own = run.own_head().filter(|own| run.pushed.head.as_ref() != Some(own));
+            return own.map(|own| push(own, false));
         }
         let others_may_build_on_it = self.config.landing_window > 1
             && plain_commands(self.flow).is_some_and(|checks| !checks.is_empty());
@@ -43,10 +45,10 @@ impl Walk<'_> {
 
     /// Pushes the run's branch if the remote lacks it. A landing deletes that branch and fails if
     /// it is gone, which is how another node can stop the landing if this one is lost.
-    pub(crate) fn push_before_landing(&self, tree: &Tree) -> Option<Step> {
-        let lacks_a_branch =
-            self.run.claim.workspace.remote.is_some() && self.run.pushed.head.is_none();
-        lacks_a_branch.then(|| push(&tree.head, false))
+    pub(crate) fn push_before_landing(&self) -> Option<Step> {
+        let run = self.run;
+        let lacks_a_branch = run.claim.workspace.shares_its_work() && run.pushed.head.is_none();
+        run.own_head().filter(|_| lacks_a_branch).map(|own| push(own, false))
     }
 }
 

@@ -37,7 +37,9 @@ pub fn is_stopped_by_failure(state: &State, run: &Run) -> bool {
         let stage = state.snapshot_of(&run.claim).and_then(|(_, flow)| flow.stage(attempt.index));
         let git = attempt.finish.as_ref().and_then(|finish| finish.git_failure.as_ref());
         stage.is_none_or(|stage| stage.on_fail != FailAction::Continue)
-            || git.is_some_and(|failure| failure.kind == GitFailureKind::ExecutionError)
+            || git.is_some_and(|failure| {
+                matches!(failure.kind, GitFailureKind::ExecutionError | GitFailureKind::PushRefused)
+            })
     })
 }
 
@@ -48,6 +50,8 @@ fn run_ahead<'a>(state: &'a State, run: &Run) -> Option<&'a Run> {
     let mut ahead = ahead.filter_map(|id| state.run(id));
     let next = ahead.find(|other| !other.is_ending() && !is_stopped_by_failure(state, other))?;
     let known = next.in_line
+        // A commit on top of the landing commit means that this will be built again.
+        && next.current_landing_commit().is_none_or(|built| Some(&built.commit) == next.head())
         && push::is_in_reach(next, run)
         && next.speculation.as_ref().is_none_or(|its| its.fate != Fate::Abandoned)
         && next.claim.workspace.target_branch == run.claim.workspace.target_branch

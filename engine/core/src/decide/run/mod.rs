@@ -1,6 +1,7 @@
 //! One run: the next step of its flow, its processes, and the commands of its workers.
 
 pub(crate) mod account;
+pub(crate) mod blame;
 pub(crate) mod budget;
 pub(crate) mod cause;
 pub(crate) mod launch;
@@ -10,5 +11,6 @@ pub(crate) mod retry;
 pub(crate) mod route;
 pub(crate) mod stage;
 pub(crate) mod targets;
+pub(crate) mod waiver;
 pub(crate) mod walk;
 pub(crate) mod worker;

@@ -33,7 +33,7 @@ pub(crate) fn block_kind(last: &Execution) -> BlockKind {
 
 impl Walk<'_> {
     pub(crate) fn progress(&self, attempt: &Attempt, role: Role) -> Progress<'_> {
-        let launches = self.run.executions_of(attempt).filter(|launch| launch.key.role == role);
+        let launches = self.run.launches(attempt, role);
         let reported = match role {
             Role::Turn(_) => attempt.turns.last().is_some_and(|turn| turn.report.is_some()),
             _ => false,

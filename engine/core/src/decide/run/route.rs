@@ -1,7 +1,7 @@
 //! Where a run goes after a failure, and what outcome it has when it ends.
 
 use assize_projections::event::{
-    Block, Ending, GitFailureKind, Halt, Outcome, RetryReason, RunEnd, RunEvent, Verdict,
+    Block, BlockKind, Ending, GitFailureKind, Halt, Outcome, RetryReason, RunEnd, RunEvent, Verdict,
 };
 use assize_projections::flow::{Check, Duty, FailAction};
 use assize_projections::ids::Role;
@@ -20,6 +20,12 @@ pub(crate) const REASON_LIMIT: usize = 400;
 pub(super) const REJECTED: &str = "rejected by a person";
 pub(super) const REPORTED_FAIL: &str = "reported `fail`";
 
+fn halt_and_block(block: Block, halt: Halt) -> Step {
+    let mut end = RunEnd::blocked(block);
+    end.halt = Some(halt);
+    RunEvent::RunFinished(end).into()
+}
+
 impl Walk<'_> {
     /// A failure of git fails the open stage or, where there is none, the run.
     pub(crate) fn answer_for_git(&self) -> Option<Step> {
@@ -33,47 +39,45 @@ impl Walk<'_> {
         })
     }
 
-    /// Whether the last two syncs failed. Without this check, a gate after a failing sync would let
-    /// the run return to it for free, for ever.
-    fn cannot_sync(&self) -> bool {
-        let syncs =
-            self.run.attempts.iter().rev().filter(|it| Some(it.index) == self.flow.last_sync());
-        syncs.take(2).filter(|sync| sync.failed()).count() == 2
+    pub(super) fn go_back(&self, reason: RetryReason, index: u32) -> Option<Step> {
+        let stage = self.flow.stage(index)?.name.clone();
+        Some(RunEvent::RetryScheduled { reason, index, stage, execution: None }.into())
     }
 
     /// Applies the `fail_action` of a stage that has just failed. `None` means to proceed.
     pub(crate) fn route_failure(&self) -> Option<Step> {
+        use GitFailureKind::{Conflict, FfOnlyRefused, MessageRefused, PushRefused};
         let attempt = self.run.standing_failure()?;
-        let go_back = |reason, index| {
-            let stage = self.flow.stage(index)?.name.clone();
-            Some(RunEvent::RetryScheduled { reason, index, stage, execution: None }.into())
-        };
         match attempt.finish.as_ref()?.git_failure.as_ref().map(|failure| failure.kind) {
-            Some(GitFailureKind::FfOnlyRefused)
-                if self.gave_up_its_turn() && !self.cannot_sync() =>
-            {
-                return go_back(RetryReason::TargetMoved, self.flow.last_sync()?);
+            Some(FfOnlyRefused) if let Some(index) = self.free_return() => {
+                return self.go_back(RetryReason::TargetMoved, index);
             }
-            None | Some(GitFailureKind::Conflict | GitFailureKind::FfOnlyRefused) => {}
+            None | Some(Conflict | FfOnlyRefused | MessageRefused) => {}
+            Some(PushRefused) if self.builds_landing_commits() => {
+                let block = Block::new(BlockKind::Capability, self.describe_failure(attempt));
+                return Some(halt_and_block(block, Halt::IntegrationBlocked));
+            }
             Some(_) => return Some(self.halt(attempt, Halt::IntegrationBlocked)),
         }
-        match self.flow.stage(attempt.index)?.on_fail {
+        let stage = self.flow.stage(attempt.index)?;
+        match stage.on_fail {
             FailAction::Continue => None,
             _ if let Some(block) = self.tripped_breaker(attempt) => {
-                let mut end = RunEnd::blocked(block);
-                end.halt = Some(Halt::CouldNotRun);
-                Some(RunEvent::RunFinished(end).into())
+                Some(halt_and_block(block, Halt::CouldNotRun))
             }
             _ if self.never_ran(attempt).is_some() => Some(self.halt(attempt, Halt::CouldNotRun)),
-            FailAction::Fail => Some(self.halt(attempt, Halt::FailAction)),
-            FailAction::ReturnTo { stage, attempts } => {
+            _ if let Some(step) = self.weigh_failure(attempt, stage) => Some(step),
+            FailAction::ReturnTo { stage, attempts } if self.may_return_to(stage) => {
                 let earlier = self.run.attempts_of(attempt.index);
                 let spent =
                     earlier.filter(|one| one.retry() == Some(RetryReason::ReturnTo)).count();
                 match spent < attempts as usize {
-                    true => go_back(RetryReason::ReturnTo, stage),
+                    true => self.go_back(RetryReason::ReturnTo, stage),
                     false => Some(self.halt(attempt, Halt::ReturnBudgetExhausted)),
                 }
+            }
+            FailAction::Fail | FailAction::ReturnTo { .. } => {
+                Some(self.halt(attempt, Halt::FailAction))
             }
         }
     }
@@ -167,6 +171,13 @@ impl Walk<'_> {
         if self.run.has_unmerged_commits() {
             let reason =
                 format!("the flow ended with commits left on {}", self.run.claim.workspace.branch);
+            return finish(Outcome::NeedsReview, None, Some(reason));
+        }
+        if self.run.claim.acceptance.is_some() && !self.run.has_landed() {
+            let workspace = &self.run.claim.workspace;
+            let (branch, target) = (&workspace.branch, workspace.target_name());
+            let reason =
+                format!("there was nothing to accept: {branch} adds no change to {target}");
             return finish(Outcome::NeedsReview, None, Some(reason));
         }
         finish(if self.run.has_landed() { Outcome::Merged } else { Outcome::Done }, None, None)

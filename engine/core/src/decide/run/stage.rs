@@ -30,6 +30,14 @@ pub(crate) fn fail(attempt: &Attempt, reason: impl Into<String>) -> Step {
     finished(attempt, Verdict::Fail, VerdictSource::ExitCode, Some(reason.into())).into()
 }
 
+fn source_of_reports(stage: &Stage) -> VerdictSource {
+    if stage.check == Check::Human { VerdictSource::Human } else { VerdictSource::Reported }
+}
+
+fn unanswered(attempt: &Attempt, stage: &Stage, reason: String) -> Step {
+    finished(attempt, Verdict::Fail, source_of_reports(stage), Some(reason)).into()
+}
+
 impl Walk<'_> {
     pub(crate) fn work_on(&self, attempt: &Attempt, tree: &Tree) -> Step {
         let Some(stage) = self.flow.stage(attempt.index) else {
@@ -61,48 +69,76 @@ impl Walk<'_> {
             }
             (Action::Merge { ff_only }, _) => self.land(attempt, tree, *ff_only),
             (Action::PullRequest { .. }, _) => self.propose(attempt, tree, stage),
-            (_, Check::Goal(goal)) => self.pursue(attempt, tree, goal),
-            (Action::Agent { .. } | Action::Exec(_), _) => self.act_and_check(attempt, tree, stage),
+            (Action::Agent { .. } | Action::Exec(_), _) => self.carry_out(attempt, tree, stage),
             _ => fail(attempt, "this release cannot carry out the stage's action"),
         }
     }
 
-    fn act_and_check(&self, attempt: &Attempt, tree: &Tree, stage: &Stage) -> Step {
-        let source = if stage.check == Check::Human {
-            VerdictSource::Human
-        } else {
-            VerdictSource::Reported
-        };
+    /// Does a stage's action and its check, or those of them that are not waived.
+    fn carry_out(&self, attempt: &Attempt, tree: &Tree, stage: &Stage) -> Step {
+        let waiver = self.waiver();
+        let no_action = waiver.filter(|it| it.covers_action(stage, self.flow.duty(attempt.index)));
+        let no_check = waiver.filter(|it| it.covers_check(&stage.check, no_action.is_some()));
+        if let Some(waiver) = no_action.and(no_check) {
+            return waiver.skip(attempt);
+        }
+        if let Some(step) = self.bring_up_to_date(attempt, tree) {
+            return step;
+        }
+        if let Check::Goal(goal) = &stage.check {
+            return self.pursue(attempt, tree, goal);
+        }
         // A reported verdict is final, however its process ended.
         if let Some(report) = attempt.report(None) {
-            return finished(attempt, report.verdict, source, None).into();
+            return finished(attempt, report.verdict, source_of_reports(stage), None).into();
         }
-        let (action, ending) = match self.progress(attempt, Role::Action) {
+        let acting = no_action.is_none().then(|| self.act(attempt, tree, stage)).flatten();
+        acting.unwrap_or_else(|| match no_check {
+            Some(waiver) => waiver.skip(attempt),
+            None => self.check(attempt, tree, stage),
+        })
+    }
+
+    /// The next step of a stage's action. `None` once it has succeeded, and the check is due.
+    fn act(&self, attempt: &Attempt, tree: &Tree, stage: &Stage) -> Option<Step> {
+        let (action, ending) = match self.progress_with_retries(attempt, tree, stage, Role::Action)
+        {
             Progress::Ended(action, ending) => (action, ending),
-            Progress::GaveUp(action) => return fail(attempt, describe_ending(self.config, action)),
-            pending => return self.start(attempt, tree, Role::Action, pending),
-        };
-        let unanswered = |reason| finished(attempt, Verdict::Fail, source, Some(reason)).into();
-        let patience_ms = stage.timeout_ms.unwrap_or(PATIENCE_MS);
-        match &stage.check {
-            Check::Reported if ending.exit_code().is_some() => unanswered(NO_VERDICT.into()),
-            Check::Reported => {
-                unanswered(format!("{NO_VERDICT}: {}", describe_ending(self.config, action)))
+            Progress::GaveUp(action) => {
+                return Some(fail(attempt, describe_ending(self.config, action)));
             }
-            _ if !ending.succeeded() => fail(attempt, describe_ending(self.config, action)),
-            Check::None | Check::Goal(_) => pass(attempt, None),
+            pending => return Some(self.start(attempt, tree, Role::Action, pending)),
+        };
+        let how = || describe_ending(self.config, action);
+        Some(match &stage.check {
+            Check::Reported if ending.exit_code().is_some() => {
+                unanswered(attempt, stage, NO_VERDICT.into())
+            }
+            Check::Reported => unanswered(attempt, stage, format!("{NO_VERDICT}: {}", how())),
+            _ if !ending.succeeded() => fail(attempt, how()),
+            _ => return None,
+        })
+    }
+
+    fn check(&self, attempt: &Attempt, tree: &Tree, stage: &Stage) -> Step {
+        let patience_ms = stage.timeout_ms.unwrap_or(PATIENCE_MS);
+        let passed = || pass(attempt, self.flakiness(attempt).as_deref());
+        match &stage.check {
+            Check::None => passed(),
             Check::Commits => self.check_commits(attempt, tree),
-            Check::Exec(_) => match self.progress(attempt, Role::Check) {
-                Progress::Ended(_, ending) if ending.succeeded() => pass(attempt, None),
+            Check::Exec(_) => match self.progress_with_retries(attempt, tree, stage, Role::Check) {
+                Progress::Ended(_, ending) if ending.succeeded() => passed(),
                 Progress::Ended(check, _) | Progress::GaveUp(check) => {
                     fail(attempt, format!("check: {}", describe_ending(self.config, check)))
                 }
                 pending => self.start(attempt, tree, Role::Check, pending),
             },
             Check::Panel(panel) => self.convene(attempt, tree, panel),
-            Check::Human if attempt.asked => {
-                unanswered(format!("nobody answered within {}", duration(patience_ms)))
-            }
+            Check::Human if attempt.asked => unanswered(
+                attempt,
+                stage,
+                format!("nobody answered within {}", duration(patience_ms)),
+            ),
             Check::Human => self.make_way(tree, Duty::Reviewer).unwrap_or_else(|| {
                 let until_ms = self.state.now_ms.saturating_add(patience_ms);
                 RunEvent::RunWaiting(Wait::Approval { until_ms }).into()

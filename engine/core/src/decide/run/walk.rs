@@ -5,7 +5,7 @@
 
 use assize_projections::State;
 use assize_projections::config::Config;
-use assize_projections::event::{Comment, Halt, Outcome, RunEnd, RunEvent, Wait};
+use assize_projections::event::{Comment, Halt, Outcome, RunEnd, RunEvent, Tree, Wait};
 use assize_projections::flow::{Duty, Flow};
 use assize_projections::ids::Role;
 use assize_projections::run::{Landing, Run, Slot};
@@ -15,7 +15,7 @@ use super::retry::Progress;
 use super::{budget, outside};
 use crate::decide::GitTask;
 use crate::decide::cluster::stranded;
-use crate::decide::landing::speculation;
+use crate::decide::landing::{commit, speculation};
 
 #[derive(Debug)]
 pub(crate) enum Step {
@@ -40,6 +40,15 @@ pub(crate) struct Walk<'a> {
 }
 
 pub(crate) fn next(state: &State, run: &Run) -> Step {
+    let step = next_as_it_stands(state, run);
+    let ends =
+        matches!(&step, Step::Emit(events) if matches!(events[..], [RunEvent::RunFinished(_)]));
+    // Whoever looks at the worktree afterwards must find the run's branch there.
+    let first = (ends && run.corrupt_at.is_none()).then(|| commit::return_to_branch(run));
+    first.flatten().unwrap_or(step)
+}
+
+fn next_as_it_stands(state: &State, run: &Run) -> Step {
     if !run.stranded
         && let Some(step) = speculation::conclude(state, run)
     {
@@ -126,18 +135,8 @@ impl Walk<'_> {
         if let Some(step) = first.or_else(|| self.route_failure()) {
             return step;
         }
-        match &run.wait {
-            Some(Wait::Quota { targets })
-                if targets.iter().any(|it| !self.state.settings.cooling.contains_key(it)) =>
-            {
-                return RunEvent::WaitEnded {}.into();
-            }
-            Some(Wait::Budget) if budget::day_spent(self.state).is_none() => {
-                return RunEvent::WaitEnded {}.into();
-            }
-            Some(Wait::Errand) => return RunEvent::WaitEnded {}.into(),
-            Some(_) => return Step::Wait,
-            None => {}
+        if let Some(wait) = &run.wait {
+            return if self.is_over(wait) { RunEvent::WaitEnded {}.into() } else { Step::Wait };
         }
         if run.tree.is_none() && run.slot != Slot::Held {
             return Step::Wait;
@@ -145,18 +144,8 @@ impl Walk<'_> {
         let Some(tree) = &run.tree else {
             return self.unusable_agent().unwrap_or(Step::Git(GitTask::PrepareWorkspace));
         };
-        if !run.inspected {
-            let since = run.open_attempt().map(|attempt| attempt.start_commit.clone());
-            return Step::Git(GitTask::Inspect {
-                after: run.last_writer,
-                known: tree.clone(),
-                since,
-                describe: run
-                    .executions
-                    .last()
-                    .is_some_and(|last| matches!(last.key.role, Role::Turn(_)))
-                    && run.last_writer == Duty::Builder,
-            });
+        if !run.inspected || self.lacks_a_base() {
+            return self.inspect(tree);
         }
         if tree.changed && run.last_writer == Duty::Reviewer {
             let head = tree.head.clone();
@@ -172,6 +161,9 @@ impl Walk<'_> {
             return self.work_on(attempt, tree);
         }
         let Some(stage) = self.flow.stage(run.cursor) else { return self.complete() };
+        if let Some(step) = self.drop_landing_commit(tree) {
+            return step;
+        }
         if run.slot != Slot::Held {
             return Step::Wait;
         }
@@ -181,11 +173,38 @@ impl Walk<'_> {
         })
     }
 
+    /// Whether a wait has ended other than by its timer, or by somebody's answer.
+    fn is_over(&self, wait: &Wait) -> bool {
+        match wait {
+            Wait::Quota { targets } => {
+                targets.iter().any(|it| !self.state.settings.cooling.contains_key(it))
+            }
+            Wait::Budget => budget::day_spent(self.state).is_none(),
+            Wait::Errand => true,
+            _ => false,
+        }
+    }
+
+    fn inspect(&self, tree: &Tree) -> Step {
+        let run = self.run;
+        let since = run.open_attempt().map(|attempt| &attempt.start_commit);
+        let after_a_turn =
+            run.executions.last().is_some_and(|it| matches!(it.key.role, Role::Turn(_)));
+        Step::Git(GitTask::Inspect {
+            after: run.last_writer,
+            known: tree.clone(),
+            // A look that is only for the base finds nothing new.
+            since: since.or(run.inspected.then_some(&tree.head)).cloned(),
+            describe: after_a_turn && run.last_writer == Duty::Builder,
+        })
+    }
+
     /// Fails the run before any work is done if the config can no longer supply one of its agents.
     fn unusable_agent(&self) -> Option<Step> {
         let mut requests =
             self.flow.agent_requests().map(|stage| stage.over(&self.run.claim.agent));
-        let error = requests.find_map(|request| self.config.candidates(&request).err())?;
+        let error = requests.find_map(|request| self.config.candidates(&request).err());
+        let error = error.filter(|_| self.run.claim.acceptance.is_none())?;
         Some(finish(Outcome::Failed, Some(Halt::CouldNotRun), Some(error.to_string())))
     }
 

@@ -8,7 +8,7 @@ pub mod proposal;
 pub mod provenance;
 mod publish;
 pub mod pull;
-mod review;
+pub(crate) mod review;
 pub mod thread;
 pub mod trigger;
 mod trust;

@@ -79,7 +79,13 @@ fn evidence(run: &Run, flow: &Flow) -> Option<String> {
             other => other.name().into(),
         };
         let (stage, number, commit) = (code(&attempt.stage), attempt.number, finish.commit.short());
-        Some(format!("| `{stage}` | {number} | {} | {how} | {commit} |\n", finish.verdict))
+        let verdict = match finish.source {
+            VerdictSource::Skipped => {
+                return Some(format!("| `{stage}` | {number} | skipped | | |\n"));
+            }
+            _ => finish.verdict,
+        };
+        Some(format!("| `{stage}` | {number} | {verdict} | {how} | {commit} |\n"))
     });
     Some(format!(
         "The evidence of run `{}`, for commit {}:\n\n| Stage | Attempt | Verdict | Check | Commit |\n\

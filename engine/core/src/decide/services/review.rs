@@ -74,7 +74,11 @@ pub(super) fn last_agent(run: &Run) -> Option<&Execution> {
 
 /// What that agent said at its end: its report's summary, or else its final message.
 pub(super) fn last_words(run: &Run) -> Option<String> {
-    let execution = last_agent(run)?;
+    Some(harmless(words_of(run, last_agent(run)?)?)).filter(|words| !words.is_empty())
+}
+
+/// What one of the run's agents said at its end, as it said it.
+pub(crate) fn words_of<'a>(run: &'a Run, execution: &'a Execution) -> Option<&'a str> {
     let turn = run.turns().find(|turn| execution.key.role == Role::Turn(turn.number));
     let reported = turn.and_then(|turn| turn.report.as_ref()?["summary"].as_str());
     let said = match execution.account() {
@@ -84,7 +88,7 @@ pub(super) fn last_words(run: &Run) -> Option<String> {
             execution.end.as_ref().filter(|it| it.ending.succeeded()).map(|it| &*it.output.tail)
         }
     };
-    Some(harmless(reported.or(said)?)).filter(|words| !words.is_empty())
+    reported.or(said)
 }
 
 fn opinion<'a>(run: &'a Run, flow: &Flow, attempt: &Attempt) -> Option<Opinion<'a>> {

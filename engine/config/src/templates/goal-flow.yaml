@@ -1,0 +1,20 @@
+# For tickets added with --goal, and for reviews: an agent takes turns until a judge accepts.
+stages:
+  - name: build
+    action: agent
+    result_check: goal
+
+  - name: sync
+    action: { builtin: sync }
+    fail_action: { return_to: build, attempts: 1 }
+
+  # Checks nothing until you put your tests here, or set `flow.test_cmd` in config.yaml.
+  - name: verify
+    action: { exec: [true] }
+    retries: 1     # a pass at the second try counts, and is recorded as flaky
+    baseline: true # if the target branch fails by itself, wait for it to be mended
+    fail_action: { return_to: build, attempts: 1 }
+
+  - name: merge
+    action: { builtin: merge, ff_only: true }
+    fail_action: { return_to: sync, attempts: 10 }
