@@ -138,7 +138,14 @@ fn remote(found: &mut Findings, repo: &RepoPaths, config: &Config, logged: Optio
         ),
         Some(own) if *own == remote && ahead > 0 => (
             format!("`{branch}` has {ahead} commit(s) that {name} lacks, and no run sees them"),
-            "push them; until then it cannot follow what lands".into(),
+            format!(
+                "push them if they are yours, or run `git reset --keep {name}` if they were removed \
+                 there; until then it cannot follow what lands"
+            ),
+        ),
+        Some(own) if *own == remote && behind > 0 => (
+            format!("`{branch}` is {behind} commit(s) behind {name}, where work lands"),
+            "pull it to see that work".into(),
         ),
         _ => return,
     };

@@ -254,11 +254,15 @@ impl Board {
         states.into_iter().flat_map(|state| self.in_state(state)).filter(|it| it.is_stopped())
     }
 
-    /// The ticket that takes back the change of `ticket`, unless that was given up.
+    /// The ticket that takes back the change of `ticket`, unless that was given up, found nothing to
+    /// take back, or has been reverted itself.
     pub fn reverted_by(&self, ticket: &Ticket) -> Option<&Ticket> {
-        let is_given_up =
-            |it: &Ticket| it.own_state == TicketState::Archived || it.closed.is_some();
-        self.get(ticket.revert.as_ref()?).filter(|it| it.change.is_some() || !is_given_up(it))
+        let revert = self.get(ticket.revert.as_ref()?)?;
+        let is_void = match revert.change {
+            Some(_) => self.reverted_by(revert).is_some_and(|it| it.change.is_some()),
+            None => matches!(revert.own_state, TicketState::Archived | TicketState::Done),
+        };
+        (!is_void).then_some(revert)
     }
 
     pub fn count(&self, state: TicketState) -> u64 {

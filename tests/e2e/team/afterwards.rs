@@ -41,7 +41,7 @@ fn a_revert_takes_back_exactly_its_tickets_change_under_every_method() {
         assert_eq!(world.marks("verified").last(), Some(&world.git("rev-parse main")));
         assert_eq!(world.read("TICK-3"), "", "no agent was called");
         assert_eq!(world.show(&first)["reverted_by"], "TICK-3");
-        assert_has(world.refused("conflict", &["revert", &first]), "TICK-3 already reverts");
+        assert_has(world.refused("conflict", &["revert", &first]), "TICK-3 was already added");
     }
 }
 
@@ -61,6 +61,28 @@ git merge -q main || {{ echo later >TICK-1.work; git add -A; git commit -qm Both
 }
 
 #[test]
+fn a_ticket_counts_as_reverted_only_while_something_is_taken_back() {
+    let agent = format!(
+        r#"[ "$ASSIZE_TICKET_ID" != TICK-1 ] || {{ {COMMIT}; exit; }}
+git merge -q main || {{ git checkout main -- .; git commit -qm Theirs; }}"#
+    );
+    let world = landing_by("squash", &agent);
+    world.ticket_ends("merged");
+    for (original, revert) in [("TICK-1", "TICK-2"), ("TICK-2", "TICK-3")] {
+        world.ok(&["revert", original]);
+        world.await_state(revert, "merged");
+    }
+    assert_eq!(world.files("main"), "README TICK-1.work");
+    assert_eq!(world.show("TICK-1")["reverted_by"], json!(null));
+
+    let tip = commit_file(&world, "TICK-1.work", "Rewritten.\n");
+    world.ok(&["revert", "TICK-1"]);
+    assert_has(text(&world.await_state("TICK-4", "done")["reason"]), "nothing to take back");
+    assert_eq!(world.git("rev-parse main"), tip);
+    assert_eq!(world.show("TICK-1")["reverted_by"], json!(null));
+}
+
+#[test]
 fn accept_lands_stopped_work_with_a_persons_commits_only_if_its_checks_pass() {
     let world = strict_world(&format!("mark built\n{COMMIT}"));
     let worktree = worktree_of(&world.ticket_ends("needs_review"));
@@ -72,9 +94,13 @@ fn accept_lands_stopped_work_with_a_persons_commits_only_if_its_checks_pass() {
     world.ok(&["accept", "TICK-1"]);
     world.await_state("TICK-1-r2", "needs_review");
     fs::write(worktree.join("mended"), "").unwrap();
+    world.ok(&["accept", "TICK-1"]);
+    world.await_state("TICK-1-r3", "needs_review");
+    let reason = world.await_reason("TICK-1", "has uncommitted changes")["reason"].take();
+    assert_has(text(&reason), "assize accept TICK-1");
     world.git(&format!("-C {0} add mended && git -C {0} commit -qm Mend", worktree.display()));
     world.ok(&["accept", "TICK-1"]);
-    world.await_state("TICK-1-r3", "merged");
+    world.await_state("TICK-1-r4", "merged");
     assert_eq!(world.files("main"), "README TICK-1.work mended");
     assert_eq!(world.subjects("main"), ["First", "A ticket"]);
     assert_eq!(world.marks("built"), ["TICK-1-r1"]);

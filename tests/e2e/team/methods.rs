@@ -159,3 +159,24 @@ printf -- '-----BEGIN PGP SIGNATURE-----\n\nmade up\n-----END PGP SIGNATURE-----
         assert_has(world.git("cat-file commit main"), "gpgsig -----BEGIN PGP SIGNATURE");
     }
 }
+
+#[test]
+fn a_squash_of_several_commits_has_their_trailers_and_a_summary_but_no_flood() {
+    let commits = "for n in 1 2; do git commit -q --allow-empty -m wip -m 'Refs: 7'; done";
+    for (prints, summary) in [("echo Did it.", "Did it.\n\n"), ("seq 3000", "")] {
+        let world = landing_by("squash", &format!("{COMMIT}\n{commits}\n{prints}"));
+        world.ticket_ends("merged");
+        let expected = format!("A ticket\n\n{summary}Refs: 7\n{TRAILERS}");
+        assert_eq!(world.git("log -1 --format=%B main"), expected);
+    }
+}
+
+#[test]
+fn a_message_hook_may_insist_on_a_branch() {
+    let world = landing_by("squash", TWO_COMMITS);
+    hook(&world, "commit-msg", r#"branch=$(git symbolic-ref --short HEAD); mark branch "$branch""#);
+    let ticket = world.work_while(&[], || _ = commit_file(&world, "other", "\n"));
+    world.await_state(&ticket, "merged");
+    assert_eq!(world.marks("branch"), [text(&world.show("TICK-1-r1")["branch"])]);
+    assert_eq!(world.subjects("main"), ["First", "Write other", "Work"]);
+}

@@ -131,6 +131,15 @@ fn a_remote_that_is_away_is_waited_for_before_the_work_and_before_its_landing() 
 }
 
 #[test]
+fn a_remote_or_a_branch_that_does_not_exist_is_named_and_not_waited_for() {
+    let world = World::with_remote(json!({}), COMMIT);
+    world.origin("update-ref -d refs/heads/main");
+    assert_has(text(&world.ticket_ends("failed")["reason"]), "run `git push origin main`");
+    world.git("remote rename origin other");
+    assert_has(text(&world.ticket_ends("failed")["reason"]), "git has no remote `origin`");
+}
+
+#[test]
 fn without_the_key_nothing_is_pushed_and_a_branch_that_is_behind_is_pointed_out() {
     let world = train(json!({}), COMMIT).and_an_origin();
     assert_eq!(world.ok(&["show"])["target_behind"], Value::Null);

@@ -4,6 +4,7 @@ use serde_json::json;
 
 use super::{METHODS, TWO_COMMITS, landing_by};
 use crate::landing::{PLAIN_MERGE, TRAIN, commit_file};
+use crate::worktrees::worktree_of;
 use crate::world::{World, assert_has};
 
 #[track_caller]
@@ -82,4 +83,36 @@ git rebase -q ${rebase%%'`'*} || { git rm -q secret; echo more >own; git add own
     assert_has(world.read("prompt"), "main has dropped commits");
     assert_eq!(world.files("main"), "README own");
     assert_never_had(&world, "main", "secret");
+}
+
+#[test]
+fn a_dropped_commit_that_an_agent_had_pulled_stays_out() {
+    let agent = format!(
+        "{TWO_COMMITS}\ngit pull -q --no-rebase --no-edit origin main; mark pulled; await on"
+    );
+    for method in METHODS {
+        let world = World::with_remote(json!({ "landing": { "method": method } }), &agent);
+        let ticket = world.work_while(&[], || world.colleague_pushes("secret"));
+        world.await_mark("pulled");
+        world.colleague("push -qf origin HEAD^:main");
+        world.git("fetch -q");
+        world.release("on");
+        world.await_state(&ticket, "merged");
+        assert_eq!(world.files("origin/main"), "README TICK-1.a TICK-1.b");
+        assert_never_had(&world, "origin/main", "secret");
+    }
+}
+
+#[test]
+fn a_dropped_commit_that_a_person_had_rebased_onto_stays_out() {
+    let world = landing_by("rebase", TWO_COMMITS);
+    world.flow("unmerged", "stages: [{ name: build, action: agent }]");
+    let ticket = world.work_while(&["--flow", "unmerged"], || {});
+    world.await_state(&ticket, "needs_review");
+    commit_file(&world, "secret", "hunter2\n");
+    world.git(&format!("-C {} rebase -q main", worktree_of(&world.show("TICK-1-r1")).display()));
+    world.git("reset -q --hard @^");
+    world.ok(&["accept", &ticket]);
+    world.await_state("TICK-1-r2", "merged");
+    assert_eq!(world.subjects("main"), ["First", "TICK-1 a", "TICK-1 b"]);
 }

@@ -51,7 +51,7 @@ impl WorktreeHandle<'_> {
         onto: &CommitId,
         words: Words,
     ) -> Result<Made, GitError> {
-        let work = self.own_work(&recipe.work, &[onto])?;
+        let work = self.unlanded_work(&recipe.work, onto)?;
         if work.commits.is_empty() {
             return Ok(Ok(onto.clone()));
         }
@@ -187,7 +187,7 @@ impl WorktreeHandle<'_> {
         wording: &Wording,
     ) -> Result<Made, GitError> {
         let update = || {
-            let work = self.own_work(change, &[onto])?;
+            let work = self.unlanded_work(change, onto)?;
             let words = Words { wording: &wording.without_trailers(), are_checked: false };
             if work.commits.is_empty() {
                 Ok(Ok(onto.clone()))

@@ -70,6 +70,8 @@ pub struct WorktreeHandle<'a> {
     head: Head,
     /// What the run has pushed to the cluster's shared remote.
     pushed: Pushed,
+    /// The `ref` of the run's ticket.
+    git_ref: Option<String>,
 }
 
 impl<'a> WorktreeHandle<'a> {
@@ -80,7 +82,15 @@ impl<'a> WorktreeHandle<'a> {
     ) -> Result<Self, GitError> {
         let git = Git::exclusive(repo, workspace_name(workspace), timeout)?;
         let worktree = repo.root.join(&workspace.worktree);
-        Ok(Self { git, repo, workspace, worktree, head: Head::OnBranch, pushed: Pushed::default() })
+        Ok(Self {
+            git,
+            repo,
+            workspace,
+            worktree,
+            head: Head::OnBranch,
+            pushed: Pushed::default(),
+            git_ref: None,
+        })
     }
 
     /// Carries out `task`, and returns the event that records it. `None` means to try again later.
@@ -154,7 +164,7 @@ impl<'a> WorktreeHandle<'a> {
     }
 
     fn get_ready(&mut self, run: &Run, task: &GitTask) -> Result<(), GitError> {
-        self.pushed = run.pushed.clone();
+        (self.pushed, self.git_ref) = (run.pushed.clone(), run.claim.git_ref.clone());
         self.head = match task {
             GitTask::EndSpeculation { keep: false, .. } => Head::OnBranch,
             GitTask::EndSpeculation { .. } if run.is_apart() => Head::OnLandingBranch,

@@ -1,10 +1,13 @@
 //! Which commits are a run's own, as opposed to those that it has from the target branch.
 //!
-//! That follows from the bases in the log, never from what the target has now: a commit that was
-//! dropped from the target is in the run's history still, and must not come back.
+//! That follows from the bases in the log and from where the target has been, never from what it has
+//! now: a commit that was dropped from the target is in the run's history still, and must not come
+//! back.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::UNIX_EPOCH;
 
+use assize_host::paths::git_dir_of;
 use assize_projections::event::Change;
 use assize_projections::ids::CommitId;
 
@@ -74,6 +77,45 @@ impl WorktreeHandle<'_> {
             return Err(GitError::Unusable(format!("the work shares no history with {target}")));
         }
         Ok(OwnWork { head: change.head.clone(), footing: Vec::from_iter(footing), commits })
+    }
+
+    /// Like `own_work`, for work that has yet to land on `onto`. An agent or a person may have merged
+    /// the target in at a moment that no base records, so its former tips count as bases too.
+    pub(super) fn unlanded_work(
+        &self,
+        change: &Change,
+        onto: &CommitId,
+    ) -> Result<OwnWork, GitError> {
+        let work = self.own_work(change, &[onto])?;
+        if work.commits.len() < 2 {
+            return Ok(work);
+        }
+        let tips = self.former_tips()?;
+        // If the work itself has been on the target, whoever lands it again means to.
+        if tips.contains(&work.head) {
+            return Ok(work);
+        }
+        let is_asked_for = |id: &CommitId| {
+            self.git_ref.as_ref().is_some_and(|it| {
+                self.git.contains(&self.repo.root, it, id.as_str()).unwrap_or(false)
+            })
+        };
+        let ids = work.commits.iter().map(|commit| &commit.id);
+        match Vec::from_iter(ids.filter(|id| tips.contains(id) && !is_asked_for(id))) {
+            met if met.is_empty() => Ok(work),
+            met => self.own_work(change, &[&met[..], &[onto]].concat()),
+        }
+    }
+
+    /// Where the target branch has been since the worktree was made, here or on any remote.
+    fn former_tips(&self) -> Result<BTreeSet<CommitId>, GitError> {
+        let own = git_dir_of(&self.worktree)?;
+        let made = own.join("commondir").metadata()?.modified()?.duration_since(UNIX_EPOCH);
+        let since = format!("--since=@{}", made.unwrap_or_default().as_secs());
+        let remotes = format!("--remotes=*/{}", self.workspace.target_branch);
+        let walk = self.git.call(&self.repo.root, "rev-list --walk-reflogs --ignore-missing");
+        let listed = walk.args([&since, &remotes, &self.target_ref(), "--"]).text()?;
+        Ok(listed.lines().map(CommitId::new).collect())
     }
 
     /// Whether the work stands on a commit that the target branch, at `tip`, no longer has.

@@ -45,6 +45,10 @@ impl WorktreeHandle<'_> {
                 return Ok(Ok(onto.clone()));
             }
         }
+        // A conflict was resolved wholly in the target's favour.
+        if work.has_a_merge() && self.index_is_at(onto)? {
+            return Ok(Ok(onto.clone()));
+        }
         self.git
             .call(&self.worktree, "reset --quiet --soft")
             .without_hooks()
@@ -52,8 +56,9 @@ impl WorktreeHandle<'_> {
             .run()?;
         let (first, newest) = (work.plain().next(), work.plain().next_back());
         let own = newest.filter(|_| words.wording.was_refused || work.plain().count() == 1);
-        let text = own.map_or(&words.wording.summary, |commit| &commit.message);
-        self.commit(text, first.or(work.commits.first()), words)
+        let several = || words.wording.for_several(work.plain().map(|it| it.message.as_str()));
+        let text = own.map_or_else(several, |commit| commit.message.clone());
+        self.commit(&text, first.or(work.commits.first()), words)
     }
 
     /// Each commit again, in a line. Work that cannot be put so becomes one commit: it holds a merge,
@@ -205,8 +210,17 @@ impl WorktreeHandle<'_> {
     /// Runs the `commit-msg` hook, which may edit `file`. Returns the event for its refusal, if any.
     pub(super) fn refusal_of(&self, file: &std::path::Path) -> Result<Option<RunEvent>, GitError> {
         let subject = fs::read_to_string(file)?.lines().next().unwrap_or_default().to_owned();
-        let hook = self.git.call(&self.worktree, "hook run --ignore-missing commit-msg --");
-        match hook.arg(file).run() {
+        let call = |verb| self.git.call(&self.worktree, verb);
+        let ask = || call("hook run --ignore-missing commit-msg --").arg(file).run();
+        let mut answer = ask();
+        // Many hooks read the branch's name, so one that refuses is asked again with `HEAD` on that.
+        if matches!(answer, Err(GitError::Failed { .. })) {
+            let head = self.head()?;
+            call("symbolic-ref HEAD").without_hooks().arg(self.branch_ref()).run()?;
+            answer = ask();
+            call("update-ref --no-deref HEAD").without_hooks().arg(head.as_str()).run()?;
+        }
+        match answer {
             Err(GitError::Failed { complaint, .. }) => {
                 let message =
                     format!("the commit-msg hook refused the message \"{subject}\": {complaint}");

@@ -49,11 +49,24 @@ impl SharedRemote<'_> {
         let mut last = tracking();
         if !last.as_ref().is_some_and(|(fetched, began)| *fetched == name && *began > asked) {
             let began = Instant::now();
-            self.fetch(&format!("+refs/heads/{branch}:{name}"))?;
+            let fetched = self.fetch(&format!("+refs/heads/{branch}:{name}"));
+            fetched.map_err(|error| {
+                if error.may_pass() { error } else { self.lack_of(branch).unwrap_or(error) }
+            })?;
             *last = Some((name.clone(), began));
         }
         let ask = || self.git.call(&self.repo.root, "rev-parse --verify").arg(&name).commit();
         super::refs::loose(&self.repo.git_dir, &name).map_or_else(ask, Ok)
+    }
+
+    /// The error to give if the remote answers, and has no such branch.
+    fn lack_of(&self, branch: &str) -> Option<GitError> {
+        let remote = self.remote;
+        self.look_up(&format!("refs/heads/{branch}")).ok()?.is_none().then(|| {
+            GitError::Unusable(format!(
+                "{remote} has no branch `{branch}`; run `git push {remote} {branch}`"
+            ))
+        })
     }
 
     /// Fetches `commit` if it is missing. It is fetched by id, since its ref may have moved on.
@@ -82,7 +95,15 @@ impl SharedRemote<'_> {
     pub fn look_up(&self, name: &str) -> Result<Option<CommitId>, GitError> {
         let listed =
             self.git.call(&self.repo.root, "ls-remote --").args([self.remote, name]).text();
-        let listed = listed.map_err(|error| GitError::Unreachable(error.to_string()))?;
+        let listed = listed.map_err(|error| {
+            let (remote, url) = (self.remote, self.git.call(&self.repo.root, "remote get-url --"));
+            match url.arg(remote).run() {
+                Err(GitError::Failed { .. }) => GitError::Unusable(format!(
+                    "git has no remote `{remote}`; add it, or correct its name in config.yaml"
+                )),
+                _ => GitError::Unreachable(error.to_string()),
+            }
+        })?;
         let mut refs = listed.lines().filter_map(|line| line.split_once('\t'));
         Ok(refs.find(|(_, its)| *its == name).map(|(id, _)| CommitId::new(id)))
     }

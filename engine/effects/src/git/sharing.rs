@@ -94,7 +94,7 @@ impl WorktreeHandle<'_> {
             Err(error) if remote.fetch_branch(target)? == *from => match error {
                 GitError::Failed { complaint, .. } => {
                     let message =
-                        format!("{} refused the push to {target}: {complaint}", remote.remote);
+                        format!("the push to {}/{target} was refused: {complaint}", remote.remote);
                     Ok(Some(failure(GitFailureKind::PushRefused, message, None)))
                 }
                 other => Err(other),

@@ -43,8 +43,11 @@ impl WorktreeHandle<'_> {
         let (root, branch) = (&self.repo.root, &self.workspace.branch);
         self.hide_from_status()?;
         if resuming {
-            let gone =
-                || GitError::Unusable(format!("the branch {branch} is gone; retry without --from"));
+            let gone = || {
+                GitError::Unusable(format!(
+                    "the branch {branch} is gone; a plain `assize retry` starts afresh"
+                ))
+            };
             let head = self.git.resolve(root, &self.branch_ref())?.ok_or_else(gone)?;
             if !self.worktree.exists() {
                 self.add_worktree(&self.worktree, &["--force"], branch, &head)?;

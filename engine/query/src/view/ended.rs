@@ -61,6 +61,12 @@ impl Reader<'_> {
             TicketState::Failed => {
                 ended(end).hint(format!("see `assize logs {id}`, and {again}")).offer([retry])
             }
+            // A retry would start afresh, without what the person has added.
+            TicketState::NeedsReview if self.was_accepted_in_vain(ticket) => {
+                let accept =
+                    NextCommand::on_ticket("accept", id, "tries again, once that is mended");
+                ended(end).suggest(accept).offer([retry])
+            }
             TicketState::NeedsReview => {
                 // Work that has failed a stage is not for a hint to wave through.
                 let kept = self.state.retention.kept(&ticket.last_run()?);
@@ -78,6 +84,11 @@ impl Reader<'_> {
             }
             _ => ended(end),
         })
+    }
+
+    fn was_accepted_in_vain(&self, ticket: &Ticket) -> bool {
+        let kept = ticket.last_run().and_then(|run| self.state.retention.kept(&run));
+        kept.is_some_and(|it| it.claim.acceptance.is_some() && it.unmerged)
     }
 }
 

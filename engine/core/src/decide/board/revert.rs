@@ -41,7 +41,10 @@ pub(crate) fn revert(
     let why = reason.map(|it| format!("{}\n\n", it.reason)).unwrap_or_default();
     let submission = Submission {
         name: format!("Revert \"{}\"", clip(&spec.name, NAME_LIMIT)),
-        body: format!("{why}This reverts commit {}, the work of {id}.", revert.change.head),
+        body: format!(
+            "{why}This reverts the work of {id}, which was commit {}.",
+            revert.change.head
+        ),
         project: Some(spec.project.clone()).filter(|it| config.projects.contains_key(it)),
         flow: Some(flow_that_lands(&config, &original)?.0.into()),
         priority: spec.priority,
@@ -61,7 +64,7 @@ fn landed_change(tx: &Transaction, ticket: &Ticket) -> Result<Change, Rejection>
     let why = match (&ticket.change, tx.state.board.reverted_by(ticket)) {
         (Some(change), None) => return Ok((**change).clone()),
         (_, Some(Ticket { id: other, .. })) => {
-            format!("{other} already reverts {id}; see `assize show {other}`")
+            format!("{other} was already added to revert {id}; see `assize show {other}`")
         }
         _ if state == TicketState::Merged => format!(
             "the log does not say which commits are those of {id}; take them back with `git revert`"

@@ -15,6 +15,8 @@ const PREFIX: &str = "assize-";
 /// git ignores all that follows this line, trailers included.
 const SCISSORS: &str = "------------------------ >8 ------------------------";
 const SUMMARY_LIMIT: usize = 4096;
+const PRINTED_LIMIT: usize = 1024;
+const KEYS: [&str; 4] = ["ticket", "run", "agent", "reviewed-by"];
 
 /// What a landing commit may say.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -40,7 +42,10 @@ impl Wording {
             let place = |it: &Execution| (it.key.stage, it.key.attempt);
             let last =
                 builders.iter().rfind(|(its, it)| its.id == run.id && place(it) == place(first));
-            words_of(run, last?.1)
+            // A plain command's output may be a summary, or the end of a long log.
+            let last = last?.1;
+            let said = words_of(run, last)?;
+            (last.account().is_some() || said.len() <= PRINTED_LIMIT).then_some(said)
         });
         let mut trailers =
             vec![format!("Assize-Ticket: {}", run.id.ticket), format!("Assize-Run: {}", run.id)];
@@ -65,14 +70,26 @@ impl Wording {
         Self { trailers: Vec::new(), ..self.clone() }
     }
 
+    /// The text for one commit that stands for several: the summary, and the trailers of their
+    /// `messages`, such as `Co-authored-by`.
+    pub fn for_several<'a>(&self, messages: impl Iterator<Item = &'a str>) -> String {
+        let mut kept = Vec::new();
+        for line in messages.flat_map(|message| trailer_block(message.trim())).flat_map(str::lines)
+        {
+            if !kept.contains(&line) && !self.summary.lines().any(|it| it == line) {
+                kept.push(line);
+            }
+        }
+        format!("{}\n\n{}", self.summary.trim_end(), kept.join("\n"))
+    }
+
     /// `text` as a commit's message, with our trailers and no imitation of them.
     pub fn sign(&self, text: &str) -> String {
         let text =
             [text, &self.summary, &self.merge].map(cleaned).into_iter().find(|it| !it.is_empty());
         let text = text.unwrap_or_default();
         // git reads trailers only in the last paragraph, so ours join any that are there.
-        let last = text.rsplit_once("\n\n").map(|(_, last)| last);
-        let joins = last.is_some_and(|last| last.lines().all(|line| key_of(line).is_some()));
+        let joins = trailer_block(&text).is_some();
         let message =
             format!("{text}\n{}{}", if joins { "" } else { "\n" }, self.trailers.join("\n"));
         format!("{}\n", message.trim_end())
@@ -81,7 +98,13 @@ impl Wording {
 
 /// Whether a commit's message has a trailer of ours, or something that could pass for one.
 pub fn has_trailers(text: &str) -> bool {
-    text.lines().any(is_ours)
+    text.lines().enumerate().any(is_ours)
+}
+
+/// The last paragraph of a message, if it is all trailers.
+fn trailer_block(text: &str) -> Option<&str> {
+    let last = text.rsplit_once("\n\n")?.1;
+    last.lines().all(|line| key_of(line).is_some()).then_some(last)
 }
 
 fn key_of(line: &str) -> Option<&str> {
@@ -89,14 +112,16 @@ fn key_of(line: &str) -> Option<&str> {
     (!key.is_empty() && key.chars().all(|c| c.is_ascii_alphanumeric() || c == '-')).then_some(key)
 }
 
-fn is_ours(line: &str) -> bool {
-    key_of(line.trim_start()).is_some_and(|key| key.to_ascii_lowercase().starts_with(PREFIX))
+/// A subject such as `Assize-cli: speed up show` is no trailer.
+fn is_ours((number, line): (usize, &str)) -> bool {
+    let key = key_of(line.trim_start()).unwrap_or_default().to_ascii_lowercase();
+    key.strip_prefix(PREFIX).is_some_and(|rest| number > 0 || KEYS.contains(&rest))
 }
 
 fn cleaned(text: &str) -> String {
     let text = text.replace(|c: char| c.is_control() && c != '\n' && c != '\t', "");
-    let lines = text.lines().filter(|line| !is_ours(line) && !line.ends_with(SCISSORS));
-    Vec::from_iter(lines.map(str::trim_end)).join("\n").trim().into()
+    let lines = text.lines().enumerate().filter(|it| !is_ours(*it) && !it.1.ends_with(SCISSORS));
+    Vec::from_iter(lines.map(|(_, line)| line.trim_end())).join("\n").trim().into()
 }
 
 fn name(execution: &Execution) -> String {
@@ -166,6 +191,7 @@ mod tests {
             "Fix\n\nSigned-off-by: A <a@b>\nAssize-Ticket: TICK-1\n"
         );
         assert_eq!(signed("Fix\n\nAssize\x1b-Run: x"), "Fix\n\nAssize-Ticket: TICK-1\n");
+        assert_eq!(signed("Assize-cli: go"), "Assize-cli: go\n\nAssize-Ticket: TICK-1\n");
         assert_eq!(signed("Assize-Run: x"), "Title\n\nAssize-Ticket: TICK-1\n");
         assert_eq!(signed(&format!("Fix\n# {SCISSORS}")), "Fix\n\nAssize-Ticket: TICK-1\n");
     }

@@ -180,6 +180,10 @@ impl Walk<'_> {
                 format!("there was nothing to accept: {branch} adds no change to {target}");
             return finish(Outcome::NeedsReview, None, Some(reason));
         }
+        if self.run.claim.reverts.is_some() && !self.run.has_landed() {
+            let target = self.run.claim.workspace.target_name();
+            return finish(Outcome::Done, None, Some(format!("{target} had nothing to take back")));
+        }
         finish(if self.run.has_landed() { Outcome::Merged } else { Outcome::Done }, None, None)
     }
 }

@@ -1,12 +1,14 @@
 //! The parts of a flow that a run leaves out, because its work is already there: after `accept`, and
 //! in a revert until something fails. Commands still judge that work, unless a person forced it.
 
-use assize_projections::event::{GitFailureKind, RetryReason, Verdict, VerdictSource};
+use assize_projections::event::{
+    GitFailureKind, Outcome, RetryReason, Tree, Verdict, VerdictSource,
+};
 use assize_projections::flow::{Action, Check, Duty, Stage};
 use assize_projections::run::Attempt;
 
 use super::stage::finished;
-use super::walk::{Step, Walk};
+use super::walk::{Step, Walk, finish};
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(crate) enum Waiver {
@@ -58,6 +60,22 @@ impl Walk<'_> {
             claim.resume.as_ref().is_some_and(|it| !it.interrupted && it.commit.is_none());
         (!was_retried && !run.attempts.iter().any(|it| asked_for_a_repair(it)))
             .then_some(Waiver::Revert)
+    }
+
+    /// Stops an `accept` that would leave out changes which a person may mean to land.
+    pub(crate) fn refuse_uncommitted_work(&self, tree: &Tree) -> Option<Step> {
+        let run = self.run;
+        let is_new = run.claim.resume.as_ref().is_some_and(|it| !it.interrupted)
+            && run.claim.acceptance.is_some()
+            && run.attempts.is_empty()
+            && run.executions.is_empty();
+        (is_new && (tree.changed || tree.strays)).then(|| {
+            let reason = format!(
+                "nothing was accepted, as {} has uncommitted changes; commit or discard them first",
+                run.claim.workspace.worktree
+            );
+            finish(Outcome::NeedsReview, None, Some(reason))
+        })
     }
 
     /// Whether a return to `stage` could change anything. Only an agent repairs, and accepted work

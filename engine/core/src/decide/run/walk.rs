@@ -154,7 +154,7 @@ impl Walk<'_> {
         if let Some(block) = self.needs_a_fix() {
             return RunEvent::BlockRequested { block, grace_ms: 0 }.into();
         }
-        if let Some(step) = self.set_up() {
+        if let Some(step) = self.refuse_uncommitted_work(tree).or_else(|| self.set_up()) {
             return step;
         }
         if let Some(attempt) = run.open_attempt() {
