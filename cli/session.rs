@@ -23,6 +23,8 @@ pub enum Failure {
     Usage(Rejection),
     /// The command worked and has said what happened, but that was no success.
     BadOutcome,
+    /// A command that was run for the user ended with this exit status.
+    Status(u8),
     /// Nobody is reading any more, as after `| head`.
     PipeClosed,
 }
@@ -175,6 +177,7 @@ impl Session {
         let (rejection, code) = match failure {
             Failure::PipeClosed => return ExitCode::SUCCESS,
             Failure::BadOutcome => return ExitCode::FAILURE,
+            Failure::Status(status) => return ExitCode::from(status),
             Failure::Refused(rejection) => (rejection, ExitCode::FAILURE),
             Failure::Usage(rejection) => (rejection, ExitCode::from(2)),
         };

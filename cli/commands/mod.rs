@@ -8,6 +8,7 @@ pub mod kv;
 pub mod log;
 pub mod logs;
 pub mod register;
+pub mod sandbox;
 pub mod setup;
 pub mod sim;
 pub mod ui;

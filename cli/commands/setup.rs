@@ -5,6 +5,7 @@ use std::io::{self, IsTerminal, Write};
 use assize_engine::answer::Code;
 use assize_engine::config::{self, AGENTS, Survey, Template};
 use assize_engine::doctor::{self, Finding, Status};
+use assize_engine::sandbox;
 use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -26,12 +27,14 @@ pub enum TemplateKind {
 pub fn init(session: &Session) -> Outcome {
     let root = repo()?.root;
     let (mut survey, is_new) = (Survey::of(&root), config::directory(&root).is_none());
+    let no_sandbox = if is_new { use_sandbox(&mut survey)? } else { None };
     if is_new && can_ask(session) {
         survey.remote = ask_about_remote()?;
     }
     let scaffold = config::init(&root, &survey)?;
     let chosen = is_new.then(|| Choices::of(&survey));
     let mut warnings = if is_new { warnings(&survey) } else { Vec::new() };
+    warnings.extend(no_sandbox);
     if is_new
         && !can_ask(session)
         && let Some((remote, upstream)) = doctor::upstream_here(&repo()?)
@@ -52,6 +55,17 @@ pub fn init(session: &Session) -> Outcome {
         "warnings": warnings,
     });
     session.conclude(&data, &render::setup::initialised(&scaffold, chosen.as_ref()))
+}
+
+/// Turns the sandbox on if this machine can make one, and otherwise returns a warning.
+fn use_sandbox(survey: &mut Survey) -> Outcome<Option<String>> {
+    Ok(sandbox::offer(&repo()?).map(|hosts| survey.use_sandbox(hosts)).err().map(|why| {
+        format!(
+            "agents will run with your full rights, as no sandbox can be made here ({why}); {}, then \
+             set `sandbox: {{}}` in config.yaml",
+            sandbox::FIX
+        )
+    }))
 }
 
 fn no_agent() -> String {
@@ -91,13 +105,14 @@ pub fn offer_init(session: &Session, agreed: bool) -> Outcome {
     if !agreed && !can_ask(session) {
         return refuse("run `assize init` first, or this again with --init");
     }
+    let no_sandbox = use_sandbox(&mut survey)?;
     if !session.json {
         let choices = render::setup::choices(&Choices::of(&survey));
         write!(
             io::stderr(),
             "This repository has no config yet. `assize init` chooses:\n\n{choices}\n"
         )?;
-        warnings(&survey).iter().for_each(|warning| session.warn(warning));
+        warnings(&survey).iter().chain(&no_sandbox).for_each(|warning| session.warn(warning));
     }
     if !agreed && !confirm("Write that to .agents/assize/ and go on?", true)? {
         return refuse("`assize init` writes one for you to edit first");

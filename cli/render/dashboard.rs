@@ -24,7 +24,7 @@ pub fn dashboard(board: &Dashboard, root: &str) -> String {
         board.target_branch.as_deref().unwrap_or("-"),
         counts.join(", "),
     );
-    out += &target_notices(board);
+    out += &notices(board);
     if let Some(at_ms) = gate.closed_until_ms {
         out += &format!("running hours: closed until {}\n", clock(at_ms));
     }
@@ -77,7 +77,7 @@ pub fn dashboard(board: &Dashboard, root: &str) -> String {
     out
 }
 
-fn target_notices(board: &Dashboard) -> String {
+fn notices(board: &Dashboard) -> String {
     let branch = board.target_branch.as_deref().unwrap_or("-");
     let red = board.target_red.as_ref().map(|red| {
         let (stage, commit, run) = (&red.stage, red.commit.short(), &red.run);
@@ -92,7 +92,9 @@ fn target_notices(board: &Dashboard) -> String {
         let (commits, upstream) = (it.commits, one_line(&it.upstream, 200));
         paint(YELLOW, format!("{branch} is {commits} commit(s) behind {upstream}; pull it, or set `landing.remote`"))
     });
-    red.into_iter().chain(behind).map(|line| line + "\n").collect()
+    let declined = "your own defaults turn the sandbox off, so agents run with your full rights";
+    let declined = board.sandbox_declined.then(|| paint(YELLOW, declined));
+    red.into_iter().chain(behind).chain(declined).map(|line| line + "\n").collect()
 }
 
 /// In the order of landing, each run with the stage that it has reached and what it stands on.

@@ -1,3 +1,5 @@
+use std::collections::BTreeSet;
+
 use assize_engine::text::list;
 use assize_engine::view::{RunView, SeatRow, StageRow, StageState};
 use assize_projections::event::VerdictSource;
@@ -37,6 +39,22 @@ fn is_in_strip(row: &StageRow, all: &[StageRow]) -> bool {
     row.state != StageState::Discarded || !all.iter().any(is_later)
 }
 
+fn sandboxed(run: &RunView) -> Option<String> {
+    let (inside, all) =
+        (run.executions.iter().filter(|it| it.sandboxed).count(), run.executions.len());
+    (inside > 0).then(|| format!("around {inside} of its {all} process(es)"))
+}
+
+/// The hosts that the run's sandboxes refused, in the line of config that would allow them.
+pub fn refused(run: &RunView) -> Option<String> {
+    let hosts = BTreeSet::from_iter(run.executions.iter().flat_map(|it| &it.refused_hosts));
+    let hosts =
+        Vec::from_iter(hosts.iter().map(|host| format!("\"{}\"", one_line(host, 300)))).join(", ");
+    (!hosts.is_empty()).then(|| {
+        format!("to allow these hosts, add them under `sandbox` in config.yaml: network: [{hosts}]")
+    })
+}
+
 pub fn run(run: &RunView) -> String {
     let mut out = format!("{}  ({})\n", paint(BOLD, &run.id), state(&run.state));
     out += &fields([
@@ -53,6 +71,8 @@ pub fn run(run: &RunView) -> String {
                 .map(|commit| format!("{} on {}", commit.short(), run.target_branch)),
         ),
         ("claimed", Some(span(run.claimed_at_ms, run.finished_at_ms))),
+        ("sandbox", sandboxed(run)),
+        ("refused", refused(run)),
         ("agent exit", run.agent_exit_code.map(|code| code.to_string())),
     ]);
     out += &section(

@@ -15,6 +15,8 @@ pub struct Choices<'a> {
     quorum: usize,
     tests: Option<&'a Tests>,
     remote: Option<&'a str>,
+    /// The hosts that the sandbox admits, if there is one.
+    sandbox: Option<&'a [String]>,
 }
 
 impl<'a> Choices<'a> {
@@ -28,6 +30,7 @@ impl<'a> Choices<'a> {
             quorum,
             tests,
             remote: survey.remote.as_deref(),
+            sandbox: survey.sandbox.as_deref(),
         }
     }
 }
@@ -53,7 +56,7 @@ pub fn choices(chosen: &Choices) -> String {
         None => vec![("agents", "none found".to_owned())],
         Some(builder) => {
             let review = match chosen.reviewers.len() {
-                0 | 1 => format!("{builder}, in a fresh read-only session"),
+                0 | 1 => format!("{builder}, in a fresh session"),
                 seats => {
                     let (reviewers, quorum) = (chosen.reviewers.join(", "), chosen.quorum);
                     format!("{reviewers}; {quorum} of {seats} must pass")
@@ -71,6 +74,10 @@ pub fn choices(chosen: &Choices) -> String {
     rows.extend(chosen.tests.and_then(|it| it.setup.as_ref()).map(|it| ("setup", it.join(" "))));
     let place = chosen.remote.map_or("on your local branch".into(), |it| format!("pushed to {it}"));
     rows.push(("landing", format!("one commit a ticket, {place}")));
+    let reach = |hosts: &[String]| String::from_iter(hosts.iter().map(|host| format!(", {host}")));
+    let sandbox =
+        chosen.sandbox.map(|hosts| format!("on; agents reach their providers{}", reach(hosts)));
+    rows.push(("sandbox", sandbox.unwrap_or("off".into())));
     rows.iter().map(|(label, value)| format!("{label:<9} {value}\n")).collect()
 }
 

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use clap::Subcommand;
 
 use crate::commands::install::{self, SchemaKind};
+use crate::commands::sandbox::{Sandbox, sandbox};
 use crate::commands::setup::{self, TemplateKind};
 use crate::commands::sim::{self, Sim};
 use crate::demo::{self, Demo};
@@ -18,6 +19,8 @@ pub enum Verb {
     Init,
     /// Check git, the agents, the config, the daemon and the log, and say how to fix each fault
     Doctor,
+    /// Run one command as an agent would be run, in a copy of what is committed here
+    Sandbox(Sandbox),
     /// Print an annotated example of a file
     Template { kind: TemplateKind },
     /// Print the JSON Schema of a file, for an editor
@@ -39,6 +42,7 @@ pub fn dispatch(session: &mut Session, verb: Verb) -> Outcome {
         Verb::Demo(flags) => session.require_repository().and_then(|()| demo::run(session, flags)),
         Verb::Init => session.require_repository().and_then(|()| setup::init(session)),
         Verb::Doctor => setup::doctor(session),
+        Verb::Sandbox(flags) => session.require_repository().and_then(|()| sandbox(flags)),
         Verb::Template { kind } => setup::template(session, kind),
         Verb::Schema { kind } => install::schema(session, kind),
         Verb::Completions { shell } => install::completions(session, shell),

@@ -10,6 +10,7 @@ use assize_config::{self as config, AGENTS};
 use assize_core::text::list;
 use assize_effects::agents::openhands;
 use assize_effects::git::{Repository, Upstream, health};
+use assize_effects::sandbox::trial;
 use assize_host::paths::RepoPaths;
 use assize_host::program;
 use assize_projections::config::{AUTO, Config, Driver, Target};
@@ -27,7 +28,7 @@ const PATIENCE: Duration = Duration::from_secs(10);
 #[derive(Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Finding {
-    /// The check's name: `git`, `config`, `agents`, `commands`, `tokens`, `daemon` or `log`.
+    /// The check's name: `git`, `config`, `agents`, `commands`, `tokens`, `sandbox`, `daemon` or `log`.
     pub check: String,
     pub status: Status,
     pub message: String,
@@ -74,6 +75,7 @@ pub fn examine(directory: &Path) -> Vec<Finding> {
             agents(found.under("agents"), &repo, config);
             commands(found.under("commands"), &repo, config);
             tokens(found.under("tokens"), config);
+            sandbox(found.under("sandbox"), &repo, config);
         }
         Err(problems) => {
             for problem in problems {
@@ -262,6 +264,53 @@ fn tokens(found: &mut Findings, config: &Config) {
                 "export it, and run `assize stop` so that the next daemon has it",
             ),
         }
+    }
+}
+
+/// Makes a sandbox for real, if the config asks for any.
+fn sandbox(found: &mut Findings, repo: &RepoPaths, config: &Config) {
+    if config.sandboxes_asked_for().next().is_none() {
+        return found.ok("none is asked for, so agents run with your full rights");
+    }
+    if config.sandbox_declined {
+        let fix = "remove `sandbox: false` there, once this machine can make one";
+        return found.add(
+            Status::Warning,
+            "your own defaults turn it off, so agents run with your full rights",
+            fix,
+        );
+    }
+    let place = |text: &String| {
+        let at_home = text.strip_prefix("~/").and_then(|it| Some(std::env::home_dir()?.join(it)));
+        at_home.unwrap_or_else(|| repo.root.join(text))
+    };
+    let named =
+        config.sandboxes_asked_for().flat_map(|it| it.read.iter().flatten().chain(&it.hide));
+    for path in BTreeSet::from_iter(named.filter(|it| !place(it).exists())) {
+        found.add(
+            Status::Warning,
+            format!("there is no `{path}` to show or hide"),
+            "correct it under `sandbox`",
+        );
+    }
+    match trial::probe(repo, &config.sandbox_of(None, None).unwrap_or_default()) {
+        Err(why) if trial::probe(repo, &Default::default()).is_ok() => {
+            found.fault(format!("none can be made with these settings: {why}"), "correct `sandbox` in config.yaml")
+        }
+        Ok(()) => found.ok("one was made, and a command ran in it"),
+        Err(why) => found.fault(
+            format!("none can be made: {why}"),
+            format!(
+                "{}; or go without, with `defaults: {{ sandbox: false }}` in ~/.config/assize/config.yaml",
+                crate::sandbox::FIX
+            ),
+        ),
+    }
+    let in_a_server = config.targets.iter().filter(|(_, it)| it.driver == Driver::Openhands);
+    for (name, _) in in_a_server.filter(|(name, _)| config.sandbox_of(None, Some(name)).is_some()) {
+        let fix =
+            format!("set `agent.targets.{name}.sandbox: false`, and confine that server yourself");
+        found.fault(format!("{name}: its agent runs in a server, outside any sandbox here"), fix);
     }
 }
 

@@ -27,6 +27,8 @@ pub mod daemon;
 pub mod doctor;
 #[cfg(test)]
 mod format;
+#[doc(hidden)]
+pub mod sandbox;
 pub mod view;
 
 #[doc(hidden)]

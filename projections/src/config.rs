@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::account::Conversation;
 use crate::flow::{AgentRequest, Flow};
 use crate::hours::Hours;
+use crate::sandbox::Sandbox;
 use crate::services::{GitHub, Slack};
 use crate::spend::Budget;
 
@@ -91,6 +92,9 @@ pub struct Config {
     /// The cluster's settings, if several machines share the board.
     pub cluster: Option<Cluster>,
     pub landing: LandingConfig,
+    pub sandbox: Option<Sandbox>,
+    /// Whether the user's own defaults turn every sandbox off.
+    pub sandbox_declined: bool,
 }
 
 /// How work reaches the target branch.
@@ -173,6 +177,8 @@ impl Default for Config {
             slack: None,
             cluster: None,
             landing: LandingConfig::default(),
+            sandbox: None,
+            sandbox_declined: false,
         }
     }
 }
@@ -200,6 +206,9 @@ pub struct Target {
     pub token_from_any_process: bool,
     /// How many of this target's executions may be alive at once.
     pub max_concurrent: Option<u32>,
+    /// Whether, outside a sandbox, the agent gets the user's repository instead of a private one.
+    pub shares_git: bool,
+    pub sandbox: Option<Sandbox>,
 }
 
 /// How a target's program is launched, and its output read.

@@ -6,6 +6,8 @@ use bincode::{Decode, Encode};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::sandbox::Sandbox;
+
 /// The stages that a run goes through, in order.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
@@ -30,13 +32,15 @@ pub struct Stage {
     /// that is.
     #[serde(default)]
     pub baseline: bool,
+    #[serde(default)]
+    pub sandbox: Option<Sandbox>,
 }
 
 impl Stage {
     /// A stage with no timeout of its own.
     pub fn new(name: impl Into<String>, action: Action, check: Check, on_fail: FailAction) -> Self {
-        let (name, retries, baseline) = (name.into(), 0, false);
-        Self { name, action, check, on_fail, timeout_ms: None, retries, baseline }
+        let (name, retries, baseline, sandbox) = (name.into(), 0, false, None);
+        Self { name, action, check, on_fail, timeout_ms: None, retries, baseline, sandbox }
     }
 
     #[must_use]

@@ -30,6 +30,7 @@ pub mod panel;
 #[doc(hidden)]
 pub mod retention;
 pub mod run;
+pub mod sandbox;
 pub mod services;
 pub mod settings;
 pub mod spend;

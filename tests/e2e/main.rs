@@ -9,6 +9,7 @@ mod breaker;
 mod causes;
 mod checkout;
 mod conformance;
+mod containment;
 mod crashes;
 mod demo;
 mod drivers;

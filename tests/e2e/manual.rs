@@ -41,7 +41,7 @@ fn each_invariant_names_tests_that_exist() {
     let code: String = sources.iter().map(|path| fs::read_to_string(path).unwrap()).collect();
     let table = include_str!("../../ARCHITECTURE.md").split_once("## Invariants").unwrap().1;
     let rows = Vec::from_iter(table.lines().filter(|line| line.contains("**")));
-    assert_eq!(rows.len(), 14);
+    assert_eq!(rows.len(), 15);
     for row in rows {
         let names = Vec::from_iter(row.split('`').skip(1).step_by(2));
         assert!(!names.is_empty(), "{row}");
@@ -110,8 +110,9 @@ fn every_verb_and_flag_in_an_example_exists() {
     for (page, text) in pages().into_iter().chain([unit]) {
         let commands = text.split(['`', '\n']).map(|it| it.trim_start_matches("$ "));
         for command in commands.filter_map(|it| it.strip_prefix("assize ")) {
-            let words =
-                command.split(['#', '|', ';', '&', '\\']).next().unwrap().split([' ', '[', ']']);
+            let words = command.split(['#', '|', ';', '&', '\\']).next().unwrap();
+            // What follows `--` is another program's.
+            let words = words.split(" -- ").next().unwrap().split([' ', '[', ']']);
             let is_verb =
                 |word: &&str| !word.is_empty() && word.bytes().all(|it| it.is_ascii_lowercase());
             let mut verbs = words.clone().filter(is_verb);

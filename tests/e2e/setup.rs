@@ -32,7 +32,7 @@ impl World {
     }
 
     /// Puts some of the machine's programs back.
-    fn lend(&self, programs: &[&str]) {
+    pub fn lend(&self, programs: &[&str]) {
         for program in programs {
             let path = std::env::var_os("PATH").unwrap();
             let mut places = std::env::split_paths(&path).map(|folder| folder.join(program));
@@ -41,11 +41,11 @@ impl World {
         }
     }
 
-    fn bin(&self, name: &str) -> PathBuf {
+    pub fn bin(&self, name: &str) -> PathBuf {
         self.root.with_file_name("bin").join(name)
     }
 
-    fn install(&self, name: &str, body: &str) {
+    pub fn install(&self, name: &str, body: &str) {
         let _ = fs::remove_file(self.bin(name));
         fs::write(self.bin(name), format!("#!/bin/sh\n{body}\n")).unwrap();
         fs::set_permissions(self.bin(name), fs::Permissions::from_mode(0o755)).unwrap();
@@ -94,10 +94,11 @@ fn init_and_doctor_look_at_agents_without_running_them() {
     let agents = json!(["codex", "opencode", "gemini"]);
     let expected = json!({
         "agents": agents, "default_target": "codex", "reviewers": agents, "quorum": 2, "tests": null,
-        "remote": null,
+        "remote": null, "sandbox": null,
     });
     assert_eq!(data["chosen"], expected);
     assert_has(text(&data["warnings"][0]), "no test command was found");
+    assert_has(text(&data["warnings"][1]), "install the package `bubblewrap`");
     assert_eq!(world.ok(&["doctor"])["healthy"], true);
     assert_eq!(world.read("ran"), "");
 }

@@ -2,6 +2,7 @@
 //! reaches it but `PATH`.
 
 use std::fs;
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
 use std::time::{Duration, Instant};
@@ -25,6 +26,9 @@ pub struct World {
     directory: tempfile::TempDir,
     pub root: PathBuf,
     pub environment: Vec<(String, String)>,
+    pub binary: PathBuf,
+    /// The user and group of every command, if not the test's own.
+    user: Option<u32>,
 }
 
 pub fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
@@ -93,7 +97,7 @@ impl World {
             ("GIT_CONFIG_NOSYSTEM", "1".into()),
         ];
         let environment = environment.map(|(name, value)| (name.into(), value)).into();
-        Self { root: base.join("repo"), directory, environment }
+        Self { root: base.join("repo"), directory, environment, binary: BINARY.into(), user: None }
     }
 
     /// With `flow` as the default flow and a target for each script, the first being the default.
@@ -148,6 +152,15 @@ impl World {
         self.environment[0].1 = format!("{}:{path}", bin.display());
     }
 
+    /// Gives everything to the user `nobody`, who runs all later commands. This needs root.
+    pub fn hand_to_an_ordinary_user(&mut self) {
+        self.binary = self.directory.path().join("assize");
+        let mut sh = self.command("sh");
+        sh.args(["-c", r#"cp "$0" "$1" && chown -R 65534:65534 "$2""#, BINARY]);
+        assert!(sh.arg(&self.binary).arg(self.directory.path()).status().unwrap().success());
+        self.user = Some(65534);
+    }
+
     pub fn write(&self, path: &str, content: &str) -> PathBuf {
         let path = self.root.join(path);
         fs::create_dir_all(path.parent().unwrap()).unwrap();
@@ -192,6 +205,9 @@ impl World {
         let mut command = Command::new(program.as_ref());
         command.current_dir(&self.root).env_clear().envs(self.environment.iter().cloned());
         command.stdin(Stdio::null());
+        if let Some(user) = self.user {
+            command.uid(user).gid(user);
+        }
         command
     }
 
@@ -213,7 +229,7 @@ impl World {
     }
 
     pub fn run(&self, arguments: &[&str]) -> Output {
-        self.command(BINARY).args(arguments).output().unwrap()
+        self.command(&self.binary).args(arguments).output().unwrap()
     }
 
     /// What a command that succeeds prints for a person.

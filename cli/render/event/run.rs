@@ -15,9 +15,13 @@ pub(super) fn of_run(event: &RunEvent) -> Option<String> {
         RunEvent::StageStarted { stage, attempt, .. } => {
             format!("{} started", label(stage, *attempt))
         }
-        RunEvent::ExecutionStarted { execution, stage, agent, .. } => {
+        RunEvent::NetworkRefused { execution, stage, host } => {
+            format!("the sandbox kept {} from {}", process(stage, *execution), quote(host))
+        }
+        RunEvent::ExecutionStarted { execution, stage, agent, sandboxed, .. } => {
+            let sandbox = if *sandboxed { ", in a sandbox" } else { "" };
             let target = agent.as_ref().map(|agent| format!(" on {}", agent.target));
-            format!("{} started{}", process(stage, *execution), target.unwrap_or_default())
+            format!("{} started{}{sandbox}", process(stage, *execution), target.unwrap_or_default())
         }
         RunEvent::ExecutionStopping { execution, stage, timed_out } => {
             let why = if *timed_out { "is out of time, and is" } else { "is" };
@@ -151,6 +155,9 @@ fn ended(ending: &Ending) -> String {
         Ending::Stalled => "stalled".into(),
         Ending::Stopped => "was stopped".into(),
         Ending::NotStarted { message } => format!("did not start: {}", quote(message)),
+        Ending::NoSandbox { message } => {
+            format!("had no sandbox, so did not start: {}", quote(message))
+        }
         Ending::OutOfQuota => "ran out of quota".into(),
         Ending::Outage => "met an outage".into(),
         Ending::Unauthenticated => "failed authentication".into(),

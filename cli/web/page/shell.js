@@ -104,6 +104,11 @@ export function notices({ overview, canAct }) {
           `\`${branch}\` is ${behind.commits} commit(s) behind \`${behind.upstream}\`. Pull it, or set \`landing.remote\`.`,
         ),
       ),
+    overview.sandbox_declined &&
+      notice(
+        "warn",
+        "Your own defaults turn the sandbox off, so agents run with your full rights.",
+      ),
     paused && notice("warn", "Paused. Live runs go on, and no new one starts. ", canAct && resume),
     gate.closed_until_ms !== null &&
       notice("idle", `The running hours open at ${clock(gate.closed_until_ms)}.`),

@@ -30,6 +30,7 @@ export interface Overview {
   target_branch: string | null;
   target_red: { stage: string; run: string } | null;
   target_behind: { upstream: string; commits: number } | null;
+  sandbox_declined: boolean;
   read_only: boolean;
   paused: boolean;
   gate: {
@@ -181,6 +182,8 @@ export interface Usage {
 }
 
 export interface Execution extends Usage {
+  sandboxed: boolean;
+  refused_hosts: string[];
   id: string;
   stage: string;
   attempt: number;

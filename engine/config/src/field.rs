@@ -220,6 +220,11 @@ impl<'a> Table<'a> {
         (!field.node.is_null()).then_some(*field)
     }
 
+    /// Whether `key` is there, even without a value.
+    pub fn has(&self, key: &str) -> bool {
+        self.entries.iter().any(|(name, _)| *name == key)
+    }
+
     /// Reads the value of `key`. Returns `None` if the key is absent or its value is invalid.
     pub fn read<T>(&self, key: &str, read: impl FnOnce(Field<'a>) -> Option<T>) -> Option<T> {
         self.get(key).and_then(read)

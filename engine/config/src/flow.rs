@@ -25,6 +25,7 @@ const STAGE_KEYS: &[&str] = &[
     "prompt",
     "retries",
     "baseline",
+    "sandbox",
 ];
 const PANEL_KEYS: &[&str] = &["prompt", "reviewers", "require", "parallel", "isolate"];
 
@@ -152,6 +153,7 @@ impl<'a> Reader<'a> {
         let on_fail = table.get("fail_action").map_or(Some(FailAction::Fail), |f| self.on_fail(f));
         let timeout_ms = table.read("timeout", Field::duration);
         let retries = table.read("retries", |field| field.number(0..=MOST_RETRIES));
+        let sandbox = super::sandbox::of(&table);
         let baseline = table.read("baseline", Field::boolean);
         action
             .iter()
@@ -161,6 +163,7 @@ impl<'a> Reader<'a> {
         let name = self.name(table.require("name", "add one, such as `name: build`")?)?;
         let mut stage = Stage::new(name, action?, check?, on_fail?).with_timeout(timeout_ms);
         (stage.retries, stage.baseline) = (retries.unwrap_or(0), baseline.unwrap_or(false));
+        stage.sandbox = sandbox;
         Some(stage)
     }
 

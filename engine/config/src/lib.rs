@@ -15,6 +15,7 @@ mod landing;
 mod load;
 mod project;
 mod report;
+mod sandbox;
 mod scaffold;
 mod schema;
 mod services;

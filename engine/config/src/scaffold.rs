@@ -115,7 +115,12 @@ fn starter_config(survey: &Survey) -> String {
         Some(name) => format!("  remote: \"{name}\" # land by pushing there"),
         None => "  # remote: origin # land by pushing there".into(),
     };
+    let sandbox = survey.sandbox.as_ref().map_or("# sandbox: {}".into(), |hosts| {
+        let hosts = Vec::from_iter(hosts.iter().map(|host| format!("\"{host}\""))).join(", ");
+        format!("sandbox:\n  network: [{hosts}] # beside each agent's own provider")
+    });
     include_str!("templates/starter.yaml")
+        .replace("{sandbox}", &sandbox)
         .replace("{remote}", &remote)
         .replace("{agents}", &lines.join("\n"))
         .replace("{tests}", &tests)

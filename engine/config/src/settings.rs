@@ -37,6 +37,7 @@ const KEYS: &[&str] = &[
     "log",
     "cluster",
     "landing",
+    "sandbox",
 ];
 const SCHEDULER_KEYS: &[&str] = &[
     "max_parallel_tasks",
@@ -99,7 +100,9 @@ impl Settings {
     pub fn read_user_defaults(&mut self, file: Field) -> Option<()> {
         let file = file.table(&["version", "defaults"])?;
         file.read("version", version);
-        self.read_defaultable(&file.get("defaults")?.table(&["scheduler", "flow"])?);
+        let defaults = file.get("defaults")?.table(&["scheduler", "flow", "sandbox"])?;
+        self.read_defaultable(&defaults);
+        self.config.sandbox_declined = self.config.sandbox.take_if(|it| it.off).is_some();
         Some(())
     }
 
@@ -148,6 +151,9 @@ impl Settings {
 
     fn read_defaultable(&mut self, table: &Table) {
         table.read("scheduler", |field| scheduler(field, &mut self.config));
+        if let Some(own) = super::sandbox::of(table) {
+            self.config.sandbox = Some(own.over(self.config.sandbox.take().unwrap_or_default()));
+        }
         if let Some(flow) = table.read("flow", |field| field.table(&["test_cmd"])) {
             flow.set("test_cmd", &mut self.test_cmd, Field::argv);
         }

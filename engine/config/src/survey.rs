@@ -35,6 +35,16 @@ const NODE_MANAGERS: [(&str, &str, &str); 5] = [
     ("package-lock.json", "npm test", "npm ci"),
 ];
 
+/// For programs that download as they test, the command that only downloads.
+const FETCHES: [&str; 6] = [
+    "cargo fetch",
+    "go mod download",
+    "uv sync",
+    "./gradlew testClasses",
+    "./mvnw -B dependency:go-offline",
+    "mvn -B dependency:go-offline",
+];
+
 const PYTEST_SETTINGS: [&str; 5] =
     ["pyproject.toml", "setup.cfg", "tox.ini", "requirements.txt", "requirements-dev.txt"];
 
@@ -47,6 +57,8 @@ pub struct Survey {
     pub tests: Option<Tests>,
     /// The git remote to land on. Looking never sets this: only the user may turn pushing on.
     pub remote: Option<String>,
+    /// The hosts that a sandbox admits, if there is to be one.
+    pub sandbox: Option<Vec<String>>,
 }
 
 /// A test command that a repository's files suggest.
@@ -63,7 +75,17 @@ pub struct Tests {
 impl Survey {
     pub fn of(root: &Path) -> Self {
         let agents = AGENTS.into_iter().filter(|name| program::find(name, root).is_some());
-        Self { agents: agents.collect(), tests: Tree(root).tests(), remote: None }
+        Self { agents: agents.collect(), tests: Tree(root).tests(), ..Self::default() }
+    }
+
+    /// Turns the sandbox on. Only `setup` then has the whole network, so it fetches what the tests need.
+    pub fn use_sandbox(&mut self, hosts: Vec<String>) {
+        self.sandbox = Some(hosts);
+        if let Some(tests) = self.tests.as_mut().filter(|tests| tests.setup.is_none()) {
+            let fetch =
+                FETCHES.iter().find(|it| it.split(' ').next() == tests.cmd.first().copied());
+            tests.setup = fetch.map(|line| line.split(' ').collect());
+        }
     }
 
     /// The agents on the starter panel, and how many of them must pass the work.

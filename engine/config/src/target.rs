@@ -19,6 +19,8 @@ const KEYS: &[&str] = &[
     "agent_profile",
     "token_from_any_process",
     "max_concurrent",
+    "git",
+    "sandbox",
 ];
 
 pub(super) fn read(field: Field) -> Option<Target> {
@@ -27,6 +29,8 @@ pub(super) fn read(field: Field) -> Option<Target> {
     table.set("effort", &mut target.effort, Field::text);
     table.set("token_from_any_process", &mut target.token_from_any_process, Field::boolean);
     table.set("max_concurrent", &mut target.max_concurrent, |n| n.number(1..=u32::MAX));
+    table.set("git", &mut target.shares_git, super::sandbox::git);
+    target.sandbox = super::sandbox::of(&table);
     target.driver = match table.get("driver") {
         Some(field) => driver(field)?,
         None if table.has_misspelt("driver") => return None,

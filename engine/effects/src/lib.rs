@@ -4,6 +4,7 @@
 //! This crate is a part of `assize-engine`, which re-exports what is supported. Depend on that.
 
 pub mod agents;
+pub mod files;
 pub mod folder;
 pub mod git;
 pub mod github;
@@ -11,6 +12,7 @@ pub mod hook;
 pub mod http;
 pub mod process;
 pub mod redact;
+pub mod sandbox;
 pub mod service;
 pub mod slack;
 

@@ -106,6 +106,10 @@ faults! {
     RefusedPush: 30,
     /// The remote does not answer for a while.
     UnreachableRemote: 5,
+    /// A sandbox cannot be made.
+    NoSandbox: 5,
+    /// A process in a sandbox asks for a host that is not listed.
+    RefusedHost: 30,
     // The remaining faults come from the scenario's own steps, so they have no rate.
     ConfigEdit: 0,
     BrokenConfig: 0,

@@ -5,6 +5,7 @@ use assize_projections::config::{
 };
 use assize_projections::flow::{Action, AgentRequest, Check, FailAction, Flow, Goal, Panel, Stage};
 use assize_projections::hours::Hours;
+use assize_projections::sandbox::Sandbox;
 use assize_projections::spend::Budget;
 
 use super::dice::{DAY_MS, Dice, HOUR_MS, MINUTE_MS, SECOND_MS, START_MS};
@@ -33,11 +34,19 @@ pub fn config(dice: &mut Dice) -> Config {
     config.landing.method =
         dice.pick(&[LandingMethod::Merge, LandingMethod::Squash, LandingMethod::Rebase]);
     config.landing.remote = dice.one_in(3).then(|| "origin".into());
+    (config.sandbox, config.sandbox_declined) = (sandbox(dice, 2), dice.one_in(10));
     if dice.one_in(2) {
         super::services::configure(dice, &mut config);
     }
     (config.ticket_budget, config.day_budget) = (budget(dice, 2000), budget(dice, 6000));
     config
+}
+
+/// A `sandbox` key, at one chance in `odds`.
+fn sandbox(dice: &mut Dice, odds: u32) -> Option<Sandbox> {
+    let mut sandbox = Sandbox::default();
+    sandbox.off = dice.one_in(3);
+    dice.one_in(odds).then_some(sandbox)
 }
 
 fn budget(dice: &mut Dice, most: u32) -> Budget {
@@ -54,6 +63,7 @@ fn target(dice: &mut Dice) -> Target {
         false => target.driver = Driver::Claude,
     }
     target.max_concurrent = dice.one_in(2).then(|| dice.within(1..=3));
+    target.sandbox = sandbox(dice, 5);
     target
 }
 
@@ -163,6 +173,7 @@ fn flow(dice: &mut Dice, name: &str) -> Flow {
         let mut stage = Stage::new(name, action, check, fail_action(dice, index, merge))
             .with_timeout(dice.one_in(4).then(|| dice.pick(&[4 * MINUTE_MS, HOUR_MS])));
         assign_blame(dice, &mut stage);
+        stage.sandbox = sandbox(dice, 8);
         stage
     });
     Flow::new(stages.collect())

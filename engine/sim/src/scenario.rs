@@ -61,6 +61,8 @@ pub enum Deed {
     MergeByHand,
     EditConfig,
     BreakConfig,
+    /// The default target is taken out of the config.
+    DropTarget,
     /// Somebody acts on GitHub.
     PullRequest,
     /// Somebody writes in Slack.
@@ -122,9 +124,14 @@ impl Scenario {
             })
             .collect();
         let is_busy = seed % 5 == 2;
-        if is_busy {
-            let rush = (0..8).map(|_| Step { delay_ms: 0, deed: Deed::Add, seed: dice.seed() });
-            steps.splice(..8, rush);
+        // Chance alone seldom brings a rush of tickets, or a backlog that can only fail at once.
+        let opening = match seed % 20 {
+            _ if is_busy => vec![Deed::Add; 8],
+            9 => [&[Deed::Pause][..], &[Deed::Add; 7], &[Deed::DropTarget, Deed::Resume]].concat(),
+            _ => Vec::new(),
+        };
+        for (step, deed) in steps.iter_mut().zip(opening) {
+            (step.deed, step.delay_ms) = (deed, if is_busy { 0 } else { SECOND_MS });
         }
         Self { seed: dice.seed(), severities, steps, nodes, is_busy }
     }

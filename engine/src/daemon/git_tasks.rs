@@ -4,12 +4,13 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use assize_core::decide::{GitTask, Rules, Wording};
-use assize_effects::folder;
 use assize_effects::git::{self, GitError, WorktreeHandle};
+use assize_effects::{files, folder, sandbox};
 use assize_projections::State;
 use assize_projections::event::{Claim, GitFailureKind, Place, RunEvent, Tree};
 use assize_projections::ids::{CommitId, RunId};
 use assize_projections::run::Run;
+use assize_projections::sandbox::Sandbox;
 
 use super::{Daemon, blocking};
 
@@ -19,6 +20,13 @@ const PAUSES_MS: [u64; 6] = [250, 250, 500, 1000, 2000, 3000];
 pub fn git_timeout(state: &State, claim: &Claim) -> Duration {
     let config = state.settings.config_by_hash(&claim.config).cloned().unwrap_or_default();
     Duration::from_millis(config.git_timeout_ms)
+}
+
+/// The sandbox for what our own git would run in the worktree, if any process there may have one.
+fn sandbox_for_git(state: &State, claim: &Claim) -> Option<Sandbox> {
+    let config = state.settings.config_by_hash(&claim.config).filter(|it| !it.sandbox_declined)?;
+    let is_unused = config.sandboxes_asked_for().next().is_none();
+    config.sandbox_of(None, None).or((!is_unused).then(Sandbox::default))
 }
 
 /// The event that answers `task`, with no secret in it.
@@ -76,6 +84,7 @@ fn ask_git(
     let perform = || {
         let wording = wording(daemon, state, run, task)?;
         WorktreeHandle::open(&daemon.repo, &run.claim.workspace, timeout)?
+            .guarded(sandbox_for_git(state, &run.claim).as_ref())?
             .perform(run, &wording, task)
     };
     let error = match perform() {
@@ -117,6 +126,7 @@ fn wording(daemon: &Daemon, state: &State, run: &Run, task: &GitTask) -> Result<
 /// Gives the reason if any of it is left.
 pub fn remove_workspace(daemon: &Daemon, state: &State, run: &RunId) -> Option<String> {
     let kept = state.retention.expired().get(run)?;
+    _ = files::remove(&sandbox::conversations_dir(&daemon.repo, &kept.claim.workspace));
     if kept.claim.workspace.place != Place::Worktree {
         return folder::remove(&daemon.repo, &kept.claim.workspace)
             .err()

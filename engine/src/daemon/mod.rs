@@ -240,6 +240,7 @@ async fn run(daemon: &Arc<Daemon>, ready: impl FnOnce(Value)) -> io::Result<Exit
 /// and keep using these paths, so each link is replaced in one step.
 fn link_program(repo: &RepoPaths, program: &Path) -> io::Result<()> {
     fs::create_dir_all(repo.bin_dir().join("compatible"))?;
+    assize_effects::git::install_scripts(repo)?;
     for link in ["assize", "compatible/sloop"].map(|name| repo.bin_dir().join(name)) {
         if fs::read_link(&link).is_ok_and(|target| target == program) {
             continue;

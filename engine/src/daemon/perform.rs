@@ -3,10 +3,13 @@
 //! This is all the recovery there is: a new daemon finds the same effects wanted, and starts them.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::pin::pin;
 use std::sync::Arc;
+use std::time::Duration;
 
 use assize_core::decide::{Effect, wanted};
 use assize_core::input::{ErrandId, Observation};
+use assize_effects::process::contain::Containment;
 use assize_effects::process::{Collected, Execution, launch, output};
 use assize_projections::event::Ending;
 use assize_projections::ids::{CommitId, ExecutionId, Role, RunId};
@@ -21,6 +24,8 @@ use super::target_watch::{await_move, watch_for_merges};
 use super::writer::Durable;
 use super::{Daemon, blocking, git_tasks, notify, panics, services, target};
 use crate::view::ThisMachine;
+
+const REFUSAL_POLL: Duration = Duration::from_millis(500);
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 enum Key {
@@ -120,7 +125,7 @@ async fn see_through(daemon: Arc<Daemon>, state: State, effect: Effect) {
 async fn perform(daemon: Arc<Daemon>, state: State, effect: Effect) {
     let observation = match effect {
         Effect::Execute(execution) => {
-            let outcome = execute(&daemon, state.clone(), &execution).await;
+            let outcome = execute_contained(&daemon, state.clone(), &execution).await;
             let Collected { ending, output, account, message } = outcome.unwrap_or_else(|error| {
                 Ending::NotStarted { message: format!("could not be started: {error}") }.into()
             });
@@ -162,6 +167,47 @@ async fn perform(daemon: Arc<Daemon>, state: State, effect: Effect) {
 pub(super) fn execution(daemon: &Daemon, state: &State, id: &ExecutionId) -> Execution {
     let log_id = state.settings.log_id.as_ref().map_or("", |log_id| log_id.as_str());
     Execution { directory: daemon.repo.execution_dir(id), marker: format!("{log_id}/{id}") }
+}
+
+/// Sees an execution through, reports the hosts that it is refused, and then brings its work over.
+async fn execute_contained(
+    daemon: &Arc<Daemon>,
+    state: State,
+    id: &ExecutionId,
+) -> std::io::Result<Collected> {
+    let (process, mut reported) = (execution(daemon, &state, id), 0);
+    let is_sandboxed = state.execution(id).is_some_and(|(_, it)| it.sandboxed);
+    let (mut work, mut outcome) = (pin!(execute(daemon, state.clone(), id)), None);
+    let outcome = loop {
+        for host in process.refused_hosts().into_iter().skip(reported) {
+            daemon
+                .writer
+                .observe(Observation::NetworkRefused { execution: id.clone(), host })
+                .await;
+            reported += 1;
+        }
+        if let Some(outcome) = outcome {
+            break outcome;
+        }
+        tokio::select! {
+            ended = &mut work => outcome = Some(ended),
+            () = tokio::time::sleep(REFUSAL_POLL), if is_sandboxed => {}
+        }
+    };
+    if is_sandboxed {
+        // A reviewer's copy may be huge, and the run need not wait for it to go.
+        tokio::task::spawn_blocking(move || assize_effects::sandbox::tidy(&process.directory));
+    }
+    let (daemon, id) = (Arc::clone(daemon), id.clone());
+    blocking(move || {
+        // The run's next git task tries again, and fails the stage if it cannot either.
+        if let Some(Err(error)) = Containment::of(&daemon.repo, &state, &id).map(|it| it.release())
+        {
+            tracing::warn!(execution = %id, %error, "its work could not be brought over");
+        }
+    })
+    .await;
+    outcome
 }
 
 async fn execute(

@@ -25,7 +25,7 @@ cd "$source"
 change projections/src/event/run.rs 's/^    ExecutionStarted {$/& #[serde(default)] grown: u32,/'
 change projections/src/run/fold.rs 's/RunEvent::ExecutionStarted { execution,/RunEvent::ExecutionStarted { grown: _, execution,/'
 change engine/core/src/decide/run/launch.rs 's/= RunEvent::ExecutionStarted {$/& grown: 0,/'
-change engine/log/src/format1/layout.rs 's/\(=> ExecutionStarted {.*\) }/\1; grown }/'
+change engine/log/src/format1/layout.rs 's/\(=> ExecutionStarted {.*;.*\) }/\1, grown }/'
 
 change projections/src/event/system.rs 's/^pub enum SystemEvent {$/& Grown {},/'
 change projections/src/settings.rs 's/^ *SystemEvent::Paused {} =>/SystemEvent::Grown {} => {} &/'

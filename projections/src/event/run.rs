@@ -38,6 +38,9 @@ pub enum RunEvent {
         duty: Duty,
         agent: Option<Json<Agent>>,
         timeout_ms: u64,
+        /// Whether it runs in a sandbox, or else not at all.
+        #[serde(default)]
+        sandboxed: bool,
     },
     /// The execution's token is no longer valid, and its processes are being ended.
     ExecutionStopping {
@@ -228,6 +231,12 @@ pub enum RunEvent {
     FailureCounted {
         target_red: bool,
     },
+    /// The sandbox of an execution kept it from `host`, which is written as `sandbox.network` would.
+    NetworkRefused {
+        execution: ExecutionKey,
+        stage: String,
+        host: String,
+    },
 }
 
 /// What a run has given up its slot for.
@@ -310,6 +319,10 @@ pub enum Ending {
     ConversationGone,
     /// An agent's program gave an error of no known class, with no exit status to match.
     Failed,
+    /// The process was not started, because its sandbox could not be made.
+    NoSandbox {
+        message: String,
+    },
 }
 
 impl Ending {

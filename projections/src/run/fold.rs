@@ -87,7 +87,8 @@ impl Run {
         if self.is_ending() {
             self.told_to_end_at.get_or_insert(stamp.seq);
         }
-        if !matches!(event, RunEvent::NoteRecorded { .. } | RunEvent::CommentAdded(_)) {
+        use RunEvent::{CommentAdded, NetworkRefused, NoteRecorded};
+        if !matches!(event, NoteRecorded { .. } | CommentAdded(_) | NetworkRefused { .. }) {
             self.last_seq = stamp.seq;
         }
     }
@@ -134,6 +135,7 @@ impl Run {
             },
             RunEvent::ExecutionStarted { .. }
             | RunEvent::ExecutionStopping { .. }
+            | RunEvent::NetworkRefused { .. }
             | RunEvent::ExecutionEnded { .. } => self.step_execution(stamp, event)?,
             RunEvent::WorkspacePrepared { .. }
             | RunEvent::TreeInspected(_)
@@ -333,7 +335,7 @@ impl Run {
 
     fn step_execution(&mut self, stamp: Stamp, event: &RunEvent) -> Option<()> {
         match event {
-            RunEvent::ExecutionStarted { execution, stage, duty, agent, timeout_ms } => {
+            RunEvent::ExecutionStarted { execution, stage, duty, agent, timeout_ms, sandboxed } => {
                 require(self.tree.is_some() && self.execution(*execution).is_none())?;
                 self.executions.push(Arc::new(Execution {
                     key: *execution,
@@ -347,12 +349,17 @@ impl Run {
                     told_to_stop_at: None,
                     end: None,
                     retried: false,
+                    sandboxed: *sandboxed,
+                    refused_hosts: Vec::new(),
                 }));
             }
             RunEvent::ExecutionStopping { execution, timed_out, .. } => {
                 let live = self.live_execution_mut(*execution)?;
                 (live.stopping, live.timed_out) = (true, *timed_out);
                 live.told_to_stop_at = Some(stamp.seq);
+            }
+            RunEvent::NetworkRefused { execution, host, .. } => {
+                self.live_execution_mut(*execution)?.refused_hosts.push(host.clone())
             }
             RunEvent::ExecutionEnded { execution, ending, output, account, .. } => {
                 let live = self.live_execution_mut(*execution)?;

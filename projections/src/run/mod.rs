@@ -236,6 +236,9 @@ pub struct Execution {
     pub end: Option<ExecutionEnd>,
     /// Whether another launch has been scheduled in its place.
     pub retried: bool,
+    pub sandboxed: bool,
+    /// The hosts that its sandbox has kept it from.
+    pub refused_hosts: Vec<String>,
 }
 
 /// When and how a process ended, and what it printed.

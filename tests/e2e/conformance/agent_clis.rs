@@ -241,6 +241,34 @@ fn builds_reviews_repairs_and_merges(program: Program) {
     }
 }
 
+fn does_all_that_in_a_sandbox(program: Program) {
+    let review = |verdict| {
+        let spoil =
+            shell("echo spoilt >>README && git commit -qam Spoilt && git log -1 --format=did-%s");
+        vec![spoil, shell(&format!("assize verdict {verdict} --reason Looked")), say("Judged.")]
+    };
+    let model = Model::serve(
+        [build("My first answer."), review("fail"), build("Repaired."), review("pass")].concat(),
+    );
+    let world = world_with(REVIEWED, &[(program, &model)]);
+    // The checkout, with the programs in it, may lie under /tmp.
+    let defaults = json!({ "defaults": { "sandbox": { "read": [part("agents")] } } });
+    world.write("../home/.config/assize/config.yaml", &defaults.to_string());
+    let agents = work(&world, "merged", &[]);
+    assert_eq!(Vec::from_iter(agents.iter().map(|it| &it["sandboxed"])), [true; 4]);
+    assert_eq!(world.git("log --format=%s main"), "TICK-1\nTICK-1\nFirst");
+    assert_eq!(
+        (world.events("note_recorded").len(), world.events("changes_set_aside").len()),
+        (2, 0)
+    );
+    assert_eq!(
+        (&agents[2]["conversation"], &agents[2]["resumed"]),
+        (&agents[0]["conversation"], &json!(true))
+    );
+    assert_has(&model.requests()[3], "did-Spoilt");
+    assert_has(&model.requests()[5], "My first answer.");
+}
+
 fn starts_afresh_when_its_conversation_is_gone(program: Program) {
     let model = Model::serve([build("My first answer."), build("Repaired.")].concat());
     let world = world_with(FORGETFUL, &[(program, &model)]);
@@ -297,6 +325,7 @@ macro_rules! for_each_program {
 
 for_each_program!(
     builds_reviews_repairs_and_merges,
+    does_all_that_in_a_sandbox,
     starts_afresh_when_its_conversation_is_gone,
     blocks_on_a_bad_key_or_model_and_is_cut_short_in_a_long_sleep
 );

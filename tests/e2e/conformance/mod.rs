@@ -8,6 +8,7 @@ mod browser;
 pub mod cluster;
 mod github_api;
 pub mod model;
+mod sandbox;
 mod web_board;
 
 use std::path::{Path, PathBuf};

@@ -11,7 +11,10 @@ import { begun, role, timeline } from "./timeline.js";
 /** @param {Run} run @param {boolean} isLatest @param {boolean} waitsForYou @param {Scene} scene */
 export function runPanel(run, isLatest, waitsForYou, { overview }) {
   const agents = run.executions.filter((execution) => execution.target);
+  const refused = [...new Set(run.executions.flatMap((it) => it.refused_hosts))];
+  const allow = `The sandbox refused some hosts. To allow them, add \`network: ${JSON.stringify(refused)}\` under \`sandbox\`.`;
   const about = [
+    run.executions.some((it) => it.sandboxed) && "sandboxed",
     run.worker && `by ${run.worker}`,
     run.node && `on ${run.node}`,
     run.landed && `landed on ${run.target_branch} as ${short(run.landed)}`,
@@ -33,6 +36,7 @@ export function runPanel(run, isLatest, waitsForYou, { overview }) {
       ),
     ),
     run.cause && !isLatest && h("p.block.written", {}, sentence(run.cause)),
+    refused.length > 0 && h("p.block", {}, sentence(allow)),
     begun(run).length > 0 && h("div.block", {}, timeline(run, waitsForYou, overview.now_ms)),
     begun(run).map(verdicts),
     agents.length > 0 &&

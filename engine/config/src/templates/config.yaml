@@ -9,6 +9,14 @@ landing:
   method: merge     # fast-forward, or else a merge commit; or `squash`, or `rebase`
   # remote: origin  # land by pushing there, and start from what it has
 
+# Runs agents and commands in a sandbox; `sandbox: {}` takes the defaults. A target or a stage may
+# have its own, or `sandbox: false`.
+# sandbox:
+#   write: [~/datasets]    # beside the workspace and a private /tmp
+#   hide: [~/notes, .env]  # beside the usual places of credentials
+#   network: [example.org, "*.example.org", "127.0.0.1:5432"]  # beside the agent's provider; or `all`
+#   env: [DATABASE_URL]    # beside the basics and the agent's own key
+
 # Run in each new worktree before its first stage. Like every command here it is a list of
 # arguments, with no shell; for one, write [sh, -c, "..."].
 # setup: [npm, ci]
@@ -74,6 +82,7 @@ agent:
       # bin: /opt/claude/bin/claude   # in place of the `claude` on the PATH
       # args: [--max-turns, "200"]    # more arguments for it
       # max_concurrent: 4             # processes at once
+      # git: shared  # work in your repository itself, not in a private git directory
       # token_from_any_process: true  # for an agent in a container
     codex: { driver: codex }
     opencode: { driver: opencode }    # its `model` is PROVIDER/MODEL

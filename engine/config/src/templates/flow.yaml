@@ -11,6 +11,7 @@
 #   timeout       for each of its processes (left out: `scheduler.timeout`)
 #   retries       for an `exec`: how often a failed command runs again on the same tree (0 to 10)
 #   baseline      for an `exec`: true tries a failed command on the target branch alone
+#   sandbox       `false`, or keys as under `sandbox` in config.yaml
 stages:
   # The agent must exit 0 and add a commit. An agent stage may also set `target`, `model` and
   # `effort`, which otherwise come from the ticket.

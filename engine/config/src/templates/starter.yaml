@@ -12,5 +12,8 @@ landing:
   method: squash # one commit a ticket; or `rebase`, or `merge`
 {remote}
 
+# Keeps agents and commands from your files, keys and network. `assize sandbox -- COMMAND` tries it.
+{sandbox}
+
 scheduler:
   max_parallel_tasks: 1 # runs at once

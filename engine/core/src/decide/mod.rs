@@ -52,6 +52,8 @@ pub use self::run::cause::{EndCause, needs_its_run};
 #[doc(hidden)]
 pub use self::run::launch::describe_ending;
 #[doc(hidden)]
+pub use self::run::sandbox::MOST_REFUSED_HOSTS;
+#[doc(hidden)]
 pub use self::run::targets::Unavailable;
 #[doc(hidden)]
 pub use self::run::walk::waits_for_a_target;

@@ -14,6 +14,7 @@ use serde_json::Value;
 use super::cluster::nodes;
 use super::goal::report;
 use super::run::account::{classify, cooling, settle};
+use super::run::sandbox::host_refused;
 use super::run::walk::{self, Step};
 use super::{Transaction, config_hash, schedule};
 use crate::input::Observation;
@@ -58,6 +59,7 @@ fn accept(tx: &mut Transaction, observation: &Observation) -> Option<()> {
             let (printed, account) = (last_object.as_ref(), account.as_deref());
             execution_ended(tx, execution, ending, output, printed, account)?;
         }
+        Observation::NetworkRefused { execution, host } => host_refused(tx, execution, host)?,
         Observation::GitAnswered { run, step, answer } => _ = git_answered(tx, run, *step, answer)?,
         Observation::BranchMerged { run, commit } => _ = branch_merged(tx, run, commit)?,
         Observation::WorkspaceRemoved { run, error } => {
@@ -82,6 +84,7 @@ fn accept(tx: &mut Transaction, observation: &Observation) -> Option<()> {
 fn subject(observation: &Observation) -> Subject {
     match observation {
         Observation::ExecutionEnded { execution: ExecutionId { run, .. }, .. }
+        | Observation::NetworkRefused { execution: ExecutionId { run, .. }, .. }
         | Observation::GitAnswered { run, .. }
         | Observation::BranchMerged { run, .. }
         | Observation::WorkspaceRemoved { run, .. } => Subject::Run(run.clone()),
@@ -126,6 +129,7 @@ fn execution_ended(
         Ending::Stopped | Ending::Lost if execution.timed_out => Ending::TimedOut,
         // Nobody here asked for that: the machine is shutting down, which is no verdict on the work.
         Ending::Stopped if !execution.stopping => Ending::Lost,
+        Ending::NoSandbox { .. } => ending.clone(),
         _ if let Some(agent) = &execution.agent => classify(config, agent, ending, output, account),
         other => other.clone(),
     };

@@ -109,6 +109,10 @@ pub enum Observation {
         from: CommitId,
         to: CommitId,
     },
+    NetworkRefused {
+        execution: ExecutionId,
+        host: String,
+    },
 }
 
 stored_by_name!(Stimulus, Observation, Caller);
@@ -155,6 +159,7 @@ impl Observation {
             Self::LeaseLapsed { .. } => "lease_lapsed",
             Self::CaughtUp => "caught_up",
             Self::TargetMoved { .. } => "target_moved",
+            Self::NetworkRefused { .. } => "network_refused",
         }
     }
 }

@@ -10,15 +10,14 @@ use super::{Driver, Invocation, READ_ONLY_NOTE, Remark, Request, StreamState, it
 
 /// The arguments for a read-only agent. Claude Code also allows the commands that it knows to be
 /// read-only. The user's settings and MCP servers are left out, as their rules could allow more.
-const READ_ONLY: [&str; 7] = [
+const READ_ONLY: [&str; 4] = [
     "--tools",
     "Read,Grep,Glob,Bash",
     "--allowedTools",
     "Bash(assize brief *),Bash(assize verdict *),Bash(assize report *),Bash(assize note *)",
-    "--setting-sources",
-    "",
-    "--strict-mcp-config",
 ];
+/// Settings could allow a reviewer to write, and those in the worktree are the builder's.
+const WITHOUT_SETTINGS: [&str; 3] = ["--setting-sources", "", "--strict-mcp-config"];
 
 pub struct Claude;
 
@@ -30,6 +29,9 @@ impl Driver for Claude {
             launch.args(READ_ONLY).note = Some(READ_ONLY_NOTE);
         } else {
             launch.args(["--allowedTools", "Bash,Edit,Write"]);
+        }
+        if request.read_only || request.has_a_copy {
+            launch.args(WITHOUT_SETTINGS);
         }
         launch.option("--model", request.agent.model.as_ref());
         launch.option("--effort", request.agent.effort.as_ref());

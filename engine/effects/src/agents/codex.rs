@@ -67,8 +67,11 @@ impl Driver for Codex {
                 json!(request.own_program()),
                 json!(["ASSIZE_SOCKET", "ASSIZE_TOKEN", "ASSIZE_TICKET_ID", "ASSIZE_RUN_ID"]),
             ));
+        } else if request.is_sandboxed {
+            // Its own sandbox cannot be made inside ours.
+            launch.args(["-s", "danger-full-access"]);
         } else {
-            // A commit writes to both git directories, and the sandbox counts our socket as
+            // A commit writes to the git directories, and the sandbox counts our socket as
             // network.
             launch.args(["-s", "workspace-write"]);
             for directory in request.git_dirs {

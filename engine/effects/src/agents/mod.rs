@@ -64,6 +64,9 @@ pub struct Request<'a> {
     pub agent: &'a Agent,
     /// Whether the agent must be unable to change anything, while it can still use the worker verbs.
     pub read_only: bool,
+    /// Whether it is a reviewer that works in a copy, and so may do whatever a builder may.
+    pub has_a_copy: bool,
+    pub is_sandboxed: bool,
     pub directory: &'a Path,
     /// The git directories that a commit in `directory` writes to. Empty outside a worktree.
     pub git_dirs: &'a [PathBuf],

@@ -14,6 +14,7 @@ use assize_core::text::duration;
 use assize_host::paths::RepoPaths;
 use assize_projections::ids::CommitId;
 
+use super::guard::Guard;
 use crate::process::launch::inherited_environment;
 use crate::process::linux;
 
@@ -74,13 +75,14 @@ pub struct Git {
     marker: String,
     scratch_dir: PathBuf,
     pub timeout: Duration,
+    pub(super) guard: Option<Guard>,
 }
 
 impl Git {
     /// A runner that takes no lock, for commands that only read.
     pub fn reading(repo: &RepoPaths, timeout: Duration) -> Self {
         let marker = format!("{}:{:?}", repo.state_dir.display(), std::thread::current().id());
-        Self { lock: None, marker, scratch_dir: repo.state_dir.clone(), timeout }
+        Self { lock: None, marker, scratch_dir: repo.state_dir.clone(), timeout, guard: None }
     }
 
     /// Takes the lock `name`, waiting for any git that a dead daemon left running under it.
@@ -119,10 +121,14 @@ impl Git {
         command.env(MARKER, &self.marker);
         command.env("GIT_CEILING_DIRECTORIES", directory.parent().unwrap_or(directory));
         command.env("GIT_TERMINAL_PROMPT", "0").env("GIT_OPTIONAL_LOCKS", "0");
-        // Maintenance would add a process after each merge. The agents' own commits trigger it.
+        // Maintenance would add a process after each merge. It runs when a workspace is removed.
         command.args(["-c", "maintenance.auto=false", "-C"]).arg(directory).process_group(0);
         let arguments = verb.split(' ').map(Into::into).collect();
-        Call { git: self, command, arguments }
+        if let Some(guard) = self.guard.as_ref().filter(|guard| guard.covers(directory)) {
+            command.args(guard.settings.iter().flat_map(|setting| ["-c", setting]));
+            command.envs(guard.variables.iter().cloned());
+        }
+        Call { git: self, command, arguments, input: None }
     }
 
     /// Whether `ancestor` is `descendant` or in its history.
@@ -161,6 +167,7 @@ pub struct Call<'a> {
     git: &'a Git,
     command: Command,
     arguments: Vec<OsString>,
+    input: Option<File>,
 }
 
 impl Call<'_> {
@@ -188,6 +195,12 @@ impl Call<'_> {
         self
     }
 
+    /// Gives the command its standard input. It then does not hold the lock, so it must be safe to
+    /// run twice at once.
+    pub fn input(self, file: File) -> Self {
+        Self { input: Some(file), ..self }
+    }
+
     /// Commits as Assize if git has no identity configured.
     pub fn with_identity(self, at: &Path) -> Self {
         if self.git.knows_the_committer(at) { self } else { self.signed_as_assize() }
@@ -202,12 +215,26 @@ impl Call<'_> {
         self.finish(false).map(Option::unwrap_or_default)
     }
 
+    /// Runs the command with its standard output in `file`, for output that may be huge.
+    pub fn run_into(self, mut file: File) -> Result<(), GitError> {
+        self.finish_into(&mut file, false).map(drop)
+    }
+
     pub fn commit(self) -> Result<CommitId, GitError> {
         Ok(commit_id(&self.run()?))
     }
 
     pub fn text(self) -> Result<String, GitError> {
         Ok(String::from_utf8_lossy(&self.run()?).trim_end().into())
+    }
+
+    /// Runs a `config -z`, and returns each key with its value, the weakest first.
+    pub fn pairs(self) -> Result<Vec<(String, String)>, GitError> {
+        let listed = String::from_utf8_lossy(&self.yes_or_no()?.unwrap_or_default()).into_owned();
+        // A key with no value means true.
+        let pairs =
+            listed.split_terminator('\0').map(|it| it.split_once('\n').unwrap_or((it, "true")));
+        Ok(pairs.map(|(key, value)| (key.into(), value.into())).collect())
     }
 
     /// Runs a command that exits with 0 for yes and 1 for no.
@@ -219,11 +246,18 @@ impl Call<'_> {
         self.finish(true)
     }
 
-    fn finish(mut self, may_say_no: bool) -> Result<Option<Vec<u8>>, GitError> {
-        // Output goes to files, not pipes: git must not die of SIGPIPE with the daemon, and a
-        // hook's background child must not keep us reading.
-        let (mut stdout, mut stderr) = (linux::memory_file()?, self.git.complaints()?);
-        let stdin = self.git.lock.as_ref().map(|(lock, _)| lock.try_clone()).transpose()?;
+    fn finish(self, may_say_no: bool) -> Result<Option<Vec<u8>>, GitError> {
+        let mut stdout = linux::memory_file()?;
+        let said_yes = self.finish_into(&mut stdout, may_say_no)?;
+        Ok(said_yes.then(|| last_bytes(&mut stdout, u64::MAX)).transpose()?)
+    }
+
+    /// Output goes to files, not pipes: git must not die of SIGPIPE with the daemon, and a hook's
+    /// background child must not keep us reading.
+    fn finish_into(mut self, stdout: &mut File, may_say_no: bool) -> Result<bool, GitError> {
+        let mut stderr = self.git.complaints()?;
+        let lock = self.git.lock.as_ref().map(|(lock, _)| lock.try_clone()).transpose()?;
+        let stdin = self.input.take().or(lock);
         self.command.args(&self.arguments).stdin(stdin.map_or(Stdio::null(), Into::into));
         self.command.stdout(stdout.try_clone()?).stderr(stderr.try_clone()?);
         let verb = self.arguments[0].to_string_lossy().into_owned();
@@ -232,10 +266,10 @@ impl Call<'_> {
             return Err(GitError::TimedOut { verb, limit });
         };
         match status.code() {
-            Some(0) => Ok(Some(last_bytes(&mut stdout, u64::MAX)?)),
-            Some(1) if may_say_no => Ok(None),
+            Some(0) => Ok(true),
+            Some(1) if may_say_no => Ok(false),
             _ => {
-                let mut complaint = last_bytes(&mut stdout, COMPLAINT_LIMIT / 4)?;
+                let mut complaint = last_bytes(stdout, COMPLAINT_LIMIT / 4)?;
                 complaint.extend(last_bytes(&mut stderr, COMPLAINT_LIMIT)?);
                 let complaint = match String::from_utf8_lossy(&complaint).trim() {
                     "" => status.to_string(),

@@ -10,11 +10,13 @@ mod command;
 mod diff;
 mod durable;
 mod foreign;
+mod guard;
 mod head;
 pub mod health;
 mod landing;
 mod lineage;
 mod own_work;
+mod private;
 mod refs;
 mod remote;
 mod replay;
@@ -43,6 +45,7 @@ pub use self::diff::{diff, patch};
 pub use self::foreign::disarm_hooks;
 use self::head::Head;
 pub use self::lineage::Lineage;
+pub use self::private::{Private, install_scripts, own_git_dir, pointer_to};
 pub use self::remote::{Remote, Whereabouts};
 pub use self::repository::{Repository, Upstream};
 pub use self::target::Target;
@@ -174,9 +177,8 @@ impl<'a> WorktreeHandle<'a> {
             _ => Head::OnBranch,
         };
         match task {
-            GitTask::PrepareWorkspace
-            | GitTask::AwaitCheckout(_)
-            | GitTask::WithdrawLanding { .. } => Ok(()),
+            GitTask::PrepareWorkspace => self.take_back(&self.worktree, None),
+            GitTask::AwaitCheckout(_) | GitTask::WithdrawLanding { .. } => Ok(()),
             _ => self.reclaim_worktree(),
         }
     }

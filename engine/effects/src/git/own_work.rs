@@ -107,15 +107,16 @@ impl WorktreeHandle<'_> {
         }
     }
 
-    /// Where the target branch has been since the worktree was made, here or on any remote.
+    /// Where the target branch has been since the worktree was made.
     fn former_tips(&self) -> Result<BTreeSet<CommitId>, GitError> {
         let own = git_dir_of(&self.worktree)?;
         let made = own.join("commondir").metadata()?.modified()?.duration_since(UNIX_EPOCH);
         let since = format!("--since=@{}", made.unwrap_or_default().as_secs());
-        let remotes = format!("--remotes=*/{}", self.workspace.target_branch);
         let walk = self.git.call(&self.repo.root, "rev-list --walk-reflogs --ignore-missing");
-        let listed = walk.args([&since, &remotes, &self.target_ref(), "--"]).text()?;
-        Ok(listed.lines().map(CommitId::new).collect())
+        let listed = walk.args([&since, &self.target_ref(), "--"]).text()?;
+        let fetched =
+            std::fs::read_to_string(own.join(super::private::FETCHED)).unwrap_or_default();
+        Ok(listed.lines().chain(fetched.lines()).map(CommitId::new).collect())
     }
 
     /// Whether the work stands on a commit that the target branch, at `tip`, no longer has.

@@ -113,6 +113,7 @@ impl WorktreeHandle<'_> {
             if unfinished_operation(&self.worktree).is_none() {
                 merged?;
             }
+            self.git.disarm_submodules(&self.worktree)?;
             call("add --update").run()?;
             call("commit --quiet --no-gpg-sign --allow-empty -m Base").run()?;
         }

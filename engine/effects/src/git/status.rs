@@ -26,6 +26,11 @@ pub struct Status {
 impl Status {
     /// Reads a run's worktree. A submodule counts as changed if its commit or tracked files differ.
     pub fn of_worktree(git: &Git, worktree: &Path) -> Result<Self, GitError> {
+        // Under a sandbox, git enters no folder that an agent has only made to look like one.
+        if git.guard.is_some() && !worktree.join(".gitmodules").exists() {
+            return Self::read(git, worktree, &["--ignore-submodules=dirty"]);
+        }
+        git.disarm_submodules(worktree)?;
         Self::read(git, worktree, &["--ignore-submodules=untracked"])
     }
 

@@ -179,6 +179,7 @@ impl WorktreeHandle<'_> {
         extra: &[PathBuf],
         evidence_ref: &str,
     ) -> Result<CommitId, GitError> {
+        self.git.disarm_submodules(worktree)?;
         let (index, list) = (self.git.scratch_file()?, self.git.scratch_file()?);
         let own_index = git_dir_of(worktree)?.join("index");
         fs::copy(&own_index, &index)?;

@@ -127,6 +127,7 @@ impl WorktreeHandle<'_> {
     /// user has cloned from, so a local path is allowed; for nested ones git's own policy holds.
     pub(super) fn update_submodules(&self, worktree: &Path) -> Result<(), GitError> {
         if !self.workspace.foreign && worktree.join(".gitmodules").exists() {
+            self.git.disarm_submodules(worktree)?;
             let update = self.git.call(worktree, "submodule --quiet update --checkout");
             update.config("protocol.file.allow=always").run()?;
             let nested = self.git.call(worktree, "submodule --quiet foreach");
@@ -155,7 +156,7 @@ impl WorktreeHandle<'_> {
     /// Checks that the worktree is still valid, and clears locks that killed processes left. None
     /// of the run's processes is alive during a git task, so such a lock has no owner.
     pub(super) fn reclaim_worktree(&self) -> Result<(), GitError> {
-        let git_dir = git_dir_of(&self.worktree).map_err(|error| {
+        let git_dir = super::own_git_dir(&self.worktree).map_err(|error| {
             GitError::Unusable(format!(
                 "{} is no longer a worktree: {error}",
                 self.workspace.worktree
@@ -169,7 +170,7 @@ impl WorktreeHandle<'_> {
         {
             ignore_missing(fs::remove_file(lock))?;
         }
-        Ok(())
+        self.take_back(&self.worktree, None)
     }
 
     pub(super) fn discard_worktree(&self, path: &Path) -> Result<(), GitError> {
@@ -208,6 +209,7 @@ impl WorktreeHandle<'_> {
         for seat in 0..seats {
             let (path, name) =
                 (seat_worktree(&self.worktree, seat), format!("{evidence_ref}-seat{seat}"));
+            self.take_back(&path, None)?;
             let mut commit = self.git.resolve(&self.repo.root, &name)?;
             if commit.is_none() && path.join(".git").exists() {
                 let status = Status::of_worktree(&self.git, &path)?;
@@ -230,12 +232,15 @@ impl WorktreeHandle<'_> {
             self.discard_worktree(&seat_worktree(&self.worktree, seat))?;
         }
         self.discard_worktree(&baseline_worktree(&self.worktree))?;
+        self.take_back(&self.worktree, None)?;
         // git refuses a worktree that the user has locked, and one that was never made.
         let removed = self.unregister(&self.worktree, "worktree remove --force");
         if self.worktree.exists() {
             removed?;
         }
         self.delete_landing_branch()?;
+        // Agents commit elsewhere, so on a machine where nobody else does, nothing would pack objects.
+        _ = self.git.call(root, "gc --auto --quiet").config("gc.autoDetach=false").run();
         if let Some(tip) = self.git.resolve(root, &self.branch_ref())? {
             if Some(&tip) != head && !self.git.contains(root, &self.target_ref(), tip.as_str())? {
                 return Err(GitError::Unusable(format!(

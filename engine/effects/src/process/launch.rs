@@ -13,8 +13,10 @@ use assize_projections::flow::{Action, Check, Duty, Flow};
 use assize_projections::ids::{ExecutionId, Role};
 use assize_projections::run::{Execution, Run};
 
+use super::contain::Containment;
 use super::supervisor::Plan;
 use crate::agents::{self, Invocation, Request};
+use crate::git::Private;
 use crate::redact::DATABASE_VARIABLE;
 use crate::{git, service};
 
@@ -23,6 +25,9 @@ pub const MARKER: &str = "ASSIZE_EXECUTION";
 
 /// Codex refuses a longer one, and no model would have room left to work.
 const LONGEST_PROMPT: usize = 1_000_000;
+
+const COPY_NOTE: &str = "You work in a copy that is thrown away, so you may build it and run its tests. \
+    Nothing that you change is kept.";
 
 /// What an agent is told, at two lengths.
 pub struct Prompt {
@@ -60,19 +65,13 @@ pub fn prepare(
     prompt: impl FnOnce() -> io::Result<Prompt>,
 ) -> io::Result<Launch> {
     let unknown = || io::Error::other(format!("the log does not describe {id}"));
-    let (run, execution) = state.execution(id).ok_or_else(unknown)?;
-    let (config, flow) = state.snapshot_of(&run.claim).ok_or_else(unknown)?;
-    let check = flow.stage(id.key.stage).map(|stage| &stage.check);
-    let worktree = repo.workspace_dir(&run.claim.workspace);
+    let contained = Containment::of(repo, state, id).ok_or_else(unknown)?;
+    let Containment { run, execution, config, flow, .. } = contained;
+    let (check, directory) =
+        (flow.stage(id.key.stage).map(|stage| &stage.check), contained.directory());
     let mut plan = Plan {
         argv: Vec::new(),
-        directory: match (check, id.key.role.seat()) {
-            (Some(Check::Panel(panel)), Some(seat)) if panel.isolate => {
-                git::seat_worktree(&worktree, seat)
-            }
-            _ if id.key.role.is_baseline() => git::baseline_worktree(&worktree),
-            _ => worktree,
-        },
+        directory: directory.clone(),
         stdin: None,
         if_missing: "install it where the daemon's PATH finds it, or correct the command".into(),
         place: run.place_of(id.key),
@@ -81,6 +80,7 @@ pub fn prepare(
         output_limit_bytes: config.output_limit_bytes,
         driver: execution.agent.as_ref().map(|agent| agent.driver).unwrap_or_default(),
         retry_patience_ms: config.retry_patience_ms,
+        sandbox: None,
     };
     let reports = id.key.role == Role::Action && check == Some(&Check::Reported);
     let token = (execution.agent.is_some() || reports).then_some(token);
@@ -90,26 +90,33 @@ pub fn prepare(
     if run.claim.workspace.foreign {
         git::disarm_hooks(&mut environment);
     }
-    let Some(agent) = &execution.agent else {
+    let private = contained.make_git_dir().map_err(io::Error::other)?;
+    private.iter().for_each(|at| Private::announce(repo, at, &mut environment));
+    if let Some(agent) = &execution.agent {
+        let shared = || git_dir_of(&directory).ok().filter(|_| run.has_worktree());
+        let shared = || shared().map_or(Vec::new(), |own| vec![repo.git_dir.clone(), own]);
+        let is_reviewer = execution.duty == Duty::Reviewer;
+        let request = Request {
+            marker,
+            target: contained.target().ok_or_else(unknown)?,
+            agent,
+            // No read-only mode can reach GitHub. What such an agent changes is still found and undone.
+            read_only: is_reviewer && !posts && !contained.gets_a_copy(),
+            has_a_copy: contained.gets_a_copy(),
+            is_sandboxed: execution.sandboxed,
+            directory: &directory,
+            git_dirs: &private.clone().map_or_else(shared, |at| vec![at]),
+            scratch: &repo.execution_dir(id),
+            environment: &environment,
+        };
+        let change = || change_under_review(repo, config, run, &directory);
+        let variables = direct_agent(&mut plan, &request, prompt()?, change)?;
+        environment.extend(variables.into_iter().map(|(name, value)| (name.into(), value.into())));
+    } else {
         plan.argv = command(config, flow, execution).ok_or_else(unknown)?.clone();
-        return Ok(Launch { plan, environment });
-    };
-    let directory = plan.directory.clone();
-    let own_git_dir = git_dir_of(&directory).ok().filter(|_| run.has_worktree());
-    let request = Request {
-        marker,
-        target: config.targets.get(&agent.target).ok_or_else(unknown)?,
-        agent,
-        // No read-only mode can reach GitHub. What such an agent changes is still found and undone.
-        read_only: execution.duty == Duty::Reviewer && !posts,
-        directory: &directory,
-        git_dirs: &own_git_dir.map_or(Vec::new(), |own| vec![repo.git_dir.clone(), own]),
-        scratch: &repo.execution_dir(id),
-        environment: &environment,
-    };
-    let change = || change_under_review(repo, config, run, &directory);
-    let variables = direct_agent(&mut plan, &request, prompt()?, change)?;
-    environment.extend(variables.into_iter().map(|(name, value)| (name.into(), value.into())));
+    }
+    let sandbox = contained.plan_sandbox(&plan.argv, &environment, private.as_deref(), posts);
+    plan.sandbox = sandbox.map(|planned| planned.map_err(|error| error.to_string()));
     Ok(Launch { plan, environment })
 }
 
@@ -155,7 +162,8 @@ fn direct_agent(
         }
     };
     prompt.extend(invocation.lacks_git.then(change).flatten());
-    prompt.extend(invocation.note.map(|note| format!("\n{note}\n")));
+    let notes = invocation.note.into_iter().chain(request.has_a_copy.then_some(COPY_NOTE));
+    prompt.extend(notes.map(|note| format!("\n{note}\n")));
     std::fs::write(&prompt_file, prompt)?;
     plan.argv = invocation.argv;
     plan.stdin = (!target.uses("{prompt}") && !target.uses("{prompt_file}")).then_some(prompt_file);

@@ -94,6 +94,12 @@ pub fn memory_file() -> io::Result<fs::File> {
     Ok(rustix::fs::memfd_create("assize", rustix::fs::MemfdFlags::CLOEXEC)?.into())
 }
 
+/// The paths at which sockets of this network namespace are bound.
+pub fn socket_paths() -> BTreeSet<std::path::PathBuf> {
+    let paths = procfs::net::unix().into_iter().flatten().filter_map(|socket| socket.path);
+    paths.filter(|path| path.is_absolute()).collect()
+}
+
 pub fn send(pid: i32, signal: Signal) {
     if let Some(pid) = Pid::from_raw(pid) {
         // It may have ended since it was found, which is what was wanted.

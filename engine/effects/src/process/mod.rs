@@ -1,5 +1,6 @@
 //! Executions: starting one at most once, adopting it after a restart, and stopping it.
 
+pub mod contain;
 pub mod launch;
 pub mod linux;
 pub mod output;
@@ -18,7 +19,7 @@ use rustix::process::Signal;
 
 use self::launch::{Launch, MARKER};
 use self::linux::{GRACE, Identity};
-use self::supervisor::{ENDED, Ended, LOCK, PLAN, Plan, STARTED};
+use self::supervisor::{ENDED, Ended, LOCK, PLAN, Plan, REFUSED, STARTED};
 use super::redact::Redactor;
 
 /// How often to look in on a supervisor that is not this daemon's child.
@@ -89,8 +90,11 @@ impl Execution {
         }
         let printed = ended.as_ref().map(|ended| ended.printed);
         let output = output::digest(&self.directory, printed, redactor).unwrap_or_default();
-        let (ending, mut account) =
+        let (mut ending, mut account) =
             ended.map_or_else(|| (Ending::Lost, self.hear_again()), |it| (it.ending, it.account));
+        if let Ending::NoSandbox { message } = &mut ending {
+            *message = redactor.redact(message);
+        }
         let mut message = String::new();
         if let Some(account) = &mut account {
             if let Some(said) = &mut account.message {
@@ -118,6 +122,15 @@ impl Execution {
             );
         }
         Some(listener.finish(&Ending::Lost))
+    }
+
+    /// The hosts that its sandbox has refused so far.
+    pub fn refused_hosts(&self) -> Vec<String> {
+        let listed = fs::read_to_string(self.directory.join(REFUSED)).unwrap_or_default();
+        listed
+            .split_inclusive('\n')
+            .filter_map(|line| Some(line.strip_suffix('\n')?.into()))
+            .collect()
     }
 
     /// Whether some of its processes may be alive.

@@ -7,7 +7,7 @@
 
 use std::ffi::OsString;
 use std::fs::{self, File};
-use std::io;
+use std::io::{self, Write};
 use std::os::fd::OwnedFd;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
@@ -20,7 +20,7 @@ use assize_projections::account::Account;
 use assize_projections::config::Driver;
 use assize_projections::event::Ending;
 use jiff::tz::TimeZone;
-use rustix::process::{Signal, WaitOptions};
+use rustix::process::{Signal, WaitOptions, WaitStatus};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tokio::io::AsyncReadExt;
@@ -31,14 +31,18 @@ use tokio::time::{Instant, sleep_until};
 use super::linux::{self, GRACE, Identity};
 use super::output::{CHUNK, Recorder};
 use crate::agents::Listener;
+use crate::sandbox::inside::Instructions;
+use crate::sandbox::{self, Session};
 
 /// The files in an execution's directory, in the order in which they appear.
 pub const LOCK: &str = "lock";
 pub const PLAN: &str = "plan.json";
 pub const STARTED: &str = "started.json";
+pub const REFUSED: &str = "refused-hosts";
 pub const ENDED: &str = "ended.json";
 
 const CEILINGS: &str = "GIT_CEILING_DIRECTORIES";
+const COMPLAINT_LIMIT: usize = 1024;
 const TICK: Duration = Duration::from_millis(50);
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -55,6 +59,9 @@ pub struct Plan {
     pub output_limit_bytes: u64,
     pub driver: Driver,
     pub retry_patience_ms: u64,
+    /// The sandbox, or why it cannot be made.
+    #[serde(default)]
+    pub sandbox: Option<Result<sandbox::Plan, String>>,
 }
 
 impl Plan {
@@ -83,12 +90,17 @@ pub fn write(directory: &Path, name: &str, value: &impl Serialize) -> io::Result
 
 /// Runs the plan in `directory` to its end, and records that there.
 pub fn supervise(directory: &Path) -> io::Result<()> {
+    // A sandbox starts this program the same way, so that one which embeds the engine needs no more.
+    if let Some(instructions) = Instructions::find(directory) {
+        return instructions.follow();
+    }
     rustix::process::setsid()?;
     linux::adopt_orphans()?;
     linux::survive_file_size_limit()?;
     let plan: Plan = read(directory, PLAN).ok_or_else(|| io::Error::other("there is no plan"))?;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let ended = runtime.block_on(run(directory, &plan))?;
+    runtime.shutdown_background();
     // On a full disk, keep the result for up to a day rather than have the work done again.
     let mut patience = 0..24 * 60 * 60;
     loop {
@@ -107,11 +119,9 @@ async fn run(directory: &Path, plan: &Plan) -> io::Result<Ended> {
         (unix::signal(SignalKind::terminate())?, unix::signal(SignalKind::child())?);
     let recorder = Recorder::create(directory, plan.place, plan.output_limit_bytes)?;
     write(directory, STARTED, &Identity::of(std::process::id() as i32))?;
-    let mut child = match spawn(plan) {
-        Ok(child) => child,
-        Err(message) => {
-            return Ok(Ended { ending: Ending::NotStarted { message }, printed: 0, account: None });
-        }
+    let (session, mut child) = match start(directory, plan) {
+        Ok(started) => started,
+        Err(ending) => return Ok(Ended { ending, printed: 0, account: None }),
     };
     let pipe = |fd: Option<OwnedFd>| fd.map(Receiver::from_owned_fd).transpose();
     let pipes =
@@ -123,34 +133,62 @@ async fn run(directory: &Path, plan: &Plan) -> io::Result<Ended> {
         listener: plan.listener(),
         ending: None,
         stopping_since: None,
+        session,
+        complaint: Vec::new(),
     };
     Ok(watch.until_all_have_ended(pipes, terminate, child_ended).await)
 }
 
-fn spawn(plan: &Plan) -> Result<Child, String> {
-    let (program, arguments) = plan.argv.split_first().ok_or("the command is empty")?;
+fn start<'a>(directory: &Path, plan: &'a Plan) -> Result<(Option<Session<'a>>, Child), Ending> {
+    let not_started = |message| Ending::NotStarted { message };
+    let no_sandbox = |message| Ending::NoSandbox { message };
+    let (program, arguments) =
+        plan.argv.split_first().ok_or(not_started("the command is empty".into()))?;
     if !plan.directory.is_dir() {
-        return Err(format!("the worktree {} is gone", plan.directory.display()));
+        return Err(not_started(format!("the worktree {} is gone", plan.directory.display())));
     }
+    let Some(sandbox) = &plan.sandbox else {
+        let child = spawn(Command::new(program).args(arguments), plan);
+        return Ok((
+            None,
+            child.map_err(|it| not_started(explain_failure(program, &it, &plan.if_missing)))?,
+        ));
+    };
+    let list = directory.join(REFUSED);
+    let refused = move |host: &str| {
+        let list = File::options().append(true).create(true).open(&list);
+        _ = list.and_then(|mut list| list.write_all(format!("{host}\n").as_bytes()));
+    };
+    let sandbox = sandbox.as_ref().map_err(|why| no_sandbox(why.clone()))?;
+    let if_missing = format!(
+        "{}; if the sandbox hides it, list its folder under `sandbox.read`",
+        plan.if_missing
+    );
+    let session = Session::open(sandbox, &plan.argv, &if_missing, false, refused);
+    let session = session.map_err(|error| no_sandbox(error.to_string()))?;
+    let child =
+        spawn(&mut session.command(), plan).map_err(|it| no_sandbox(Session::explain(&it)))?;
+    Ok((Some(session), child))
+}
+
+fn spawn(command: &mut Command, plan: &Plan) -> io::Result<Child> {
     let stdin =
-        plan.stdin.as_ref().map_or(Ok(Stdio::null()), |file| File::open(file).map(Into::into));
-    let spawned = stdin.and_then(|stdin| {
-        let mut command = Command::new(program);
-        command.args(arguments).current_dir(&plan.directory);
-        command.env(CEILINGS, ceilings(&plan.directory));
-        command.stdin(stdin).stdout(Stdio::piped()).stderr(Stdio::piped());
-        // In a group of its own, a script's `kill 0` does not reach the supervisor.
-        command.process_group(0).spawn()
-    });
-    spawned.map_err(|error| match error.kind() {
-        io::ErrorKind::NotFound => {
-            format!("the program `{program}` was not found; {}", plan.if_missing)
-        }
+        plan.stdin.as_ref().map_or(Ok(Stdio::null()), |file| File::open(file).map(Into::into))?;
+    command.current_dir(&plan.directory).env(CEILINGS, ceilings(&plan.directory));
+    command.stdin(stdin).stdout(Stdio::piped()).stderr(Stdio::piped());
+    // In a group of its own, a script's `kill 0` does not reach the supervisor.
+    command.process_group(0).spawn()
+}
+
+/// Why `program` did not start, for a person.
+pub(crate) fn explain_failure(program: &str, error: &io::Error, if_missing: &str) -> String {
+    match error.kind() {
+        io::ErrorKind::NotFound => format!("the program `{program}` was not found; {if_missing}"),
         io::ErrorKind::PermissionDenied => {
             format!("`{program}` may not be run; make it executable")
         }
         _ => format!("could not start `{program}`: {error}"),
-    })
+    }
 }
 
 /// Worktrees lie inside the user's checkout. If one lost its `.git`, git would look upwards, and an
@@ -171,6 +209,9 @@ struct Watch<'a> {
     /// The first cause to come is the one that is recorded.
     ending: Option<Ending>,
     stopping_since: Option<Instant>,
+    session: Option<Session<'a>>,
+    /// The start of standard error, where bubblewrap says why it made no sandbox.
+    complaint: Vec<u8>,
 }
 
 impl Watch<'_> {
@@ -225,12 +266,17 @@ impl Watch<'_> {
         }
         let printed = self.recorder.printed;
         self.recorder.finish();
-        let ending = self.ending.unwrap_or(Ending::Lost);
+        let mut ending = self.ending.unwrap_or(Ending::Lost);
+        if let Some(session) = &self.session {
+            ending = session.ending(ending, &String::from_utf8_lossy(&self.complaint));
+        }
         Ended { account: self.listener.map(|listener| listener.finish(&ending)), ending, printed }
     }
 
     fn record(&mut self, stderr: bool, bytes: &[u8]) {
         self.recorder.record(stderr, bytes);
+        let room = if stderr { COMPLAINT_LIMIT - self.complaint.len() } else { 0 };
+        self.complaint.extend(bytes.iter().take(room));
         // What a program says as it is cut short is not why it was.
         if let Some(listener) =
             self.listener.as_mut().filter(|_| self.ending != Some(Ending::Failed))
@@ -270,12 +316,7 @@ impl Watch<'_> {
         loop {
             match rustix::process::wait(WaitOptions::NOHANG) {
                 Ok(Some((pid, status))) if pid.as_raw_nonzero().get() == self.child => {
-                    self.ending.get_or_insert(match status.exit_status() {
-                        Some(code) => Ending::Exited { code },
-                        None => {
-                            Ending::Signalled { signal: status.terminating_signal().unwrap_or(0) }
-                        }
-                    });
+                    self.ending.get_or_insert(ending_of(status));
                 }
                 Ok(Some(_orphan)) => {}
                 // What the process left running would go on writing in the worktree.
@@ -289,6 +330,11 @@ impl Watch<'_> {
             }
         }
     }
+}
+
+pub(crate) fn ending_of(status: WaitStatus) -> Ending {
+    let signalled = Ending::Signalled { signal: status.terminating_signal().unwrap_or(0) };
+    status.exit_status().map_or(signalled, |code| Ending::Exited { code })
 }
 
 /// Never resolves once the pipe has closed.

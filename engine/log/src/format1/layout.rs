@@ -129,7 +129,7 @@ enums! {
         0 => TicketClaimed(claim),
         1 => WorkspacePrepared { head },
         2 => StageStarted { index, stage, attempt },
-        3 => ExecutionStarted { execution, stage, duty, agent, timeout_ms },
+        3 => ExecutionStarted { execution, stage, duty, agent, timeout_ms; sandboxed },
         4 => ExecutionStopping { execution, stage, timed_out },
         5 => ExecutionEnded { execution, stage, ending, output, account },
         6 => VerdictReported(report),

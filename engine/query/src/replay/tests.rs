@@ -112,7 +112,7 @@ fn the_races_of_one_subject_are_those_that_a_whole_search_finds_for_it() {
 #[test]
 fn every_race_diverges_when_swapped_and_two_seats_votes_never_do() {
     let mut votes = 0;
-    for (seed, played) in Played::seeds(12) {
+    for (seed, played) in Played::seeds(24) {
         let swap = |a, b| swap(&played.log, played.state.seq, a, b).unwrap();
         let races = played.races(None);
         for race in &races {
@@ -129,8 +129,12 @@ fn every_race_diverges_when_swapped_and_two_seats_votes_never_do() {
         for pair in Vec::from_iter(seats).windows(2).filter(|pair| pair[0].1 == pair[1].1) {
             let (a, b) = (pair[0].0, pair[1].0);
             assert!(!races.iter().any(|race| (race.first.seq, race.second.seq) == (a.seq, b.seq)));
-            // A panel that seats one at a time has ordered its votes.
-            if b.events[0].cause < Some(a.seq) {
+            let between = played.commits.iter().filter(|it| (a.seq..b.seq).contains(&it.seq));
+            let another_is_claimed = (between.flat_map(|it| &it.events))
+                .any(|it| matches!(it.fact, Fact::Run(_, RunEvent::TicketClaimed(_))));
+            // A panel that seats one at a time has ordered its votes. And the first seat's end may
+            // have made room on its target for another ticket.
+            if b.events[0].cause < Some(a.seq) && !another_is_claimed {
                 let swapped = swap(a.seq, b.seq);
                 assert_eq!(
                     (swapped.difference, swapped.stopped.is_some()),

@@ -24,6 +24,9 @@ pub struct Dashboard {
     pub target_red: Option<TargetRed>,
     #[serde(default)]
     pub target_behind: Option<TargetBehind>,
+    /// Whether the user's own defaults turn off a sandbox that the repository asks for.
+    #[serde(default)]
+    pub sandbox_declined: bool,
     /// What is wrong with the config files. While there is anything, the last good config holds.
     pub config_problems: Vec<Problem>,
     /// Repositories and channels that cannot be served until a person acts.
@@ -114,6 +117,11 @@ impl Reader<'_> {
             target_branch: settings.target_branch().map(Into::into),
             target_red: self.target_red(),
             target_behind: self.target_behind(),
+            sandbox_declined: self
+                .state
+                .settings
+                .config()
+                .is_some_and(|it| it.declines_a_sandbox()),
             config_problems: settings.problems.to_vec(),
             service_problems: self.service_problems(),
             tickets: TicketState::ALL.map(|state| (state, board.count(state))).into(),

@@ -24,6 +24,9 @@ pub struct Overview {
     pub target_red: Option<TargetRed>,
     #[serde(default)]
     pub target_behind: Option<TargetBehind>,
+    /// Whether the user's own defaults turn off a sandbox that the repository asks for.
+    #[serde(default)]
+    pub sandbox_declined: bool,
     pub paused: bool,
     pub gate: Gate,
     pub config_problems: Vec<Problem>,
@@ -52,6 +55,11 @@ impl Reader<'_> {
             target_branch: settings.target_branch().map(Into::into),
             target_red: self.target_red(),
             target_behind: self.target_behind(),
+            sandbox_declined: self
+                .state
+                .settings
+                .config()
+                .is_some_and(|it| it.declines_a_sandbox()),
             paused: settings.paused,
             gate: self.gate(),
             config_problems: settings.problems.to_vec(),

@@ -88,6 +88,11 @@ pub struct ExecutionRow {
     pub finished_at_ms: Option<u64>,
     pub ending: Option<Ending>,
     pub output_bytes: Option<u64>,
+    #[serde(default)]
+    pub sandboxed: bool,
+    /// The hosts that its sandbox kept it from, each as `sandbox.network` would list it.
+    #[serde(default)]
+    pub refused_hosts: Vec<String>,
 }
 
 impl Reader<'_> {
@@ -175,5 +180,7 @@ fn execution_row(execution: &Execution) -> ExecutionRow {
         finished_at_ms: end.map(|end| end.at_ms),
         ending: execution.ending().cloned(),
         output_bytes: end.map(|end| end.output.bytes),
+        sandboxed: execution.sandboxed,
+        refused_hosts: execution.refused_hosts.clone(),
     }
 }

@@ -29,6 +29,7 @@ mod remote;
 mod replay;
 mod rest;
 mod runs;
+mod sandbox;
 mod services;
 mod targets;
 mod tickets;
@@ -107,6 +108,8 @@ pub const CHECKERS: &[(&str, Checker)] = named![
     timers::timers_fire_on_time,
     verdicts::one_vote_a_seat_and_attempt,
     verdicts::every_verdict_matches_its_evidence,
+    sandbox::nothing_runs_without_its_sandbox,
+    sandbox::a_refused_host_is_recorded_once,
     waivers::only_accept_and_revert_skip_stages,
 ];
 

@@ -51,6 +51,15 @@ impl World {
         self.mend_config();
     }
 
+    pub(super) fn drop_target(&mut self) {
+        let mut config = Config::clone(self.files.newest());
+        config.targets.remove(generate::TARGETS[0]);
+        config.fallback.clear();
+        config.default_target = Some(generate::TARGETS[1].into());
+        self.files.versions.push(Json::new(config));
+        self.mend_config();
+    }
+
     pub(super) fn break_config(&mut self, dice: &mut Dice) {
         self.faults.count(Fault::BrokenConfig);
         let file = dice.pick(&["config.yaml", "flows/second.yaml"]);

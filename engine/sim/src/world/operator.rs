@@ -21,6 +21,7 @@ impl World {
             Deed::Message => return self.write_in_slack(dice),
             Deed::MergeByHand => return self.merge_by_hand(dice),
             Deed::EditConfig => return self.edit_config(dice),
+            Deed::DropTarget => return self.drop_target(),
             Deed::BreakConfig => return self.break_config(dice),
             Deed::Claim => return self.race_for_a_ticket(dice),
             Deed::SetKey => return self.race_for_a_key(dice),

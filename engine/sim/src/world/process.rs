@@ -137,14 +137,22 @@ impl World {
                 || (tests.is_some_and(|it| it.retries > 0)
                     && self.faults.strikes(Fault::FlakyCheck)),
         };
-        let duty = part.duty;
+        let (duty, sandboxed) = (part.duty, execution.sandboxed);
         let place =
             Place { worktree, isolated: id.key.role.seat().filter(|_| isolate && part.in_git) };
 
         let found = self.repository.dirt(&place).copied();
         self.witness(Truth::ProcessStarted { id: id.clone(), duty, place: place.clone(), found });
-        self.let_agent_post(&id);
-        let script = self.script(&part);
+        let script = if sandboxed && self.faults.strikes(Fault::NoSandbox) {
+            [Act::End(Ending::NoSandbox { message: "bwrap was not found".into() }.into())].into()
+        } else {
+            self.let_agent_post(&id);
+            self.script(&part)
+        };
+        while sandboxed && self.faults.strikes(Fault::RefusedHost) {
+            let host = self.dice.pick(&["example.org", "example.com:22"]).into();
+            self.report(Observation::NetworkRefused { execution: id.clone(), host });
+        }
         self.processes.insert(id.clone(), Process { node: self.here, duty, place, script });
         self.carry_on(id);
     }

@@ -136,6 +136,7 @@ fn builders(run: &Run) -> impl Iterator<Item = &Execution> {
     all.filter(|it| it.duty == Duty::Builder && it.agent.is_some()).filter(|it| match it.ending() {
         Some(
             Ending::NotStarted { .. }
+            | Ending::NoSandbox { .. }
             | Ending::OutOfQuota
             | Ending::Outage
             | Ending::Unauthenticated

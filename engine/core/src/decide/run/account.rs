@@ -83,8 +83,7 @@ pub(crate) fn quoted_failure(execution: &Execution) -> String {
 impl Walk<'_> {
     /// The block that is due if an agent of the open stage hit an error that no retry would fix.
     pub(crate) fn needs_a_fix(&self) -> Option<Block> {
-        let Misconfiguration { fault, fix, .. } = misconfiguration(self.run)?;
-        Some(Block::new(BlockKind::Capability, format!("{fault}; {fix}")))
+        misconfiguration(self.run).map(Block::from)
     }
 }
 
@@ -96,8 +95,17 @@ pub(super) struct Misconfiguration {
     pub is_tickets_model: bool,
 }
 
+impl From<Misconfiguration> for Block {
+    fn from(Misconfiguration { fault, fix, .. }: Misconfiguration) -> Self {
+        Self::new(BlockKind::Capability, format!("{fault}; {fix}"))
+    }
+}
+
 /// The first such fault among the agents of the open stage that have not reported.
 pub(super) fn misconfiguration(run: &Run) -> Option<Misconfiguration> {
+    if let Some(lack) = super::sandbox::lack(run) {
+        return Some(lack);
+    }
     let attempt = run.open_attempt()?;
     let mut silent =
         run.executions_of(attempt).filter(|it| attempt.report(it.key.role.seat()).is_none());

@@ -98,12 +98,15 @@ impl Walk<'_> {
         let changes: Vec<_> =
             changes.filter_map(|old| provider_change(old, &agent.as_ref()?.target)).collect();
         let own_timeout = attempt.and_then(|_| self.flow.stage(index)?.timeout_ms);
+        let target = agent.as_ref().map(|agent| agent.target.as_str());
+        let sandboxed = self.config.sandbox_for(self.flow.stage(index), role, target).is_some();
         let start = RunEvent::ExecutionStarted {
             execution: ExecutionKey { stage: index, attempt: number, role, launch },
             stage: attempt.map_or("setup", |attempt| &attempt.stage).to_owned(),
             duty: self.duty(index, role),
             agent: agent.map(Json::new),
             timeout_ms: own_timeout.unwrap_or(self.config.timeout_ms),
+            sandboxed,
         };
         Ok(changes.into_iter().map(comment).chain([start]).collect())
     }
@@ -191,7 +194,7 @@ pub fn describe_ending(config: &Config, execution: &Execution) -> String {
             format!("stalled: no output for {}", duration(config.stall_after_ms))
         }
         Some(Ending::Stopped) => "stopped".into(),
-        Some(Ending::NotStarted { message }) => message.clone(),
+        Some(Ending::NotStarted { message } | Ending::NoSandbox { message }) => message.clone(),
         Some(Ending::Lost) => "lost with its supervisor".into(),
         Some(Ending::OutOfQuota) => "out of quota".into(),
         Some(Ending::Outage) => "its provider is down".into(),

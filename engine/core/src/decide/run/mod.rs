@@ -9,6 +9,7 @@ pub(crate) mod outside;
 pub(crate) mod panel;
 pub(crate) mod retry;
 pub(crate) mod route;
+pub(crate) mod sandbox;
 pub(crate) mod stage;
 pub(crate) mod targets;
 pub(crate) mod waiver;

@@ -5,7 +5,7 @@
 
 use assize_projections::State;
 use assize_projections::config::Config;
-use assize_projections::event::{Comment, Halt, Outcome, RunEnd, RunEvent, Tree, Wait};
+use assize_projections::event::{Block, Comment, Halt, Outcome, RunEnd, RunEvent, Tree, Wait};
 use assize_projections::flow::{Duty, Flow};
 use assize_projections::ids::Role;
 use assize_projections::run::{Landing, Run, Slot};
@@ -128,6 +128,9 @@ fn wind_down(state: &State, run: &Run) -> Step {
 impl Walk<'_> {
     pub(crate) fn step(&self) -> Step {
         let run = self.run;
+        if let Some(block) = super::sandbox::lack(run).map(Block::from) {
+            return RunEvent::BlockRequested { block, grace_ms: 0 }.into();
+        }
         if run.git_failure.is_none() && self.failure_is_in_doubt() {
             return Step::Wait;
         }
