@@ -9,11 +9,10 @@ theirs() {
     GIT_DIR=$repository GIT_ALTERNATE_OBJECT_DIRECTORIES=$objects git "$@" </dev/null
 }
 
-# Git LFS objects that the agent has added go first.
+# Git LFS objects that the agent has added go first. The longer prefix keeps that address from us.
 upload() {
-    storage=${objects%/*}/lfs
-    [ -z "$1" ] || [ -z "$(ls "$storage/objects" 2>/dev/null)" ] ||
-        (objects=$objects:$repository/objects && theirs -c "lfs.storage=$storage" lfs push "$url" "$1")
+    [ -z "$1" ] || [ -z "$(ls "$objects/../lfs/objects" 2>/dev/null)" ] ||
+        git -c "url.$url/.pushInsteadOf=$url/" lfs push "$url/" "$1" </dev/null
 }
 
 # push [+]SOURCE:DESTINATION OPTION...
