@@ -23,6 +23,9 @@ use crate::{git, service};
 /// In the environment of every process of an execution, so that strays can be found.
 pub const MARKER: &str = "ASSIZE_EXECUTION";
 
+/// The file in an execution's directory that holds its prompt.
+pub const PROMPT: &str = "prompt.md";
+
 /// Codex refuses a longer one, and no model would have room left to work.
 const LONGEST_PROMPT: usize = 1_000_000;
 
@@ -142,7 +145,7 @@ fn direct_agent(
     change: impl FnOnce() -> Option<String>,
 ) -> io::Result<Vec<(&'static str, String)>> {
     let Request { target, agent, .. } = request;
-    let (prompt_file, mut prompt) = (request.scratch.join("prompt.md"), given.whole);
+    let (prompt_file, mut prompt) = (request.scratch.join(PROMPT), given.whole);
     let (key, invocation) = match agents::driver(target.driver) {
         Some(driver) => {
             if prompt.len() > LONGEST_PROMPT {

@@ -11,6 +11,7 @@ use super::agents::Needs;
 use super::home::Home;
 use super::{CACHE, CONVERSATIONS, Request};
 use crate::git::pointer_to;
+use crate::process::launch::PROMPT;
 
 /// The places in a home directory that hold credentials.
 const CREDENTIALS: &str = ".ssh .gnupg .aws .azure .kube .docker .netrc .git-credentials .npmrc .pypirc \
@@ -101,7 +102,9 @@ impl Mounts {
         let hidden = policy.hide.iter().map(place).chain([repo.git_dir.join("worktrees")]);
         hidden.for_each(|it| mounts.hide(&it));
         let of_the_launch = named.into_iter().filter(|it| it.starts_with(request.scratch));
-        of_the_launch.chain([program.into(), repo.bin_dir()]).for_each(|it| mounts.show(&it));
+        of_the_launch
+            .chain([request.scratch.join(PROMPT), program.into(), repo.bin_dir()])
+            .for_each(|it| mounts.show(&it));
         mounts.hide_sockets();
         Ok(mounts)
     }

@@ -234,3 +234,18 @@ printf 'a=1\n//r/:_authToken=made-up\n//s/:_authToken=${T}\n' >.npmrc"#;
         assert_eq!([pushed, world.shell("cat new.bin")].map(Option::unwrap), ["new\n"; 2]);
     });
 }
+
+#[test]
+#[ignore = "needs bubblewrap"]
+fn a_prompts_file_can_be_read_wherever_the_command_names_it() {
+    isolated(|| {
+        let world = sandboxed(json!({}), "");
+        let target = json!({ "cmd": ["sh", "-c", format!("set -e; grep -q 'A ticket' {{prompt_file}}\n{COMMIT}")] });
+        reconfigure(
+            &world,
+            json!({ "agent": { "targets": { "builder": target } } }),
+            &[("builder", "")],
+        );
+        world.ticket_ends("merged");
+    });
+}

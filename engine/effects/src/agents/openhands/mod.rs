@@ -1,7 +1,7 @@
 //! OpenHands: an agent that runs inside an Agent Server.
 //!
 //! What the supervisor runs is a bridge, this program under a hidden verb. It takes one prompt
-//! through one turn on the server, and prints a [`Line`] for each thing that happens.
+//! through one turn on the server, and prints a `Line` for each thing that happens.
 
 mod bridge;
 mod guard;
