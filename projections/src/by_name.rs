@@ -42,9 +42,12 @@ macro_rules! stored_by_name {
             $crate::by_name::pack(value)
         }
 
-        #[inline(never)]
-        fn unpack(bytes: &[u8]) -> Result<$name, DecodeError> {
-            $crate::by_name::unpack(bytes)
+        impl $name {
+            #[doc(hidden)]
+            #[inline(never)]
+            pub fn unpack(bytes: &[u8]) -> Result<Self, DecodeError> {
+                $crate::by_name::unpack(bytes)
+            }
         }
 
         impl Encode for $name {
@@ -55,7 +58,7 @@ macro_rules! stored_by_name {
 
         impl<C> Decode<C> for $name {
             fn decode<D: Decoder<Context = C>>(from: &mut D) -> Result<Self, DecodeError> {
-                unpack(&Vec::decode(from)?)
+                Self::unpack(&Vec::decode(from)?)
             }
         }
 
@@ -63,7 +66,7 @@ macro_rules! stored_by_name {
             fn borrow_decode<D: BorrowDecoder<'de, Context = C>>(
                 from: &mut D,
             ) -> Result<Self, DecodeError> {
-                unpack(BorrowDecode::borrow_decode(from)?)
+                Self::unpack(BorrowDecode::borrow_decode(from)?)
             }
         }
     };)*};

@@ -2,6 +2,8 @@
 //!
 //! This crate is a part of `assize-engine`, which re-exports what is supported. Depend on that.
 
+mod ahead;
+mod changes;
 mod format1;
 pub mod journal;
 mod memory;
@@ -26,6 +28,8 @@ pub use self::query::{
 };
 use self::record::Stored;
 pub use self::topic::Topic;
+#[doc(hidden)]
+pub use self::{ahead::scan_ahead, changes::Changes};
 
 /// The end of a log: its last event, and the hash that vouches for everything up to it.
 #[derive(Debug, Clone, Copy, PartialEq)]

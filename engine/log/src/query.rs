@@ -10,7 +10,8 @@ use assize_projections::history::History;
 use assize_projections::ids::{Seq, TicketId};
 use serde_json::Value;
 
-use super::{Log, LogError, Topic};
+use super::record::Stored;
+use super::{Log, LogError, Topic, scan_ahead};
 
 /// Folds the events after `state` into it.
 pub fn catch_up(log: &dyn Log, state: State) -> Result<State, LogError> {
@@ -27,16 +28,7 @@ pub fn state_at(log: &dyn Log, seq: Seq) -> Result<State, LogError> {
 }
 
 fn fold_up_to(log: &dyn Log, mut state: State, last: Seq) -> Result<State, LogError> {
-    log.scan(state.seq, &mut |commit| {
-        let wanted = state.seq + 1..=last;
-        for (stamp, event) in commit.stamped().filter(|(stamp, _)| wanted.contains(&stamp.seq)) {
-            state.apply(stamp.at_ms, &event.fact);
-        }
-        if state.seq == commit.last_seq() {
-            commit.keep_answer(&mut state);
-        }
-        if state.seq < last { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
-    })?;
+    scan_ahead(log, state.seq, last, Stored::changes, &mut |it| it.fold_into(&mut state, last))?;
     Ok(state)
 }
 

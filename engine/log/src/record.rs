@@ -8,11 +8,13 @@ use std::ops::ControlFlow;
 
 use assize_core::input::Commit;
 use assize_projections::ids::Seq;
+use bincode::BorrowDecode;
 use bincode::error::DecodeError;
 use blake3::Hash;
 
+use super::changes::Skimmed;
 use super::format1::Format1;
-use super::{Head, Log, LogError, Visit};
+use super::{Changes, Head, Log, LogError, Visit};
 
 /// The format of new records. Each record names its own, so one log holds several.
 pub const FORMAT: u8 = 2;
@@ -24,6 +26,9 @@ pub const HEADER_LEN: u64 = MAGIC.len() as u64 + 1 + HASH_LEN;
 
 /// Without a limit, a damaged length would make the decoder abort the process.
 const PAYLOAD_LIMIT: usize = 512 << 20;
+
+/// Most payloads are smaller, so their buffer never has to grow.
+const USUAL_PAYLOAD: usize = 1024;
 
 fn layout() -> impl bincode::config::Config {
     bincode::config::standard().with_limit::<PAYLOAD_LIMIT>()
@@ -82,7 +87,9 @@ impl Record {
         if !follows(commit, at.head.seq) {
             return Err(unencodable(&format!("it does not hold event {}", at.head.seq + 1)));
         }
-        let mut payload = [&[FORMAT][..], &commit.last_seq().to_le_bytes()].concat();
+        let mut payload = Vec::with_capacity(USUAL_PAYLOAD);
+        payload.push(FORMAT);
+        payload.extend(commit.last_seq().to_le_bytes());
         bincode::encode_into_std_write(commit, &mut payload, layout())
             .map_err(|e| unencodable(&e))?;
         let record =
@@ -108,6 +115,13 @@ impl Record {
         Ok(Self::chain(offset, previous, payload).filter(|record| record.end.head.hash == hash))
     }
 
+    /// Like [`Self::read`], for a reader that stands at the hash before the record.
+    pub fn read_after_hash(from: &mut dyn Read, offset: u64) -> io::Result<Option<Self>> {
+        let mut previous = [0; HASH_LEN as usize];
+        from.read_exact(&mut previous)?;
+        Self::read(from, offset, Hash::from_bytes(previous))
+    }
+
     fn chain(start: u64, previous: Hash, payload: Vec<u8>) -> Option<Self> {
         let seq = Seq::from_le_bytes(*payload.get(1..)?.first_chunk()?);
         let hash = blake3::Hasher::new().update(previous.as_bytes()).update(&payload).finalize();
@@ -128,6 +142,15 @@ impl Record {
     pub fn decode(&self) -> Result<Commit, LogError> {
         self.check_format()?;
         decode_commit(self.payload[0], &self.payload[9..])
+            .map_err(|_| LogError::Undecodable { seq: self.end.head.seq })
+    }
+
+    pub fn changes(&self) -> Result<Changes, LogError> {
+        if self.payload[0] != 2 {
+            return self.decode().map(Changes::from);
+        }
+        decode_all(&self.payload[9..])
+            .and_then(Skimmed::changes)
             .map_err(|_| LogError::Undecodable { seq: self.end.head.seq })
     }
 
@@ -159,6 +182,13 @@ impl Stored {
             Self::Decoded(commit) => Ok(commit),
         }
     }
+
+    pub fn changes(self) -> Result<Changes, LogError> {
+        match self {
+            Self::Encoded(record) => record.changes(),
+            Self::Decoded(commit) => Ok(commit.into()),
+        }
+    }
 }
 
 /// [`Log::scan`], for a log that implements `scan_stored` itself.
@@ -175,12 +205,16 @@ pub fn scan_decoded(log: &dyn Log, after: Seq, visit: Visit) -> Result<(), LogEr
 
 /// Reads the commit that a record of `format` holds as `bytes`.
 pub fn decode_commit(format: u8, bytes: &[u8]) -> Result<Commit, DecodeError> {
-    let (commit, used) = match format {
-        1 => bincode::borrow_decode_from_slice(bytes, layout()).map(|(Format1(it), n)| (it, n))?,
-        2 => bincode::borrow_decode_from_slice(bytes, layout())?,
-        _ => return Err(DecodeError::Other("there is no such format")),
-    };
-    if used == bytes.len() { Ok(commit) } else { Err(DecodeError::Other("bytes are left over")) }
+    match format {
+        1 => decode_all(bytes).map(|Format1(commit)| commit),
+        2 => decode_all(bytes),
+        _ => Err(DecodeError::Other("there is no such format")),
+    }
+}
+
+fn decode_all<'a, T: BorrowDecode<'a, ()>>(bytes: &'a [u8]) -> Result<T, DecodeError> {
+    let (value, used) = bincode::borrow_decode_from_slice(bytes, layout())?;
+    if used == bytes.len() { Ok(value) } else { Err(DecodeError::Other("bytes are left over")) }
 }
 
 /// The records that hold `group` after `at`.

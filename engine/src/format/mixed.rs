@@ -60,3 +60,17 @@ fn the_deepest_json_that_can_be_parsed_can_be_stored() {
     let log = Arc::new(DiskLog::open(state_dir.path()).unwrap());
     submit(&log, "report", json!({ "report": deepest }));
 }
+
+#[test]
+fn a_long_log_folds_alike_on_two_threads_and_without_its_inputs() {
+    let (folder, commits) =
+        (tempfile::tempdir().unwrap(), Vec::from_iter(crate::sim::long_log(1, 5000)));
+    assert!(commits.iter().any(|it| it.kept_answer.is_some()));
+    let log = DiskLog::open(folder.path()).unwrap();
+    log.append(0, &commits).unwrap();
+    let mut state = assize_projections::State::default();
+    for some in commits.chunks(1000) {
+        some.iter().for_each(|commit| commit.fold_into(&mut state));
+        assert!(crate::log::state_at(&log, state.seq).unwrap() == state, "at event {}", state.seq);
+    }
+}

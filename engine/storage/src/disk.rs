@@ -3,7 +3,6 @@
 //! An append syncs only the mirror, and `upkeep` copies from that file to sled later. A read takes
 //! what sled has and the rest from the mirror, so it waits for no sync and no rebuild.
 
-use std::collections::BTreeSet;
 use std::fs::File;
 use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
@@ -17,6 +16,7 @@ use assize_projections::State;
 use assize_projections::ids::Seq;
 
 use super::handle::Handle;
+use super::index::Outline;
 use super::mirror::{self, Device, Durable, HEAD, MIRROR, Mirror, RealDevice};
 use super::recent::Recent;
 use super::record::{Position, Record, encode_group, records_in};
@@ -105,19 +105,19 @@ impl DiskLog {
         lock(&self.durable).clone()
     }
 
-    /// Appends `records`, which must follow the log's end. `topics` are those of each.
+    /// Appends `records`, which must follow the log's end. `outlines` are those of each.
     pub(super) fn append_records(
         &self,
         mirror: &mut Mirror,
         records: &[Record],
-        topics: impl IntoIterator<Item = BTreeSet<Topic>>,
+        outlines: impl IntoIterator<Item = Outline>,
     ) -> Result<(), LogError> {
         if !records.is_empty() {
             self.keep_in_place(mirror)?;
             let starts = [mirror.durable.end].into_iter().chain(records.iter().map(|it| it.end));
             mirror.append(records)?;
-            for (before, topics) in starts.zip(topics) {
-                lock(&self.recent).push(before, Vec::from_iter(topics));
+            for (before, outline) in starts.zip(outlines) {
+                lock(&self.recent).push(before, outline);
             }
             lock(&self.durable).end = mirror.durable.end;
         }
@@ -168,7 +168,7 @@ impl Log for DiskLog {
             return Err(LogError::Conflict { expected });
         }
         let records = encode_group(mirror.durable.end, group)?;
-        self.append_records(&mut mirror, &records, group.iter().map(Topic::all_in))?;
+        self.append_records(&mut mirror, &records, group.iter().map(Outline::of))?;
         Ok(mirror.durable.end.head)
     }
 

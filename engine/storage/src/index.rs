@@ -39,6 +39,20 @@ pub fn kind_key(kind: &str, seq: Seq) -> Vec<u8> {
     [&[KINDS], kind.as_bytes(), &[0], &(seq / BLOCK_EVENTS).to_be_bytes()].concat()
 }
 
+/// What a commit is found by.
+pub struct Outline {
+    pub topics: Vec<Topic>,
+    /// The type of each event.
+    kinds: Vec<&'static str>,
+}
+
+impl Outline {
+    pub fn of(commit: &Commit) -> Self {
+        let kinds = commit.events.iter().map(|event| event.fact.kind()).collect();
+        Self { topics: Vec::from_iter(Topic::all_in(commit)), kinds }
+    }
+}
+
 /// The index entries for a batch of consecutive records.
 #[derive(Default)]
 pub struct Entries {
@@ -49,12 +63,12 @@ pub struct Entries {
 }
 
 impl Entries {
-    pub fn add(&mut self, record: &Record, commit: &Commit) {
-        for topic in Topic::all_in(commit) {
-            self.topics.entry(topic).or_default().push(record.start);
+    pub fn add(&mut self, record: &Record, outline: &Outline) {
+        for topic in &outline.topics {
+            self.topics.entry(topic.clone()).or_default().push(record.start);
         }
-        for (stamp, event) in commit.stamped() {
-            self.kinds.insert((event.fact.kind(), stamp.seq - stamp.seq % BLOCK_EVENTS));
+        for (seq, kind) in (0..=record.end.head.seq).rev().zip(outline.kinds.iter().rev()) {
+            self.kinds.insert((kind, seq - seq % BLOCK_EVENTS));
         }
         if record.end.offset / PAGE_LEN != record.start / PAGE_LEN {
             self.milestones.push(record.end);

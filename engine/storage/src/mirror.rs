@@ -2,13 +2,13 @@
 //! remembers how far it reached.
 
 use std::fs::{self, File, Metadata, OpenOptions};
-use std::io;
+use std::io::{self, BufReader, Read};
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::LogError;
-use super::record::{self, FileAt, HASH_LEN, Position, Record, records_in};
+use super::record::{self, FileAt, HASH_LEN, HEADER_LEN, Position, Record, records_in};
 
 pub const MIRROR: &str = "log.mirror";
 pub const HEAD: &str = "log.head";
@@ -46,20 +46,54 @@ pub fn if_found<T>(result: io::Result<T>) -> io::Result<Option<T>> {
 
 /// The end of the last good record that starts before `limit`. `None` if the header is damaged.
 pub fn survey(file: &File, limit: u64) -> Result<Option<Position>, LogError> {
-    let mut records = records_in(file, Position::START);
+    // Hashing is most of a start's work, so a second thread checks the later half.
+    let middle = file.metadata()?.len().min(limit) / 2;
+    let end = std::thread::scope(|scope| {
+        let later = scope.spawn(|| {
+            let start = first_end_from(file, middle).ok()??;
+            Some((start, good_to(file, start, limit)))
+        });
+        let half = good_to(file, Position::START, middle)?;
+        match later.join() {
+            Ok(Some((start, end))) if start == half => end,
+            _ => good_to(file, half, limit),
+        }
+    })?;
+    let header = record::header_of(file)?;
+    // One flipped byte can look like a newer format, but then the records would still be ours.
+    if let Some(format) = record::newer_format(&header)
+        && end == Position::START
+    {
+        return Err(LogError::NewerFormat(format));
+    }
+    Ok((header == record::header()).then_some(end))
+}
+
+fn good_to(file: &File, from: Position, limit: u64) -> Result<Position, LogError> {
+    let mut records = records_in(file, from);
     while records.at.offset < limit
         && let Some(record) = records.read()?
     {
         record.check_format()?;
     }
-    let header = record::header_of(file)?;
-    // One flipped byte can look like a newer format, but then the records would still be ours.
-    if let Some(format) = record::newer_format(&header)
-        && records.at == Position::START
-    {
-        return Err(LogError::NewerFormat(format));
+    Ok(records.at)
+}
+
+/// The end of the first record that reaches `offset`, going by lengths that have not been checked.
+fn first_end_from(file: &File, offset: u64) -> io::Result<Option<Position>> {
+    let mut start = HEADER_LEN;
+    let mut from = BufReader::with_capacity(1 << 16, FileAt { file, offset: start });
+    loop {
+        let mut length = [0; 4];
+        from.read_exact(&mut length)?;
+        let rest = u64::from(u32::from_le_bytes(length)) + HASH_LEN;
+        if start + 4 + rest >= offset {
+            let mut from = FileAt { file, offset: start - HASH_LEN };
+            return Ok(Record::read_after_hash(&mut from, start)?.map(|record| record.end));
+        }
+        io::copy(&mut from.by_ref().take(rest), &mut io::sink())?;
+        start += 4 + rest;
     }
-    Ok((header == record::header()).then_some(records.at))
 }
 
 /// Whether the chain in `file`, which is good up to `end`, passes through `position`.

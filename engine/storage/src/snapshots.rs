@@ -1,9 +1,9 @@
 //! Saved states in sled. Slot 0 has the last that was handed in, and slots from 1 have checkpoints
 //! spread along the log, so that no past state is a long fold away.
 
-use std::io;
+use std::io::{self, BufWriter, Write};
 
-use assize_log::snapshot::{decode, encode};
+use assize_log::snapshot;
 use assize_projections::State;
 use assize_projections::ids::Seq;
 use serde::{Deserialize, Serialize};
@@ -12,7 +12,7 @@ use super::record::Position;
 use super::store::{PAGE_LEN, SNAPSHOT_LABELS, SNAPSHOT_PAGES, Store, key};
 
 /// A snapshot from another version of the folds is ignored.
-const FOLDS: &str = concat!("fold 14 with stats, assize ", env!("CARGO_PKG_VERSION"));
+const FOLDS: &str = concat!("fold 15, assize ", env!("CARGO_PKG_VERSION"));
 
 pub const LATEST: u64 = 0;
 
@@ -70,15 +70,37 @@ pub fn last_checkpoint(store: &Store) -> io::Result<Label> {
 
 /// Writes page by page, because a batch shuts readers out. The label comes last and vouches for it.
 pub fn save(store: &Store, slot: u64, state: &State, offset: u64) -> io::Result<()> {
-    let Some(bytes) = encode(state) else { return Ok(()) };
     remove(store, slot)?;
-    for (number, page) in (0..).zip(bytes.chunks(PAGE_LEN as usize)) {
-        store.db.insert(page_key(slot, number), page)?;
-    }
-    let (length, hash) = (bytes.len() as u64, blake3::hash(&bytes).to_string());
+    let pages = PageWriter { store, slot, number: 0, hasher: blake3::Hasher::new() };
+    let mut buffer = BufWriter::with_capacity(PAGE_LEN as usize, pages);
+    snapshot::write(state, &mut buffer)?;
+    let hasher = buffer.into_inner()?.hasher;
+    let (length, hash) = (hasher.count(), hasher.finalize().to_string());
     let label = Label { folds: FOLDS.into(), slot, seq: state.seq, offset, length, hash };
     store.db.insert(key(SNAPSHOT_LABELS, slot), serde_json::to_vec(&label)?)?;
     store.sync()
+}
+
+/// Makes a page of each write, so that a large state is never in memory a second time.
+struct PageWriter<'a> {
+    store: &'a Store,
+    slot: u64,
+    number: u64,
+    hasher: blake3::Hasher,
+}
+
+impl Write for PageWriter<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let page = &bytes[..bytes.len().min(PAGE_LEN as usize)];
+        self.store.db.insert(page_key(self.slot, self.number), page)?;
+        self.hasher.update(page);
+        self.number += 1;
+        Ok(page.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
 }
 
 pub fn remove(store: &Store, slot: u64) -> io::Result<()> {
@@ -92,13 +114,15 @@ pub fn remove(store: &Store, slot: u64) -> io::Result<()> {
 /// `None` if it is damaged, or has been replaced since `label` was read.
 pub fn load(store: &Store, label: &Label) -> io::Result<Option<State>> {
     let mut bytes = Vec::new();
+    // A damaged label may ask for any length.
+    _ = bytes.try_reserve_exact(label.length as usize);
     for page in store.db.scan_prefix(key(SNAPSHOT_PAGES, label.slot)).values() {
         bytes.extend_from_slice(&page?);
     }
     if blake3::hash(&bytes).to_string() != label.hash {
         return Ok(None);
     }
-    Ok(decode(&bytes).filter(|state| state.seq == label.seq))
+    Ok(snapshot::decode(&bytes).filter(|state| state.seq == label.seq))
 }
 
 /// The newest good snapshot that holds no event after `seq`.

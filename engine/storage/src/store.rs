@@ -14,10 +14,9 @@ use std::sync::Mutex;
 use std::time::Duration;
 
 use assize_projections::ids::Seq;
-use blake3::Hash;
 use rustix::io::Errno;
 
-use super::index::{self, BLOCK_EVENTS, Entries, KINDS, MILESTONES, TOPICS};
+use super::index::{self, BLOCK_EVENTS, Entries, KINDS, MILESTONES, Outline, TOPICS};
 use super::record::{self, HASH_LEN, Position, Record, Records};
 use super::{LogError, Topic, lock};
 
@@ -201,9 +200,7 @@ impl Store {
         }
         for offset in offsets.into_iter().take_while(|offset| *offset < end.offset) {
             let mut pages = self.pages(offset.saturating_sub(HASH_LEN));
-            let mut previous = [0; HASH_LEN as usize];
-            pages.read_exact(&mut previous)?;
-            let record = Record::read(&mut pages, offset, Hash::from_bytes(previous))?;
+            let record = Record::read_after_hash(&mut pages, offset)?;
             records.push(record.ok_or_else(|| damaged("a record"))?);
         }
         Ok((records, end))
@@ -220,7 +217,7 @@ impl Store {
         while records.at.offset < end.offset {
             let record = records.require().map_err(unreadable)?;
             let mut entries = Entries::default();
-            entries.add(&record, &record.decode().map_err(unreadable)?);
+            entries.add(&record, &Outline::of(&record.decode().map_err(unreadable)?));
             for (key, value) in entries.iter() {
                 if key[0] != KINDS || kinds.insert(key.clone()) {
                     difference ^= fingerprint(&key, &value);

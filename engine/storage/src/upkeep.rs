@@ -140,7 +140,11 @@ impl DiskLog {
             let batch = records.require_until(end.offset.min(records.at.offset + FEED_BYTES))?;
             let mut entries = index::Entries::default();
             for record in &batch {
-                entries.add(record, &record.decode()?);
+                let known =
+                    lock(&self.recent).outline_at(record.start).map(|it| entries.add(record, it));
+                if known.is_none() {
+                    entries.add(record, &index::Outline::of(&record.decode()?));
+                }
             }
             if self.store.with(|store| store.extend(&batch, &entries)).is_none() {
                 break;
@@ -236,7 +240,7 @@ impl DiskLog {
         };
         for record in self.records_after(state.seq) {
             let record = record?;
-            record.decode()?.fold_into(&mut state);
+            record.changes()?.fold_into(&mut state, Seq::MAX);
             if last.next_is_due(state.seq, record.end.offset, events) {
                 let (slot, offset) = (last.slot + 1, record.end.offset);
                 self.store.with(|store| snapshots::save(store, slot, &state, offset));

@@ -28,6 +28,7 @@ pub use self::address::Address;
 pub use self::leases::{Lease, Roll, SOLE};
 pub use self::session::is_a_stall;
 use self::session::{Failure, Session};
+use super::index::Outline;
 use super::mirror::{Device, RealDevice};
 use super::record::{Position, Record, encode_group, records_in};
 use super::{DiskLog, FileLog, Head, Log, LogError, Topic, Verification, Visit, export, lock};
@@ -101,9 +102,9 @@ impl PostgresLog {
 
     fn read_on(&self, session: &mut Session) -> Result<Head, LogError> {
         table::read_after(session, self.cache.durable().end, |records| {
-            let topics = records.iter().map(|it| Ok(Topic::all_in(&it.decode()?)));
-            let topics = topics.collect::<Result<Vec<_>, LogError>>()?;
-            self.cache.append_records(&mut lock(&self.cache.mirror), records, topics)
+            let outlines = records.iter().map(|it| Ok(Outline::of(&it.decode()?)));
+            let outlines = outlines.collect::<Result<Vec<_>, LogError>>()?;
+            self.cache.append_records(&mut lock(&self.cache.mirror), records, outlines)
         })
     }
 
@@ -124,8 +125,9 @@ impl PostgresLog {
             first => (first?, None),
         };
         if added {
-            let topics = group.iter().map(Topic::all_in);
-            let cached = self.cache.append_records(&mut lock(&self.cache.mirror), records, topics);
+            let outlines = group.iter().map(Outline::of);
+            let cached =
+                self.cache.append_records(&mut lock(&self.cache.mirror), records, outlines);
             return cached.map(|()| true).map_err(|error| LogError::InDoubt(error.to_string()));
         }
         match (self.read_on(session), doubt) {
