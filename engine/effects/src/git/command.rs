@@ -148,7 +148,7 @@ impl Git {
             command.args(guard.settings.iter().flat_map(|setting| ["-c", setting]));
             command.envs(guard.variables.iter().cloned());
         }
-        Call { git: self, command, arguments, input: None }
+        Call { git: self, command, arguments, input: None, is_beside_another: false }
     }
 
     /// Whether `ancestor` is `descendant` or in its history.
@@ -178,6 +178,17 @@ impl Git {
     }
 }
 
+/// Does two things at once, so that a run waits for only the slower.
+pub fn side_by_side<A, B: Send>(
+    one: impl FnOnce() -> A,
+    other: impl FnOnce() -> B + Send,
+) -> (A, B) {
+    std::thread::scope(|scope| {
+        let other = scope.spawn(other);
+        (one(), other.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+    })
+}
+
 pub fn commit_id(line: &[u8]) -> CommitId {
     CommitId::new(String::from_utf8_lossy(line).trim())
 }
@@ -188,6 +199,7 @@ pub struct Call<'a> {
     command: Command,
     arguments: Vec<OsString>,
     input: Option<File>,
+    is_beside_another: bool,
 }
 
 impl Call<'_> {
@@ -224,6 +236,12 @@ impl Call<'_> {
     /// run twice at once.
     pub fn input(self, file: File) -> Self {
         Self { input: Some(file), ..self }
+    }
+
+    /// For a command that runs [`side_by_side`] with another, and so cannot share its file for errors.
+    /// It must start no hook or filter, since those could fill the memory.
+    pub fn beside_another(self) -> Self {
+        Self { is_beside_another: true, ..self }
     }
 
     /// Commits as Assize if git has no identity configured.
@@ -280,7 +298,8 @@ impl Call<'_> {
     /// Output goes to files, not pipes: git must not die of SIGPIPE with the daemon, and a hook's
     /// background child must not keep us reading.
     fn finish_into(mut self, stdout: &mut File, may_say_no: bool) -> Result<bool, GitError> {
-        let mut stderr = self.git.complaints()?;
+        let mut stderr =
+            if self.is_beside_another { platform::memory_file() } else { self.git.complaints() }?;
         let lock = self.git.lock.as_ref().map(|(lock, _)| lock.try_clone()).transpose()?;
         let stdin = self.input.take().or(lock);
         self.command.args(&self.arguments).stdin(stdin.map_or(Stdio::null(), Into::into));

@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use assize_host::paths::git_dir_of;
 
 use super::WorktreeHandle;
-use super::command::GitError;
+use super::command::{GitError, side_by_side};
 use super::status::{Status, overlooked_entries, paths, unfinished_operation};
 use crate::files;
 
@@ -63,15 +63,18 @@ impl WorktreeHandle<'_> {
         let own = git_dir_of(worktree)?;
         let is_trusted = fs::read(own.join(TRUSTED))
             .is_ok_and(|it| fs::read(own.join("index")).ok() == Some(it));
-        let mut status = match is_trusted {
-            true => Status::of_worktree(&self.git, worktree)?,
-            false => self.examine_afresh(worktree, &own)?,
+        let top = Path::new("");
+        let list = || self.list_folders(worktree, top);
+        let (status, listed) = match is_trusted {
+            true => side_by_side(|| Status::of_worktree(&self.git, worktree), list),
+            false => (Ok(self.examine_afresh(worktree, &own)?), list()),
         };
+        let mut status = status?;
         self.pardon_unconverted(worktree, &mut status)?;
         if !is_trusted && !status.has_changes() && unfinished_operation(worktree).is_none() {
             restore_index(worktree)?;
         }
-        self.look_into_folders(worktree, Path::new(""), &mut status)?;
+        self.look_into_folders(worktree, top, &listed?, &mut status)?;
         Ok(status)
     }
 
@@ -120,21 +123,27 @@ impl WorktreeHandle<'_> {
         Ok(!gone.is_empty())
     }
 
+    /// The index of the repository at `inner`, and what that lacks, with a folder as one entry.
+    fn list_folders(&self, worktree: &Path, inner: &Path) -> Result<Vec<u8>, GitError> {
+        let verb = "ls-files -z -t --stage --others --directory --exclude-standard";
+        let mut list = self.git.call(&worktree.join(inner), verb).beside_another();
+        if inner == "" {
+            list = list.env("GIT_INDEX_FILE", trusted_index(worktree)?);
+        }
+        list.run()
+    }
+
     /// Adds what `git status` passes over in the repository at `inner`: empty folders, and files in a
     /// folder of which the commit holds only the name of another commit.
     fn look_into_folders(
         &self,
         worktree: &Path,
         inner: &Path,
+        listed: &[u8],
         status: &mut Status,
     ) -> Result<(), GitError> {
         let at = worktree.join(inner);
-        let mut list =
-            self.git.call(&at, "ls-files -z -t --stage --others --directory --exclude-standard");
-        if inner == "" {
-            list = list.env("GIT_INDEX_FILE", trusted_index(worktree)?);
-        }
-        for entry in list.run()?.split(|byte| *byte == 0) {
+        for entry in listed.split(|byte| *byte == 0) {
             let named = |bytes| inner.join(std::ffi::OsStr::from_bytes(bytes));
             if let Some(path) = entry.strip_prefix(b"? ").map(named) {
                 if files::holds_only_folders(&worktree.join(&path)) {
@@ -146,7 +155,8 @@ impl WorktreeHandle<'_> {
                 let path = named(entry.splitn(2, |byte| *byte == b'\t').last().unwrap_or_default());
                 let folder = worktree.join(&path);
                 if super::submodules::git_dir_of_submodule(worktree, &folder).is_some() {
-                    self.look_into_folders(worktree, &path, status)?;
+                    let listed = self.list_folders(worktree, &path)?;
+                    self.look_into_folders(worktree, &path, &listed, status)?;
                 } else if !folder.is_symlink()
                     && fs::read_dir(folder).is_ok_and(|mut it| it.next().is_some())
                 {

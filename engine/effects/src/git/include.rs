@@ -14,12 +14,20 @@ use crate::files;
 /// Patterns, as in `.gitignore`, for the ignored files to copy.
 const INCLUDE: &str = ".worktreeinclude";
 
-type Settings = Vec<(String, String)>;
+pub(super) type Settings = Vec<(String, String)>;
 
 impl WorktreeHandle<'_> {
     pub(super) fn hooks_and_filters(&self) -> Result<Settings, GitError> {
         let list = self.git.call(&self.repo.root, "config -z --type=path --get-regexp");
-        list.arg(r"^(core\.hookspath|filter\..*\.clean)$").pairs()
+        list.arg(r"^(core\.hookspath|hook\..*\.event|includeif\..*|filter\..*\.clean)$")
+            .beside_another()
+            .pairs()
+    }
+
+    /// Whether git might find a hook of this name. An `includeIf` may name more for a worktree.
+    pub(super) fn may_have_hook(&self, name: &str, settings: &Settings) -> bool {
+        settings.iter().any(|(key, _)| !key.starts_with("filter."))
+            || self.repo.git_dir.join("hooks").join(name).exists()
     }
 
     /// A filter such as git-crypt looks for its keys in a folder of its name, in the worktree's own git

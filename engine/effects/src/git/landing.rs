@@ -9,7 +9,7 @@ use assize_projections::event::{GitFailureKind, Obstacle, RunEvent, Workspace};
 use assize_projections::ids::CommitId;
 
 use super::checkout::Way;
-use super::command::GitError;
+use super::command::{GitError, side_by_side};
 use super::replay::Made;
 use super::status::unfinished_operation;
 use super::{Head, WorktreeHandle, durable, failure};
@@ -224,16 +224,15 @@ impl WorktreeHandle<'_> {
             RunEvent::LandingObstructed(Obstacle::new(message, from, to))
         };
         // Every run behind this one is waiting, so sync to disk while the checkout is inspected.
-        let (way, synced) = std::thread::scope(|scope| {
-            let syncing =
-                scope.spawn(|| durable::sync_objects(self.git.timeout, self.repo, &from, &to));
-            (self.survey(at, &from, &to), syncing.join())
-        });
+        let (way, synced) = side_by_side(
+            || self.survey(at, &from, &to),
+            || durable::sync_objects(self.git.timeout, self.repo, &from, &to),
+        );
         let way = way?;
         if let Way::Blocked(message) = way {
             return Ok(Some(obstructed(message)));
         }
-        synced.unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
+        synced?;
         // Check again: those steps took time, and a merge moves whichever branch is checked out
         // now.
         let is_as_found =

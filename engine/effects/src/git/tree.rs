@@ -52,17 +52,21 @@ impl WorktreeHandle<'_> {
             Duty::Command => note_artefacts(at, &status),
             _ => remove_empty_folders(at, &status),
         }?;
+        let base = known.base.clone().filter(|_| head == known.head);
+        let base = base.map_or_else(|| self.base_of(&head), Ok)?;
         let (unmerged, added) = match since {
-            Some(_) if head == known.head => (known.unmerged, known.added),
-            Some(since) if self.has_commits_beyond(&head, Some(since))? => (true, true),
-            _ => (self.has_commits_beyond(&head, None)?, false),
+            _ if head == known.head && since.is_some() => (known.unmerged, known.added),
+            _ if head == known.head => (self.has_commits_beyond(&head, None)?, false),
+            // The target branch has all that the base has.
+            Some(since) if base != head && *since != base => {
+                (true, self.has_commits_beyond(&head, Some(since))?)
+            }
+            _ => (base != head, base != head && since.is_some()),
         };
 
         let strays = strays(at, &status)?;
         let work =
             asked.describe.then(|| self.describe_work(&head, status.changed.iter().chain(&strays)));
-        let base = known.base.clone().filter(|_| head == known.head);
-        let base = base.map_or_else(|| self.base_of(&head), Ok)?;
         let mut tree = Tree::at(head);
         tree.own_files = match tree.head == known.head {
             true => known.own_files.clone(),

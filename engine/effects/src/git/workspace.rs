@@ -11,8 +11,9 @@ use assize_projections::event::{Claim, Evidence};
 use assize_projections::flow::Panel;
 use assize_projections::ids::CommitId;
 
-use super::command::{Git, GitError};
+use super::command::{Git, GitError, side_by_side};
 use super::examine::{predates_review, trust_index};
+use super::include::Settings;
 use super::{WorktreeHandle, refs, seat_worktree, shelf_of, workspace_name};
 use crate::files;
 
@@ -64,7 +65,7 @@ impl WorktreeHandle<'_> {
             } else if git_dir_of(&self.worktree).is_ok_and(|own| !own.join("index").exists()) {
                 // git writes the index last, so the creation of this worktree was interrupted.
                 self.reclaim_worktree()?;
-                self.fill_worktree(&self.worktree, &head)?;
+                self.fill_worktree(&self.worktree, &head, &self.hooks_and_filters()?)?;
             } else if self.git.resolve(root, &self.workspace.landing_branch())?.is_some() {
                 self.reclaim_worktree()?;
                 return self.leave_stray_landing_commit(&head);
@@ -111,7 +112,8 @@ impl WorktreeHandle<'_> {
             let _listing = worktree_list();
             add.args(options).arg(path).arg(start).run()
         };
-        match register() {
+        let (registered, settings) = side_by_side(register, || self.hooks_and_filters());
+        match registered {
             // A crash may have left the worktree registered with its directory gone.
             Err(GitError::Failed { .. }) if !path.exists() => {
                 let _ = self.unregister(path, "worktree remove --force --force");
@@ -119,22 +121,29 @@ impl WorktreeHandle<'_> {
             }
             first => first,
         }?;
-        self.fill_worktree(path, commit)
+        self.fill_worktree(path, commit, &settings?)
     }
 
-    fn fill_worktree(&self, path: &Path, commit: &CommitId) -> Result<(), GitError> {
+    fn fill_worktree(
+        &self,
+        path: &Path,
+        commit: &CommitId,
+        settings: &Settings,
+    ) -> Result<(), GitError> {
         // git gives a new worktree the patterns of the user's sparse checkout.
         files::remove(&git_dir_of(path)?.join("info/sparse-checkout"))?;
-        let settings = self.hooks_and_filters()?;
-        self.link_filter_keys(path, &settings)?;
+        self.link_filter_keys(path, settings)?;
         if self.workspace.foreign {
             return self.fill_with_care(path).and_then(|()| Ok(trust_index(path)?));
         }
         self.git.call(path, "reset --quiet --hard --no-recurse-submodules").run()?;
         trust_index(path)?;
         self.update_submodules(path)?;
-        self.copy_hooks(path, &settings)?;
+        self.copy_hooks(path, settings)?;
         self.copy_included(path)?;
+        if !self.may_have_hook("post-checkout", settings) {
+            return Ok(());
+        }
         let nothing = "0".repeat(commit.as_str().len());
         let hook = self.git.call(path, "hook run --ignore-missing post-checkout --");
         hook.args([&nothing, commit.as_str(), "1"]).run().map(drop)

@@ -13,7 +13,7 @@ use assize_projections::ids::CommitId;
 
 use super::{copy_state, own_git_dir, pointer_to};
 use crate::files;
-use crate::git::command::{Git, GitError};
+use crate::git::command::{Git, GitError, side_by_side};
 use crate::git::guard;
 
 /// Keeps `git config --global` from the user's file.
@@ -71,18 +71,11 @@ impl Private<'_> {
             at.join("objects/info/alternates"),
             [shared.as_os_str().as_bytes(), b"/objects\n"].concat(),
         )?;
-        let (refs, settings) = std::thread::scope(|scope| {
-            let list = || {
-                git.call(&self.repo.root, "config -z --local --includes --list")
-                    .env("GIT_DIR", &own)
-                    .pairs()
-            };
-            let settings = scope.spawn(list);
-            (
-                self.copy_refs(git),
-                settings.join().unwrap_or_else(|it| std::panic::resume_unwind(it)),
-            )
-        });
+        let list = git.call(&self.repo.root, "config -z --local --includes --list");
+        let (refs, settings) = side_by_side(
+            || self.copy_refs(git),
+            || list.env("GIT_DIR", &own).beside_another().pairs(),
+        );
         let (head, refs, settings) = (self.head_of(git, &own)?, refs?, settings?);
         fs::write(at.join("HEAD"), format!("{head}\n"))?;
         copy_state(&own, at, true)?;
