@@ -111,26 +111,55 @@ impl Writer<'_> {
         let released = RELEASED_KEYS.iter().filter(|(at, _)| *at == path);
         let mut keys = Vec::from_iter(released.flat_map(|(_, keys)| keys.split(' ')));
         keys.retain(|key| fields.contains_key(*key));
-        all.retain(|key| {
-            !keys.contains(key) && self.default(pointer, path, key) != Some(&fields[*key])
-        });
+        all.retain(|key| !keys.contains(key));
+        let is_new = |key: &&str| !self.defaults.contains_key(&child(path, key));
+        self.find_defaults(pointer, path, &Vec::from_iter(all.iter().copied().filter(is_new)));
+        all.retain(|key| self.defaults[&child(path, key)].as_ref() != Some(&fields[*key]));
         [keys, all].concat()
     }
 
-    /// Finds a key's default by leaving the key out, and reading the config again.
-    fn default(&mut self, pointer: &str, path: &str, key: &str) -> Option<&Value> {
-        let find = || {
-            let mut without = self.config.clone();
-            without.pointer_mut(pointer)?.as_object_mut()?.remove(key);
-            (self.reread)(without)?.pointer(&child(pointer, key)).cloned()
-        };
-        self.defaults.entry(child(path, key)).or_insert_with(find).as_ref()
+    /// Finds the defaults of an object's `keys` by leaving them out, and reading the config again.
+    fn find_defaults(&mut self, pointer: &str, path: &str, keys: &[&str]) {
+        if keys.is_empty() {
+            return;
+        }
+        let mut without = trimmed(self.config, pointer);
+        if let Some(Value::Object(fields)) = without.pointer_mut(pointer) {
+            fields.retain(|key, _| !keys.contains(&key.as_str()));
+        }
+        let filled = (self.reread)(without);
+        // One key that has no default fails the reading for all.
+        if filled.is_none() && keys.len() > 1 {
+            return keys.iter().for_each(|key| self.find_defaults(pointer, path, &[key]));
+        }
+        for key in keys {
+            let default = filled.as_ref().and_then(|it| it.pointer(&child(pointer, key)));
+            self.defaults.insert(child(path, key), default.cloned());
+        }
     }
+}
+
+/// `config` without the flows that `pointer` does not lead into. They are most of what would be read.
+fn trimmed(config: &Value, pointer: &str) -> Value {
+    let leads_into = |name: &str| format!("{pointer}/").starts_with(&(child("/flows", name) + "/"));
+    let fields = config.as_object().into_iter().flatten().map(|(key, value)| match value {
+        Value::Object(flows) if key == "flows" => (
+            key,
+            Value::from_iter(
+                flows.iter().filter(|it| leads_into(it.0)).map(|(name, it)| (name, it.clone())),
+            ),
+        ),
+        _ => (key, value.clone()),
+    });
+    fields.collect()
 }
 
 /// A JSON pointer, one step further down.
 fn child(pointer: &str, key: &str) -> String {
-    format!("{pointer}/{}", key.replace('~', "~0").replace('/', "~1"))
+    match key.contains(['~', '/']) {
+        true => [pointer, "/", &key.replace('~', "~0").replace('/', "~1")].concat(),
+        false => [pointer, "/", key].concat(),
+    }
 }
 
 #[cfg(test)]
