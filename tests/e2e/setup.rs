@@ -239,6 +239,17 @@ fn doctor_leads_from_an_empty_folder_to_a_working_repository() {
 }
 
 #[test]
+fn doctor_warns_of_a_script_that_no_worktree_would_have() {
+    let world =
+        World::with("- { name: lint, action: { exec: [sh, ci/lint.sh] } }", &[("agent", "true")]);
+    world.write("ci/lint.sh", "true");
+    let [warning] = findings(&world, "commands", "warning").try_into().unwrap();
+    assert_has(warning, "names ci/lint.sh, and runs will not see it");
+    world.commit("Add the script");
+    assert_eq!(findings(&world, "commands", "warning"), [""; 0]);
+}
+
+#[test]
 fn doctor_names_the_token_that_a_service_lacks_and_never_shows_one() {
     let mut world = World::new();
     let services = json!({

@@ -52,6 +52,7 @@ pub fn examine(directory: &Path) -> Vec<Finding> {
             guards::check(&mut found, &repo, config);
             programs::agents(found.under("agents"), &repo, config);
             programs::commands(found.under("commands"), &repo, config);
+            programs::uncommitted_scripts(&mut found, &repo, config);
             environment::tokens(found.under("tokens"), &repo, config);
             sandbox::check(found.under("sandbox"), &repo, config);
         }

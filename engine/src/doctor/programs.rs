@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use assize_config::{self as config, AGENTS};
 use assize_core::text::list;
 use assize_effects::agents::openhands;
+use assize_effects::git::health;
 use assize_host::paths::RepoPaths;
 use assize_host::program;
 use assize_projections::config::{AUTO, Config, Driver, Target};
@@ -86,7 +87,8 @@ pub fn needed(config: &Config) -> BTreeSet<&str> {
     targets.filter_map(program::of_target).chain(of_commands(config)).chain(["git"]).collect()
 }
 
-fn of_commands(config: &Config) -> impl Iterator<Item = &str> {
+/// The commands that run in a worktree.
+fn in_worktrees(config: &Config) -> impl Iterator<Item = &Vec<String>> {
     let stages = config.flows.values().flat_map(|flow| &flow.stages);
     let of_stages = stages.flat_map(|stage| {
         let action = match &stage.action {
@@ -97,7 +99,11 @@ fn of_commands(config: &Config) -> impl Iterator<Item = &str> {
         let check = if let Check::Exec(argv) = &stage.check { Some(argv) } else { None };
         action.into_iter().chain(check)
     });
-    let all = of_stages.chain(&config.setup).chain(&config.notify).chain(&config.ticket_source);
+    of_stages.chain(&config.setup)
+}
+
+fn of_commands(config: &Config) -> impl Iterator<Item = &str> {
+    let all = in_worktrees(config).chain(&config.notify).chain(&config.ticket_source);
     let all = all.chain(config.forges().filter_map(|(_, forge)| forge.token_command.as_ref()));
     // `assize` itself is always on a worker's `PATH`.
     all.filter_map(|argv| Some(argv.first()?.as_str())).filter(|program| *program != "assize")
@@ -114,5 +120,16 @@ pub fn commands(found: &mut Findings, repo: &RepoPaths, config: &Config) {
         let status = if program.contains('/') { Status::Warning } else { Status::Fault };
         let fix = "install it, or correct the command in config.yaml or in its flow";
         found.add(status, format!("the program `{program}` was not found"), fix);
+    }
+}
+
+/// A relative path in a command leads into the run's worktree, which has only what is committed.
+pub fn uncommitted_scripts(found: &mut Findings, repo: &RepoPaths, config: &Config) {
+    let of_targets = config.targets.values().flat_map(|it| it.cmd.iter().chain(&it.bin));
+    let words = BTreeSet::from_iter(in_worktrees(config).flatten().chain(of_targets));
+    let files = words.into_iter().filter(|it| !it.starts_with('/') && repo.root.join(it).is_file());
+    for file in files.filter(|it| health::is_uncommitted(repo, it)) {
+        let message = format!("a command names {file}, and runs will not see it as you have it");
+        found.add(Status::Warning, message, "commit it, or name it by an absolute path");
     }
 }

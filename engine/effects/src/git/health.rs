@@ -29,3 +29,11 @@ pub fn remote_has_branch(repo: &RepoPaths, remote: &str, branch: &str) -> Result
 pub fn hooks_dir(repo: &RepoPaths) -> Result<std::path::PathBuf, GitError> {
     Ok(Git::reading(repo, PATIENCE).call(&repo.root, "rev-parse --git-path hooks").text()?.into())
 }
+
+/// Whether the user's checkout has the file at `path` otherwise than its commit does. An ignored one
+/// does not count.
+pub fn is_uncommitted(repo: &RepoPaths, path: &str) -> bool {
+    let git = Git::reading(repo, PATIENCE);
+    let status = git.call(&repo.root, "status --porcelain -uall --").arg(path);
+    status.env("GIT_LITERAL_PATHSPECS", "1").run().is_ok_and(|listed| !listed.is_empty())
+}
