@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::Timesheet;
 use crate::config::Config;
 use crate::event::{Stamp, Verdict, VerdictSource};
-use crate::flow::Flow;
+use crate::flow::{Action, Check, Flow, Stage};
 use crate::ids::{CommitId, ConfigHash, Seq};
 use crate::run::{Attempt, Ballot, Execution, Review, Run};
 
@@ -177,14 +177,14 @@ impl RunRecord {
         let last_change = run.attempts.iter().rposition(|it| run.is_a_build(it) && has_moved(it));
         let (mut builds, mut reviews, mut checks) = (Vec::new(), Vec::new(), Vec::new());
         for (place, attempt) in (0..).zip(&run.attempts) {
-            let Some(check) = flow.stage(attempt.index).map(|it| &it.check) else { continue };
+            let Some(stage) = flow.stage(attempt.index) else { continue };
             let built =
                 |it: &&Execution| it.had_a_hand_in_the_work() && !run.claim.purpose.only_reads();
             for builder in run.executions_of(attempt).filter(built) {
                 let (agent, used) = (names.agent_of(builder), Used::by([builder]));
                 builds.push(Build { agent, stage: attempt.index, place, used });
             }
-            for review in run.reviews(attempt, check) {
+            for review in run.reviews(attempt, &stage.check) {
                 let by_a_later_turn = review.turn.is_some_and(|turn| {
                     let mut later = attempt.turns.iter().filter(|it| it.number > turn.number);
                     later.any(|it| it.work.is_some() && it.work != turn.work)
@@ -199,7 +199,7 @@ impl RunRecord {
                     votes: names.votes(config, &review),
                 });
             }
-            let finish = attempt.finish.as_ref();
+            let finish = attempt.finish.as_ref().filter(|_| !is_a_placeholder(stage));
             checks.extend(finish.filter(|_| run.commands_of(attempt).next().is_some()).map(|it| {
                 CheckRecord {
                     stage: number_of(&mut names.stages, &attempt.stage),
@@ -213,6 +213,12 @@ impl RunRecord {
         self.changed_the_work = last_change.is_some();
         (self.builds, self.reviews, self.checks) = (builds.into(), reviews.into(), checks.into());
     }
+}
+
+/// Whether the only command of `stage` is `true`, as where a panel or a person judges.
+fn is_a_placeholder(stage: &Stage) -> bool {
+    matches!(&stage.action, Action::Exec(argv) if argv == &["true"])
+        && !matches!(stage.check, Check::Exec(_))
 }
 
 /// Both ids are hashes already, so any mixing of their digits tells two pairs apart.

@@ -340,7 +340,13 @@ fn count_checks(figures: &mut Figures, ticket: &Ticket) {
             Vec::from_iter(attempt.processes.iter().filter(is_a_command)),
             attempt.first("stage_finished"),
         );
-        if commands.is_empty() || finish.is_null() {
+        let mut stages = ticket.setups[&attempt.run].1["stages"].as_array().into_iter().flatten();
+        let is_a_placeholder = stages.any(|it| {
+            it["name"] == *attempt.stage()
+                && it["action"]["exec"] == json!(["true"])
+                && it["check"]["exec"].is_null()
+        });
+        if commands.is_empty() || finish.is_null() || is_a_placeholder {
             continue;
         }
         let failed = finish["verdict"] == "fail" && finish["source"] == "exit_code";
