@@ -1,5 +1,6 @@
 //! The digest, for a terminal or as Markdown.
 
+use assize_engine::text::list;
 use assize_engine::view::{Digest, Landed, NeedsYou};
 use assize_projections::board::TicketState;
 
@@ -126,8 +127,9 @@ fn needs_you(it: &NeedsYou, markup: Markup) -> String {
     let commands = Some(commands.join("  or  ")).filter(|it| !it.is_empty());
     let advice =
         row.advice.as_ref().filter(|_| commands.is_none() || row.state == TicketState::Blocked);
+    let behind = (!it.holds_up.is_empty()).then(|| format!("holds up {}", list(&it.holds_up, 8)));
     let details = Vec::from_iter(
-        [cause, telling, said, advice.map(|it| markup.text(it, 200)), commands]
+        [cause, telling, said, behind, advice.map(|it| markup.text(it, 200)), commands]
             .into_iter()
             .flatten(),
     );

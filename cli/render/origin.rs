@@ -53,6 +53,8 @@ pub fn origin(it: &Origin) -> String {
             &asked.by.as_ref().map_or("asked".into(), |by| format!("asked by {by}")),
             &text,
         );
+        let revisions = asked.revisions.iter().map(|it| format!("  {}\n", hanging(it, 4)));
+        out += &section("sent back with", &String::from_iter(revisions));
     }
     out += &section(
         if it.verified { "votes" } else { "votes (unverified)" },

@@ -348,7 +348,7 @@ export interface Origin {
   ours: boolean;
   verified: boolean;
   landed: string | null;
-  asked: { name: string; body: string; by: string | null } | null;
+  asked: { name: string; body: string; by: string | null; revisions: string[] } | null;
   builders: Contributor[];
   by_hand: boolean;
   votes: (Contributor & {
@@ -514,7 +514,7 @@ export interface ChangedFile {
 
 export interface Digest {
   since_ms: number | null;
-  needs_you: (Row & { ticket: string; last_message: string | null; failed_lines: string | null })[];
+  needs_you: (Row & { ticket: string; last_message: string | null; failed_lines: string | null; holds_up: string[] })[];
   needs_you_total: number;
   landed: {
     ticket: string;

@@ -1,5 +1,7 @@
 //! The reviews that agents gave a run's work: a panel's, a lone reviewer's, or a goal's judge's.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 
 use super::{Attempt, Execution, Run, Turn};
@@ -39,6 +41,13 @@ pub struct Reviewer<'a> {
 }
 
 impl Run {
+    /// The seats that were started in `attempt`, and gave no verdict.
+    #[doc(hidden)]
+    pub fn silent_seats(&self, attempt: &Attempt) -> BTreeSet<u32> {
+        let seats = self.executions_of(attempt).filter_map(|it| it.key.role.seat());
+        seats.filter(|seat| attempt.report(Some(*seat)).is_none()).collect()
+    }
+
     /// The reviews of `attempt`, whose stage has `check`.
     #[doc(hidden)]
     pub fn reviews<'a>(&'a self, attempt: &'a Attempt, check: &'a Check) -> Vec<Review<'a>> {

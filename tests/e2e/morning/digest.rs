@@ -79,3 +79,12 @@ fn since_leaves_out_what_landed_and_was_spent_before_but_not_what_still_waits() 
     assert_eq!(world.ok(&["spend", "--since", &since])["total"]["executions"], 1);
     assert_eq!(world.ok(&["spend", "--since", "1h"]), world.ok(&["spend"]));
 }
+
+#[test]
+fn a_stopped_ticket_names_those_that_wait_for_it() {
+    let world = train(json!({}), "false");
+    world.ticket_ends("failed");
+    world.add(&["Then this", "--after", "TICK-1"]);
+    assert_eq!(world.ok(&["digest"])["needs_you"][0]["holds_up"], json!(["TICK-2"]));
+    assert_has(entry(&world.say(&["digest"]), "TICK-1").concat(), "holds up TICK-2");
+}

@@ -65,6 +65,7 @@ fn stopped_work_goes_on_in_its_worktree_and_passes_its_checks_again() {
         .iter()
         .for_each(|it| assert_has(world.read("prompt.3"), it));
     assert_has(world.say(&["show", "TICK-1"]), "count:1: One more");
+    assert_has(world.say(&["why", "count:1"]), "sent back with:\n  count:1: One more");
 }
 
 #[test]

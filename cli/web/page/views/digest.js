@@ -131,6 +131,7 @@ function needsYou(it, since) {
     cause && folded("", cause, ROOM),
     failed_lines && failedLines(failed_lines),
     said && !cause?.includes(said) && folded(".quote", said, ROOM),
+    it.holds_up.length > 0 && h("p.muted", {}, `Holds up ${it.holds_up.join(", ")}`),
     advice && h("p.muted", {}, sentence(advice)),
   );
 }

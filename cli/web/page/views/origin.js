@@ -48,6 +48,7 @@ export function origin(it, { ticket, run }) {
         ? [[source, " ", asked?.name, asked?.body !== asked?.name && said(asked?.body ?? null)]]
         : [],
     ),
+    listed("Sent back with", asked?.revisions.map((comment) => [said(comment)]) ?? []),
     listed(
       "Written by",
       it.by_hand

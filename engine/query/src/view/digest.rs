@@ -61,6 +61,9 @@ pub struct NeedsYou {
     pub row: TicketRow,
     pub last_message: Option<String>,
     pub failed_lines: Option<String>,
+    /// The tickets that come right after it, and so wait too.
+    #[serde(default)]
+    pub holds_up: Vec<TicketId>,
 }
 
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
@@ -193,11 +196,14 @@ impl Reader<'_> {
             _ => {}
         }
         let failed_lines = history.runs.last().and_then(super::run::failed_lines);
+        let behind = self.state.board.dependents(ticket);
+        let behind = behind.filter(|it| it.waits_for_others() && !ticket.succeeded);
         Ok(NeedsYou {
             ticket: ticket.id.clone(),
             row,
             last_message: super::ticket::last_message(&history),
             failed_lines,
+            holds_up: behind.take(MOST).map(|it| it.id.clone()).collect(),
         })
     }
 
@@ -303,12 +309,7 @@ pub(super) fn votes(lineage: &[&Run]) -> Votes {
     let attempts =
         lineage.iter().rev().flat_map(|run| run.attempts.iter().rev().map(move |it| (run, it)));
     for (run, attempt) in attempts.filter(|(_, it)| it.discarded_at_ms.is_none()) {
-        let seats =
-            BTreeSet::from_iter(run.executions_of(attempt).filter_map(|it| it.key.role.seat()));
-        let silent = seats
-            .iter()
-            .filter(|seat| attempt.report(Some(**seat)).is_none())
-            .map(|_| Verdict::Fail);
+        let silent = run.silent_seats(attempt).into_iter().map(|_| Verdict::Fail);
         let judge = attempt.turns.last().and_then(|turn| turn.judges_report.as_ref());
         let all =
             Vec::from_iter(attempt.reports.iter().chain(judge).map(|it| it.verdict).chain(silent));

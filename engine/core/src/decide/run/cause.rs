@@ -4,8 +4,6 @@
 //! what they quote, leave a reviewer's words to the stage, and may append advice. The run's own
 //! events have every word. This file puts them back, and takes the advice out.
 
-use std::collections::BTreeSet;
-
 use assize_projections::event::{BlockKind, ReviewVerdict, RunEnd, Verdict, VerdictSource};
 use assize_projections::run::{Attempt, Run, Turn};
 
@@ -128,9 +126,7 @@ fn objections(run: &Run, attempt: &Attempt) -> impl Iterator<Item = String> {
     let failed =
         Some(attempt).filter(|it| it.finish.as_ref().is_some_and(|it| is_by_report(it.source)));
     let reports = failed.into_iter().flat_map(|attempt| &attempt.reports);
-    let seats = failed.into_iter().flat_map(|it| run.executions_of(it));
-    let silent = BTreeSet::from_iter(seats.filter_map(|it| it.key.role.seat())).into_iter();
-    let silent = silent.filter(|seat| attempt.report(Some(*seat)).is_none());
+    let silent = failed.into_iter().flat_map(|it| run.silent_seats(it));
     let said = reports.filter(|report| report.verdict == Verdict::Fail).filter_map(|report| {
         // The gate for protected files has put them into its own reason.
         let is_stated = |words: &&str| {

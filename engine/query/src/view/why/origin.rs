@@ -54,6 +54,9 @@ pub struct Asked {
     pub body: String,
     /// Who added the ticket.
     pub by: Option<String>,
+    /// The comments with which people sent the work back.
+    #[serde(default)]
+    pub revisions: Vec<String>,
 }
 
 /// An agent, and the model behind it.
@@ -193,10 +196,12 @@ impl Reader<'_> {
         };
         let ticket = board.get(&run.id.ticket).filter(|_| landing.is_some_and(|it| it.is_reverted));
         origin.reverted_by = ticket.and_then(|it| Some(board.reverted_by(it)?.id.clone()));
+        let revisions = lineage.iter().flat_map(|run| &run.revisions);
         origin.asked = history.text(run.claim.ticket_at).map(|text| Asked {
             name: text.spec.name.clone(),
             body: text.body.to_string(),
             by: commits.first().and_then(Commit::author),
+            revisions: revisions.flat_map(|it| it.comments.clone()).collect(),
         });
         origin.credit(&lineage, git);
         let is_same_tree = |commit: &CommitId| {
