@@ -241,6 +241,27 @@ fn a_person_compares_candidates_and_picks_one() {
 }
 
 #[test]
+fn a_candidate_that_was_to_run_again_and_again_stops_once_it_passes() {
+    let waits = format!("await go; {}", answers("one"));
+    let world = world_with(json!({}), &[("one", &waits), ("two", "false")]);
+    world.add(&["Answer", "--candidates", "one,two", "--pick", "first"]);
+    world.await_state("TICK-2", "claimed");
+    world.ok(&["run", "TICK-2", "--every", "1h"]);
+    world.release("go");
+    world.await_state("TICK-1", "merged");
+}
+
+#[test]
+fn a_cancelled_ticket_settles_once_all_its_candidates_are_removed() {
+    let world = world_with(json!({}), &[("one", "true"), ("two", "true")]);
+    world.ok(&["pause"]);
+    world.add(&["Answer", "--candidates", "one,two"]);
+    world.ok(&["cancel", "TICK-1"]);
+    ["TICK-2", "TICK-3"].iter().for_each(|it| _ = world.ok(&["remove", it]));
+    assert_eq!(world.show("TICK-1")["state"], "failed");
+}
+
+#[test]
 fn a_fork_redoes_a_repair_with_its_context_and_lands_only_by_accept() {
     let stubborn = r#"echo "broken $ASSIZE_ATTEMPT" >answer; git add answer; git commit -qm Try"#;
     let other = format!("cp answer \"$OUT/found\"; {}", answers("mended"));

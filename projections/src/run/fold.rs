@@ -338,6 +338,9 @@ impl Run {
         if reason == RetryReason::StaleSetup {
             self.distrust_setup();
         }
+        if key.role == Role::Action && reason == RetryReason::Interrupted {
+            self.open_attempt_mut()?.reports.retain(|report| report.reviewer.is_some());
+        }
         // A relaunch starts its turn afresh.
         if let Role::Turn(turn) = key.role {
             *self.open_turn_mut(turn)? = Turn { number: turn, ..Turn::default() };

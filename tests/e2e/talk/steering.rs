@@ -31,6 +31,23 @@ fn an_agent_is_interrupted_and_goes_on_in_its_workspace_however_often_it_is_stee
 }
 
 #[test]
+fn a_verdict_from_before_a_message_is_void_and_the_agent_is_told_so() {
+    let build = "name: build, action: agent, result_check: reported";
+    let launches = [
+        "assize verdict pass; mark reported; await never",
+        "assize verdict fail --reason 'B cannot work'",
+    ];
+    let world = World::with(&stages(&[build, MERGE]), &[("agent", &by_launch(&launches))]);
+    world.add(&["Do it"]);
+    world.await_mark("reported");
+    assert_eq!(world.ok(&["steer", "TICK-1", "Use B."])["delivery"], "resumed");
+    assert_has(world.await_launch(2), "An earlier verdict no longer counts.");
+    world.await_state("TICK-1", "needs_review");
+    assert_eq!(world.message_states(), ["delivered"]);
+    assert_has(world.say(&["show", "TICK-1"]), "B cannot work");
+}
+
+#[test]
 fn with_no_builder_at_work_the_next_one_gets_it_and_reviewers_read_it_too() {
     let review = "name: review, action: { exec: ['true'] }, result_check: { panel: { reviewers: [{ target: critic }], require: { quorum: 1 } } }";
     let critic = r#"printf %s "$1" >"$OUT/review"; mark reviewing; await go; assize verdict pass --reason Fine"#;

@@ -96,6 +96,9 @@ fn take_step(tx: &mut Transaction, id: &RunId) -> bool {
         if goes_on {
             family::start_builders_children(tx, seq, &id.ticket);
         }
+        if ends {
+            family::contest::end_recurrence(tx, seq, &id.ticket);
+        }
         if hands_back {
             stranded::queue_successor(tx, seq, &id.ticket);
         }

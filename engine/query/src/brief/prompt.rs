@@ -166,10 +166,12 @@ impl Brief {
                  {statuses}\n\n    {SHAPE}"
             )
         } else if self.duty == Duty::Reviewer || self.stage.result_check == "reported" {
-            "## How to finish\n\nEnd by running exactly one of these. Only that command counts; \
-             without it you have approved nothing.\n\n    assize verdict pass --reason \"why\"\n    \
-             assize verdict fail --reason \"what must change\""
-                .into()
+            let again = if self.takes_over { " An earlier verdict no longer counts." } else { "" };
+            format!(
+                "## How to finish\n\nEnd by running exactly one of these. Only that command counts; \
+                 without it you have approved nothing.{again}\n\n    assize verdict pass --reason \
+                 \"why\"\n    assize verdict fail --reason \"what must change\""
+            )
         } else {
             String::new()
         }

@@ -94,6 +94,8 @@ struct Plea {
     tries: Tries,
     /// Whether a stage with a baseline has failed, and that has yet to count.
     is_open: bool,
+    /// Whether the last stage to finish has a baseline, however it ended.
+    has_a_baseline: bool,
     /// Whether a command of the run's own baseline for that failure has failed.
     baseline_failed: bool,
     waiting_since_ms: Option<u64>,
@@ -133,7 +135,7 @@ impl Plea {
                 let stage = case.stage(run, stage)?.1;
                 let matters = stage.on_fail != FailAction::Continue && case.terms(run)?.in_git();
                 self.is_open = stage.baseline && matters && self.tries.last_failed.is_some();
-                self.baseline_failed = false;
+                (self.has_a_baseline, self.baseline_failed) = (stage.baseline, false);
             }
             RunEvent::ExecutionEnded { execution, ending, .. } if execution.role.is_baseline() => {
                 self.baseline_failed = execution.role != Role::BaselineSetup && failed(ending)
@@ -154,7 +156,8 @@ impl Plea {
                 (self.is_open, self.may_be_denied) = (false, self.may_be_denied || *target_red);
             }
             RunEvent::RetryScheduled { reason: RetryReason::TargetMoved, .. } => {
-                self.may_be_denied |= std::mem::take(&mut self.is_open)
+                (self.is_open, self.may_be_denied) =
+                    (false, self.may_be_denied || self.has_a_baseline)
             }
             RunEvent::RetryScheduled { reason: RetryReason::ReturnTo, .. } => {
                 ensure!(!self.is_open, "{run} spent an attempt without a baseline")

@@ -95,6 +95,8 @@ struct Launches {
     crashes: u32,
     failures: u32,
     machine_faults: u32,
+    /// The losses, crashes and machine faults before the last ending.
+    before_last: (u32, u32, u32),
     was_set_up_again: bool,
     /// The earliest time for the next launch, or `None` if no more are allowed.
     next_ms: Option<u64>,
@@ -113,6 +115,13 @@ pub fn launches_stay_within_the_breaker(case: &Case) -> Finding {
                     earlier.next_ms.take().is_some_and(|next_ms| next_ms <= now_ms)
                 });
                 ensure!(allowed, "{run}/{execution} was launched too soon, or once too often");
+                // Once the work goes on, a `setup` that is still due gets new tries.
+                let setup = ExecutionKey { role: Role::SetupAgain, launch: 0, ..*execution };
+                if let Some(it) =
+                    roles.get_mut(&(run, setup)).filter(|_| !execution.role.is_setup())
+                {
+                    *it = Launches { next_ms: Some(now_ms), ..Launches::default() };
+                }
             }
             Moment::Run(run, RunEvent::ExecutionInterrupted { execution, .. }) => {
                 _ = interrupted.insert((run, execution))
@@ -120,17 +129,6 @@ pub fn launches_stay_within_the_breaker(case: &Case) -> Finding {
             // An interruption counts towards no limit.
             Moment::Run(run, RunEvent::ExecutionEnded { execution, .. })
                 if interrupted.contains(&(run, execution)) => {}
-            Moment::Run(
-                run,
-                RunEvent::RetryScheduled {
-                    reason: RetryReason::Interrupted,
-                    execution: Some(key),
-                    ..
-                },
-            ) => {
-                roles.entry((run, ExecutionKey { launch: 0, ..*key })).or_default().next_ms =
-                    Some(now_ms);
-            }
             Moment::Run(run, RunEvent::ExecutionEnded { execution, ending, .. }) => {
                 let launches =
                     roles.entry((run, ExecutionKey { launch: 0, ..*execution })).or_default();
@@ -138,22 +136,22 @@ pub fn launches_stay_within_the_breaker(case: &Case) -> Finding {
                     .pause_ms(case.terms(run)?, *execution, ending)
                     .map(|pause_ms| now_ms + pause_ms);
             }
-            Moment::Run(
-                run,
-                RunEvent::RetryScheduled {
-                    reason: RetryReason::StaleSetup,
-                    execution: Some(key),
-                    ..
-                },
-            ) => {
+            Moment::Run(run, RunEvent::RetryScheduled { reason, execution: Some(key), .. }) => {
                 let launches = roles.entry((run, ExecutionKey { launch: 0, ..*key })).or_default();
-                let is_in_doubt = case.terms(run)?.config.setup_inputs.is_none();
-                ensure!(
-                    is_in_doubt && !launches.was_set_up_again,
-                    "{run}/{key} blamed `setup` once too often"
-                );
-                (launches.was_set_up_again, launches.next_ms) = (true, Some(now_ms));
-                launches.failures = launches.failures.saturating_sub(1);
+                match reason {
+                    RetryReason::Interrupted => launches.resume(interrupted.contains(&(run, key))),
+                    RetryReason::StaleSetup => {
+                        let is_in_doubt = case.terms(run)?.config.setup_inputs.is_none();
+                        ensure!(
+                            is_in_doubt && !launches.was_set_up_again,
+                            "{run}/{key} blamed `setup` once too often"
+                        );
+                        launches.was_set_up_again = true;
+                        launches.failures = launches.failures.saturating_sub(1);
+                    }
+                    _ => continue,
+                }
+                launches.next_ms = Some(now_ms);
             }
             _ => {}
         }
@@ -162,9 +160,19 @@ pub fn launches_stay_within_the_breaker(case: &Case) -> Finding {
 }
 
 impl Launches {
+    /// An agent that had reported, and goes on for a message, is not charged for how it ended.
+    fn resume(&mut self, was_interrupted: bool) {
+        if !was_interrupted {
+            (self.losses, self.crashes, self.machine_faults) = self.before_last;
+        }
+    }
+
     fn pause_ms(&mut self, terms: Terms, key: ExecutionKey, ending: &Ending) -> Option<u64> {
-        let stage = &terms.stages[key.stage as usize];
-        let by_agent = || matches!(stage.action, Action::Agent { .. });
+        // A candidate's flow may have no stage at all, and `setup` runs even so.
+        let stage = terms.stages.get(key.stage as usize);
+        let by_agent = || stage.is_some_and(|it| matches!(it.action, Action::Agent { .. }));
+        let retries = stage.map_or(0, |it| it.retries);
+        self.before_last = (self.losses, self.crashes, self.machine_faults);
         let crashed = match (ending, key.role) {
             (Ending::OutOfQuota | Ending::Outage | Ending::ConversationGone, _) => return Some(0),
             (Ending::Lost, _) => {
@@ -180,11 +188,9 @@ impl Launches {
                 (self.losses, self.machine_faults) = (0, 0);
                 return Some(0);
             }
-            (_, Role::Action | Role::Check)
-                if stage.retries > 0 && super::blame::failed(ending) =>
-            {
+            (_, Role::Action | Role::Check) if retries > 0 && super::blame::failed(ending) => {
                 self.failures += 1;
-                return (self.failures <= stage.retries).then_some(0);
+                return (self.failures <= retries).then_some(0);
             }
             (_, Role::Judge(_)) => true,
             (Ending::Exited { code }, role) => *code != 0 && matches!(role, Role::Turn(_)),

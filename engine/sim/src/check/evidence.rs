@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use assize_projections::event::{RunEvent, Verdict};
-use assize_projections::flow::Action;
+use assize_projections::flow::{Action, Check};
 use assize_projections::ids::Role;
 
 use super::case::Moment;
@@ -14,9 +14,8 @@ use crate::trace::Truth;
 pub fn clean_commands_see_the_commit_alone(case: &Case) -> Finding {
     for truth in case.truths() {
         let Truth::Ground { id, is_clean, has_the_work, .. } = truth else { continue };
-        let stage = &case.stages(&id.run)[id.key.stage as usize];
         let (is_due, is_of_the_work) = match id.key.role {
-            Role::Action | Role::Check => (stage.clean, true),
+            Role::Action | Role::Check => (case.stages(&id.run)[id.key.stage as usize].clean, true),
             Role::CleanSetup | Role::FailsBefore | Role::OldTests => (true, false),
             role => (role.is_baseline(), false),
         };
@@ -32,7 +31,13 @@ pub fn setup_follows_its_inputs(case: &Case) -> Finding {
         let Truth::Ground { id, is_set_up, .. } = truth else { continue };
         let (terms, role) = (case.terms(&id.run)?, id.key.role);
         let judges = match role {
-            Role::Action => matches!(terms.stages[id.key.stage as usize].action, Action::Exec(_)),
+            Role::Action => {
+                let (earlier, rest) = terms.stages.split_at(id.key.stage as usize);
+                // With no agent before it, a command that reports is itself the builder.
+                let builds = rest[0].check == Check::Reported
+                    && !earlier.iter().any(|it| matches!(it.action, Action::Agent { .. }));
+                matches!(rest[0].action, Action::Exec(_)) && !builds
+            }
             role => matches!(
                 role,
                 Role::Check | Role::FailsBefore | Role::OldTests | Role::BaselineAction

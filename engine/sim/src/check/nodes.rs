@@ -153,14 +153,19 @@ pub fn a_node_that_is_gone_is_not_heard(case: &Case) -> Finding {
     Ok(())
 }
 
-/// A run that takes over from an orphaned one starts on a commit that had reached its first stage.
+/// A run that takes over from an orphaned one starts on a commit that had reached its first stage. Only
+/// one that is told its stage may go on in the orphan's worktree, once that node is back.
 pub fn work_travels_only_through_the_remote(case: &Case) -> Finding {
     let (mut heads, mut stranded) = (BTreeMap::<&RunId, &CommitId>::new(), BTreeSet::new());
     // For each run: commits, and the stage that each was ready for.
     let mut reached = BTreeMap::<&RunId, Vec<(&CommitId, u32)>>::new();
-    let mut begun = BTreeSet::new();
+    let (mut begun, mut told_their_stage) = (BTreeSet::new(), BTreeSet::new());
     for moment in case.moments() {
         let (run, event) = match moment {
+            Moment::Other(Fact::Ticket(_, TicketEvent::TriggerQueued { trigger })) => {
+                told_their_stage.extend(trigger.from_stage.as_ref().map(|_| trigger.number));
+                continue;
+            }
             Moment::World(Truth::OutOfReach(run, commit)) => {
                 return Err(format!("{run} needs {commit}, which was never pushed"));
             }
@@ -178,8 +183,11 @@ pub fn work_travels_only_through_the_remote(case: &Case) -> Finding {
                     reached.get(&resume.run).into_iter().flatten().any(|(commit, stage)| {
                         Some(*commit) == resume.commit.as_ref() && resume.stage <= *stage
                     });
+                let stays = resume.commit.is_none()
+                    && told_their_stage.contains(&claim.trigger)
+                    && case.terms(&resume.run)?.claim.node == claim.node;
                 ensure!(
-                    had_got_there || !stranded.contains(&resume.run),
+                    had_got_there || stays || !stranded.contains(&resume.run),
                     "{run} skips a stage on {resume:?}"
                 );
             }

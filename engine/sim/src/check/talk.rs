@@ -63,13 +63,13 @@ pub fn a_message_is_heard_once_or_reported(case: &Case) -> Finding {
     Ok(())
 }
 
-/// An agent that exits just ahead of a message is started again before its stage can pass.
+/// An agent that ends ahead of a message, however it ends, is started again before its stage can pass.
 pub fn no_agent_finishes_ahead_of_its_messages(case: &Case) -> Finding {
     let (mut unread, mut owed) = (messages(case), BTreeSet::new());
     for (run, event) in case.run_events() {
         match event {
             RunEvent::MessageDelivered { message, .. } => _ = unread.remove(message),
-            RunEvent::ExecutionEnded { execution, ending, .. } if ending.succeeded() => {
+            RunEvent::ExecutionEnded { execution, .. } => {
                 let id = Some(ExecutionId { run: run.clone(), key: *execution });
                 owed.extend(unread.values().any(|(_, to)| **to == id).then_some(run));
             }

@@ -67,9 +67,9 @@ impl<'a> Clock<'a> {
             RunEvent::LeaseExpired {} => self.fire(Timer::Lease(run))?,
             RunEvent::ExecutionStarted { execution, .. } => {
                 let terms = case.terms(run)?;
-                let own_ms = terms.stages[execution.stage as usize]
-                    .timeout_ms
-                    .filter(|_| execution.role != Role::Setup);
+                let stage = (execution.role != Role::Setup)
+                    .then(|| &terms.stages[execution.stage as usize]);
+                let own_ms = stage.and_then(|it| it.timeout_ms);
                 self.arm(
                     Timer::Timeout(run, *execution),
                     self.now_ms + own_ms.unwrap_or(terms.config.timeout_ms),
@@ -80,6 +80,7 @@ impl<'a> Clock<'a> {
                 self.fire(Timer::Question(run))?;
             }
             RunEvent::ExecutionEnded { execution, .. }
+            | RunEvent::ExecutionStopping { execution, .. }
             | RunEvent::ExecutionInterrupted { execution, .. } => {
                 self.disarm(Timer::Timeout(run, *execution));
                 self.disarm(Timer::Question(run));

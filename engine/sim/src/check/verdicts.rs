@@ -3,11 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use assize_core::input::{Caller, Command};
-use assize_projections::event::{Ending, Purpose, RunEvent, Verdict, VerdictSource, Wait};
+use assize_projections::event::{
+    Ending, Purpose, RetryReason, RunEvent, Verdict, VerdictSource, Wait,
+};
 use assize_projections::flow::{Action, Check, Panel, Stage};
-use assize_projections::ids::{Role, RunId};
+use assize_projections::ids::{ExecutionKey, Role, RunId};
 
-use super::case::{Moment, command_of};
+use super::case::{Moment, Terms, command_of};
 use super::{Case, Finding};
 use crate::trace::Truth;
 
@@ -20,6 +22,9 @@ pub fn one_vote_a_seat_and_attempt(case: &Case) -> Finding {
             Moment::Commit(commit) => sent = command_of(commit),
             Moment::Run(run, RunEvent::RunWaiting(Wait::Approval { .. })) => _ = gates.insert(run),
             Moment::Run(run, RunEvent::WaitEnded {}) => _ = gates.remove(run),
+            Moment::Run(run, event) if let Some(key) = resumed_action(event) => {
+                _ = counted.remove(&(run, key.stage, key.attempt, key.role))
+            }
             Moment::Run(run, RunEvent::VerdictReported(report)) => {
                 let role = report.turn.map(Role::Judge).or(report.reviewer.map(Role::Seat));
                 let (index, stage) = case.stage(run, &report.stage)?;
@@ -66,6 +71,9 @@ pub fn every_verdict_matches_its_evidence(case: &Case) -> Finding {
             {
                 open.entry(run).or_default().approvals.insert(report.reviewer);
             }
+            Moment::Run(run, event) if resumed_action(event).is_some() => {
+                _ = open.entry(run).or_default().approvals.remove(&None)
+            }
             // An attempt that was discarded before its verdict leaves nothing to the next.
             Moment::Run(run, RunEvent::SpeculationAbandoned {}) => _ = abandoned.insert(run),
             Moment::Run(run, RunEvent::SpeculationEnded { .. }) if abandoned.remove(run) => {
@@ -94,21 +102,12 @@ pub fn every_verdict_matches_its_evidence(case: &Case) -> Finding {
             }
             Moment::Run(run, RunEvent::StageFinished { stage, attempt, verdict, source, .. }) => {
                 let mut evidence = open.remove(run).unwrap_or_default();
-                let (terms, (index, its)) = (case.terms(run)?, case.stage(run, stage)?);
-                // `waivers` judges what these runs leave out.
-                if terms.claim.acceptance.is_some() || terms.claim.reverts.is_some() {
-                    let makes_work = matches!(its.action, Action::Agent { .. });
-                    evidence.succeeded.extend(makes_work.then_some(Role::Action));
-                }
-                if terms.claim.purpose == Purpose::Plan && *source == VerdictSource::Human {
-                    evidence.reached &= evidence.approvals.contains(&None);
-                }
-                // A folder has nothing to land.
-                let earned = evidence.earns_a_pass(its)
-                    || matches!(source, VerdictSource::Skipped | VerdictSource::Split)
-                    // A gate that asks nobody has a checker of its own.
-                    || (its.action == Action::Protect && *verdict == Verdict::Pass)
-                    || (!terms.in_git() && (terms.in_span(index) || its.action == Action::Sync));
+                let earned = evidence.is_earned(
+                    case.terms(run)?,
+                    case.stage(run, stage)?,
+                    *verdict,
+                    *source,
+                );
                 let sound = match verdict {
                     Verdict::Pass => earned,
                     Verdict::Fail => {
@@ -125,6 +124,14 @@ pub fn every_verdict_matches_its_evidence(case: &Case) -> Finding {
         }
     }
     Ok(())
+}
+
+/// The builder that `event` starts again for a person's sake. Its verdict is then void.
+fn resumed_action(event: &RunEvent) -> Option<ExecutionKey> {
+    let RunEvent::RetryScheduled { reason: RetryReason::Interrupted, execution, .. } = event else {
+        return None;
+    };
+    execution.filter(|key| key.role == Role::Action)
 }
 
 /// What came of one attempt at a stage.
@@ -144,6 +151,30 @@ struct Evidence {
 }
 
 impl Evidence {
+    /// Whether the stage may pass, on this evidence or because its run leaves it out.
+    fn is_earned(
+        &mut self,
+        terms: Terms,
+        (index, its): (u32, &Stage),
+        verdict: Verdict,
+        source: VerdictSource,
+    ) -> bool {
+        // `waivers` judges what these runs leave out.
+        if terms.claim.acceptance.is_some() || terms.claim.reverts.is_some() {
+            let makes_work = matches!(its.action, Action::Agent { .. });
+            self.succeeded.extend(makes_work.then_some(Role::Action));
+        }
+        if terms.claim.purpose == Purpose::Plan && source == VerdictSource::Human {
+            self.reached &= self.approvals.contains(&None);
+        }
+        // A folder has nothing to land.
+        self.earns_a_pass(its)
+            || matches!(source, VerdictSource::Skipped | VerdictSource::Split)
+            // A gate that asks nobody has a checker of its own.
+            || (its.action == Action::Protect && verdict == Verdict::Pass)
+            || (!terms.in_git() && (terms.in_span(index) || its.action == Action::Sync))
+    }
+
     fn earns_a_pass(&self, stage: &Stage) -> bool {
         let acted = self.succeeded.contains(&Role::Action);
         match (&stage.action, &stage.check) {

@@ -83,8 +83,19 @@ pub(super) fn review(tx: &mut Transaction, cause: Seq, parent: &Ticket) {
             announce(tx, Some(cause), parent, choice);
         }
         (.., Some(judge)) => _ = hear_judge(tx, cause, parent, &judge),
-        _ if family.cancelled || parent.block.is_some() || parent.state() == TicketState::Held => {}
+        _ if family.cancelled && tx.state.board.has_open_children(parent) => {}
+        _ if parent.block.is_some() || parent.state() == TicketState::Held => {}
         _ => weigh(tx, cause, parent, family),
+    }
+}
+
+/// Ends `run --every` for a candidate that has just passed, which otherwise could never be chosen.
+pub(crate) fn end_recurrence(tx: &mut Transaction, cause: Seq, id: &TicketId) {
+    let recurs = |it: &Ticket| it.trigger.as_ref().is_some_and(|it| it.trigger.every_ms.is_some());
+    let has_passed = |it: &Ticket| it.last_end.as_ref().is_some_and(|end| end.interim);
+    if tx.state.board.get(id).is_some_and(|it| it.spec.is_candidate && has_passed(it) && recurs(it))
+    {
+        tx.emit_ticket(Some(cause), id, TicketEvent::TriggerCancelled {});
     }
 }
 

@@ -10,7 +10,7 @@ use assize_projections::flow::{Action, Check, FailAction, Stage};
 use assize_projections::ids::{CommitId, Role};
 use assize_projections::run::{Attempt, Baseline, Execution, Slot};
 
-use super::retry::Progress;
+use super::retry::{Progress, relaunch};
 use super::walk::{Step, Walk};
 use crate::decide::GitTask;
 
@@ -163,8 +163,7 @@ impl Walk<'_> {
 }
 
 fn again<'a>(last: &Execution, reason: RetryReason) -> Progress<'a> {
-    let (index, stage, execution) = (last.key.stage, last.stage.clone(), Some(last.key));
-    Progress::Retry(vec![RunEvent::RetryScheduled { reason, index, stage, execution }])
+    Progress::Retry(vec![relaunch(last, reason)])
 }
 
 /// Whether a command ran and failed, as opposed to passing or never being heard.

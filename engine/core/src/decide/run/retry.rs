@@ -57,22 +57,13 @@ impl Walk<'_> {
         if last.retried {
             return Progress::Due(last.key.launch + 1, Some(last));
         }
-        let (index, stage, execution) = (last.key.stage, last.stage.clone(), Some(last.key));
-        if last.interrupted
-            || (trouble(last).is_none() && has_missed_one(self.state, self.run, last))
-        {
-            let reason = RetryReason::Interrupted;
-            return Progress::Retry(vec![RunEvent::RetryScheduled {
-                reason,
-                index,
-                stage,
-                execution,
-            }]);
-        }
         // A report still counts after a crash, but an agent that its provider cut off had not
         // finished.
         let cut_off = |reason: &_| matches!(reason, RetryReason::OutOfQuota | RetryReason::Outage);
         let reason = trouble(last).filter(|reason| !reported || cut_off(reason));
+        if let Some(event) = self.resumption(last).filter(|_| reason.is_none()) {
+            return Progress::Retry(vec![event]);
+        }
         let Some(reason) = reason else { return Progress::Ended(last, ending) };
         let times = launches.iter().filter(|launch| trouble(launch) == Some(reason)).count() as u32;
         let limit = match reason {
@@ -84,7 +75,7 @@ impl Walk<'_> {
         if times >= limit {
             return Progress::GaveUp(last);
         }
-        let mut events = vec![RunEvent::RetryScheduled { reason, index, stage, execution }];
+        let mut events = vec![relaunch(last, reason)];
         if reason == RetryReason::Crashed {
             let pause_ms = self.config.breaker_backoff_ms.saturating_mul(1 << (times - 1).min(32));
             let until_ms = self.state.now_ms.saturating_add(pause_ms.min(LONGEST_BACKOFF_MS));
@@ -92,6 +83,17 @@ impl Walk<'_> {
         }
         Progress::Retry(events)
     }
+
+    /// The event that starts an agent again, if a person interrupted it or it missed their message.
+    pub(crate) fn resumption(&self, last: &Execution) -> Option<RunEvent> {
+        (last.interrupted || has_missed_one(self.state, self.run, last))
+            .then(|| relaunch(last, RetryReason::Interrupted))
+    }
+}
+
+pub(crate) fn relaunch(last: &Execution, reason: RetryReason) -> RunEvent {
+    let (index, stage, execution) = (last.key.stage, last.stage.clone(), Some(last.key));
+    RunEvent::RetryScheduled { reason, index, stage, execution }
 }
 
 /// The reason to retry an execution, if something kept it from giving evidence about the work. A

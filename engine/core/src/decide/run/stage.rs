@@ -93,9 +93,11 @@ impl Walk<'_> {
         if let Check::Goal(goal) = &stage.check {
             return self.pursue(attempt, tree, goal);
         }
-        // A reported verdict is final, however its process ended.
+        // A reported verdict stands however its process ended, unless a person has had more to say.
         if let Some(report) = attempt.report(None) {
-            return finished(attempt, report.verdict, source_of_reports(stage), None).into();
+            let last = self.run.launches(attempt, Role::Action).last();
+            let verdict = || finished(attempt, report.verdict, source_of_reports(stage), None);
+            return last.and_then(|it| self.resumption(it)).unwrap_or_else(verdict).into();
         }
         let acting = no_action.is_none().then(|| self.act(attempt, tree, stage)).flatten();
         acting.unwrap_or_else(|| match no_check {
