@@ -19,18 +19,18 @@ CYCLES = 2400
 Cycle = Callable[[], None]
 
 
-def rate(begin: Callable[[], Cycle], cycles: int) -> float:
+def rate(begin: Callable[[], Cycle], cycles: int, count: int = CLIENTS) -> float:
     """Cycles a second, shared among processes that have all connected before the clock starts."""
 
     def client(ready: Barrier) -> None:
         cycle = begin()
         ready.wait()
-        for _ in range(cycles // CLIENTS):
+        for _ in range(cycles // count):
             cycle()
 
     context = multiprocessing.get_context("fork")
-    ready = context.Barrier(CLIENTS + 1, timeout=60)
-    clients = [context.Process(target=client, args=(ready,)) for _ in range(CLIENTS)]
+    ready = context.Barrier(count + 1, timeout=60)
+    clients = [context.Process(target=client, args=(ready,)) for _ in range(count)]
     for process in clients:
         process.start()
     ready.wait()

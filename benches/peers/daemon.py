@@ -12,17 +12,19 @@ from box import Box, Figures, median_ms, memory_mb, process_stat, timed_ms, wait
 from flows import MERGE
 
 IDLE_S = 30
+# More clients share a sync, and so fill a board sooner.
+FILLING_CLIENTS = 40
 
 
-def run_cycles(box: Box, count: int) -> float:
+def run_cycles(box: Box, count: int, clients: int = FILLING_CLIENTS) -> float:
     path = box.product.call("daemon")["socket"]
-    return cycles.rate(lambda: cycles.assize(path), count)
+    return cycles.rate(lambda: cycles.assize(path), count, clients)
 
 
 def socket_cycles(box: Box) -> Figures:
     """Add, claim, heartbeat and complete, from 8 clients."""
     box.launch([box.builder(), MERGE], parallel=4)
-    return {"cycles_per_s": run_cycles(box, cycles.CYCLES)}
+    return {"cycles_per_s": run_cycles(box, cycles.CYCLES, cycles.CLIENTS)}
 
 
 def scale(box: Box, sizes: tuple[int, ...] = (0, 10_000, 100_000)) -> Figures:
