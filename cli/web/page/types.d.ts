@@ -514,7 +514,12 @@ export interface ChangedFile {
 
 export interface Digest {
   since_ms: number | null;
-  needs_you: (Row & { ticket: string; last_message: string | null; failed_lines: string | null; holds_up: string[] })[];
+  needs_you: (Row & {
+    ticket: string;
+    last_message: string | null;
+    failed_lines: string | null;
+    holds_up: string[];
+  })[];
   needs_you_total: number;
   landed: {
     ticket: string;
