@@ -11,8 +11,8 @@ use assize_projections::ids::Seq;
 use super::record::Stored;
 use super::{Log, LogError};
 
-const BATCH_COMMITS: usize = 256;
-const BATCHES_AHEAD: usize = 4;
+const BATCH_COMMITS: usize = 128;
+const BATCHES_AHEAD: usize = 8;
 /// The fewest events that are worth a second thread.
 const LONG_STRETCH: Seq = 2048;
 
@@ -64,7 +64,7 @@ fn send<T>(
     to: &SyncSender<Batch<T>>,
     queued: &AtomicUsize,
 ) -> bool {
-    let batch = match queued.fetch_add(1, Relaxed) > 1 {
+    let batch = match queued.fetch_add(1, Relaxed) > 3 {
         true => Batch::Decoded(batch.into_iter().map(decode).collect()),
         false => Batch::Stored(batch),
     };
@@ -85,7 +85,10 @@ fn in_batches(
     log.scan_stored(after, &mut |stored| {
         let is_last = stored.last_seq() >= last;
         batch.push(stored);
-        match !is_last && (batch.len() < BATCH_COMMITS || take(std::mem::take(&mut batch))) {
+        let goes_on = !is_last
+            && (batch.len() < BATCH_COMMITS
+                || take(std::mem::replace(&mut batch, Vec::with_capacity(BATCH_COMMITS))));
+        match goes_on {
             true => ControlFlow::Continue(()),
             false => ControlFlow::Break(()),
         }

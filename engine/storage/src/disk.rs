@@ -27,6 +27,8 @@ use super::{Head, Log, LogError, Topic, Visit, collect_about, lock, snapshots};
 
 /// How much a reader fetches at a time. It holds sled while it fetches, never during a visit.
 const READ_BYTES: u64 = 16 << 10;
+/// How far a scan reads in sled, before it goes on in the mirror.
+const LONG_SCAN_BYTES: u64 = 1 << 20;
 
 /// The log on this machine's disk. Locks are taken in the order of these fields.
 pub struct DiskLog {
@@ -137,15 +139,21 @@ impl DiskLog {
 
     /// The records from `at` to the log's current end. The iterator stops after an error.
     fn records_from(&self, mut at: Position) -> impl Iterator<Item = Result<Record, LogError>> {
-        let Durable { file, end } = self.durable();
+        let (Durable { file, end }, start) = (self.durable(), at.offset);
         let batches = std::iter::from_fn(move || {
             if at.offset >= end.offset {
                 return None;
             }
-            let until = end.offset.min(at.offset + READ_BYTES);
-            let batch = match self.store.with(|store| store.records_until(at, until)) {
-                Some(batch) if !batch.is_empty() => Ok(batch),
-                _ => records_in(&file, at).require_until(until),
+            let is_long = at.offset - start >= LONG_SCAN_BYTES;
+            let until = end.offset.min(at.offset + READ_BYTES * if is_long { 8 } else { 1 });
+            let from_mirror = || records_in(&file, at).require_until(until);
+            let from_sled = || {
+                self.store.with(|store| store.records_until(at, until)).filter(|it| !it.is_empty())
+            };
+            // A long scan would only churn sled's cache.
+            let batch = match is_long {
+                true => from_mirror().or_else(|error| from_sled().ok_or(error)),
+                false => from_sled().map_or_else(from_mirror, Ok),
             };
             at = batch.as_ref().ok().and_then(|batch| batch.last()).map_or(end, |last| last.end);
             Some(batch)

@@ -227,7 +227,11 @@ impl Stats {
         };
         let needs =
             needs().map(|it| (self.downtime.of(&it, since.at_ms), it)).map(|(ms, it)| (it, ms));
-        self.clocks.insert(id.clone(), Arc::new(Clock { phase, since, needs, earlier }));
+        let clock = Clock { phase, since, needs, earlier };
+        match self.clocks.get_mut(id) {
+            Some(old) => *Arc::make_mut(old) = clock,
+            None => _ = self.clocks.insert(id.clone(), Arc::new(clock)),
+        }
     }
 
     /// The wait for the person who settled a ticket goes to the run that had left it waiting.

@@ -1,5 +1,7 @@
 //! The answers of the verbs that fold the log again or decide it again.
 
+use std::thread;
+
 use assize_core::answer::{Code, Rejection};
 use assize_core::input::Commit;
 use assize_core::text::{clip, parse_duration};
@@ -103,9 +105,17 @@ impl Reader<'_> {
 
     pub(super) fn replay(&self, check: bool) -> Result<ReplayView, Rejection> {
         let replayed = replay::replay(self.log, self.state.seq, check)?;
+        // A large state takes a while to hash, to compare and to free, so each has a thread.
+        let state = replayed.state;
+        let (head, matches_live) = thread::scope(|scope| {
+            let (folded, live) = (&state, self.state);
+            let comparing = scope.spawn(move || folded == live);
+            (Reader { state: folded, ..*self }.head(), matches!(comparing.join(), Ok(true)))
+        });
+        thread::spawn(move || drop(state));
         Ok(ReplayView {
-            head: Reader { state: &replayed.state, ..*self }.head()?,
-            matches_live: replayed.state == *self.state,
+            head: head?,
+            matches_live,
             commits: replayed.commits,
             checked: check.then_some(replayed.checked),
             other_rules: replayed.other_rules,
