@@ -234,6 +234,9 @@ fn a_person_compares_candidates_and_picks_one() {
     assert_eq!(each(items(&compared["b"]["checks"]), "stage"), ["build", "test"]);
 
     assert_has(world.refused("conflict", &["pick", "TICK-1"]), "TICK-3");
+    let again = world.ok(&["run", "TICK-3", "--every", "1h"])["trigger"]["id"].take();
+    assert_has(world.refused("conflict", &["pick", "TICK-3"]), &format!("cancel {}", text(&again)));
+    world.ok(&["cancel", text(&again)]);
     world.ok(&["pick", "TICK-3"]);
     world.await_state("TICK-1", "merged");
     world.refused("conflict", &["pick", "TICK-2"]);

@@ -85,6 +85,7 @@ fn a_stopped_ticket_names_those_that_wait_for_it() {
     let world = train(json!({}), "false");
     world.ticket_ends("failed");
     world.add(&["Then this", "--after", "TICK-1"]);
-    assert_eq!(world.ok(&["digest"])["needs_you"][0]["holds_up"], json!(["TICK-2"]));
+    world.add(&["And last this", "--after", "TICK-2"]);
+    assert_eq!(world.ok(&["digest"])["needs_you"][0]["holds_up"], json!(["TICK-2", "TICK-3"]));
     assert_has(entry(&world.say(&["digest"]), "TICK-1").concat(), "holds up TICK-2");
 }

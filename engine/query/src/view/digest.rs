@@ -61,7 +61,7 @@ pub struct NeedsYou {
     pub row: TicketRow,
     pub last_message: Option<String>,
     pub failed_lines: Option<String>,
-    /// The tickets that come right after it, and so wait too.
+    /// The tickets that wait for it, directly or through others.
     #[serde(default)]
     pub holds_up: Vec<TicketId>,
 }
@@ -196,15 +196,26 @@ impl Reader<'_> {
             _ => {}
         }
         let failed_lines = history.runs.last().and_then(super::run::failed_lines);
-        let behind = self.state.board.dependents(ticket);
-        let behind = behind.filter(|it| it.waits_for_others() && !ticket.succeeded);
         Ok(NeedsYou {
             ticket: ticket.id.clone(),
             row,
             last_message: super::ticket::last_message(&history),
             failed_lines,
-            holds_up: behind.take(MOST).map(|it| it.id.clone()).collect(),
+            holds_up: self.held_up_by(ticket),
         })
+    }
+
+    fn held_up_by(&self, ticket: &Ticket) -> Vec<TicketId> {
+        let (mut found, mut next) = (vec![ticket], 0);
+        while let Some(first) = found.get(next).copied().filter(|_| found.len() <= MOST) {
+            for it in self.state.board.dependents(first).take(MOST).filter(|_| !first.succeeded) {
+                if it.waits_for_others() && found.iter().all(|known| known.id != it.id) {
+                    found.push(it);
+                }
+            }
+            next += 1;
+        }
+        found[1..].iter().take(MOST).map(|it| it.id.clone()).collect()
     }
 
     fn bare_landing(&self, ticket: &Ticket, at_ms: u64) -> Landed {

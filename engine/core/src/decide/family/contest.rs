@@ -331,6 +331,15 @@ pub(crate) fn pick(
                 format!("{id} did not pass; `assize accept {id}` chooses it all the same")
             }
             TicketState::Archived => format!("{id} did not pass, or its work is no longer kept"),
+            _ if let Some((queued, end)) =
+                candidate.trigger.as_ref().zip(candidate.last_end.as_ref())
+                && end.interim =>
+            {
+                let number = queued.trigger.number;
+                format!(
+                    "{id} passed, but is to run again; `assize cancel TR{number}` drops that run"
+                )
+            }
             _ => format!("{id} has yet to pass its checks; see `assize show {id}`"),
         }));
     }
